@@ -1,0 +1,1 @@
+"""The `agent_patterns` interface, on Patternry."""

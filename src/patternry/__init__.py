@@ -1,0 +1,101 @@
+"""Every agent pattern, on one small runtime. Names are imported on first use, so that starting up stays quick."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from patternry.patterns import BUILT_IN
+
+if TYPE_CHECKING:
+    from patternry.core.agent import Agent
+    from patternry.core.context import Context
+    from patternry.core.conversation import Conversation
+    from patternry.core.errors import (
+        ConfigError,
+        ContextOverflow,
+        Diverged,
+        Escalation,
+        ModelError,
+        PatternryError,
+        ReplyError,
+        RunBusy,
+        RunNotFound,
+        StepError,
+        StoreError,
+        ToolError,
+    )
+    from patternry.core.events import Event
+    from patternry.core.limits import Limits
+    from patternry.core.memory_store import MemoryStore
+    from patternry.core.messages import Image, Message, Task, ToolCall
+    from patternry.core.model import Model, Reply, Request
+    from patternry.core.rerun import afork, areplay, fork, replay
+    from patternry.core.result import Pending, Result
+    from patternry.core.store import Lease, Record, RunSummary, Store
+    from patternry.core.tool import Tool, ToolContext, tool
+    from patternry.core.usage import Price, Usage
+    from patternry.patterns.reasoning.direct import Direct
+    from patternry.patterns.reasoning.react import ReAct
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Agent",
+    "ConfigError",
+    "Context",
+    "ContextOverflow",
+    "Conversation",
+    "Direct",
+    "Diverged",
+    "Escalation",
+    "Event",
+    "Image",
+    "Lease",
+    "Limits",
+    "MemoryStore",
+    "Message",
+    "Model",
+    "ModelError",
+    "PatternryError",
+    "Pending",
+    "Price",
+    "ReAct",
+    "Record",
+    "Reply",
+    "ReplyError",
+    "Request",
+    "Result",
+    "RunBusy",
+    "RunNotFound",
+    "RunSummary",
+    "StepError",
+    "Store",
+    "StoreError",
+    "Task",
+    "Tool",
+    "ToolCall",
+    "ToolContext",
+    "ToolError",
+    "Usage",
+    "afork",
+    "areplay",
+    "fork",
+    "replay",
+    "tool",
+]
+
+_CORE = "errors limits messages usage model result events store memory_store tool conversation context agent rerun"
+_PATTERNS = {target.partition(":")[2]: target.partition(":")[0] for target in BUILT_IN.values()}
+
+if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name in __all__:
+            homes = [_PATTERNS[name]] if name in _PATTERNS else [f"patternry.core.{home}" for home in _CORE.split()]
+            for home in homes:
+                if (value := getattr(import_module(home), name, None)) is not None:
+                    globals()[name] = value
+                    return value
+        raise AttributeError(f"module 'patternry' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return list(__all__)

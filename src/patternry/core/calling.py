@@ -1,0 +1,219 @@
+"""One tool call: validated, limited, approved, announced in the journal, run, and recorded."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from patternry.core.errors import ConfigError, Escalation, LimitReached, ToolError, unknown_name
+from patternry.core.messages import Message, ToolCall
+from patternry.core.people import decide
+from patternry.core.plain import as_text, clean, fingerprint, plain, shorten
+from patternry.core.result import Pending
+from patternry.core.scope import SCOPE, Scope, current_scope
+from patternry.core.store import Record
+from patternry.core.threads import invoke
+from patternry.core.tool import Tool, ToolContext, ToolResult
+
+if TYPE_CHECKING:
+    from patternry.core.context import Context
+
+_MAX_ERROR = 2000
+
+
+class ToolStep:
+    def __init__(self, ctx: Context, call: ToolCall, tools: Mapping[str, Tool]) -> None:
+        self.ctx, self.call, self.tools = ctx, call, tools
+        self.run, self.journal = ctx._run, ctx._run.journal
+        self.scope = current_scope()
+        self.key = self.scope.next_key()
+        self.request = fingerprint("tool", call.name, call.arguments)
+        self.what = f"a call to {call.name!r}"
+        self.started = False
+
+    async def perform(self) -> ToolResult:
+        record = self.journal.recall(self.key, self.request, self.what)
+        tool = self.tools.get(self.call.name)
+        if record and record.kind == "limit":
+            raise LimitReached(record.data["reason"], record.data["depth"])
+        # An agent's own steps say how much of it still stands, so it is replayed, not recalled.
+        delegated = tool and tool.agent and f"{self.key}.1" in self.journal.past.steps
+        if record and record.kind == "tool" and not delegated:
+            return self._recalled(record)
+        try:
+            value, is_error = await self._attempt(tool, record), False
+        except ToolError as error:
+            value, is_error = shorten(clean(str(error)), tool.max_output if tool else _MAX_ERROR), True
+        return await self._finish(plain(value), is_error, tool, record)
+
+    def _recalled(self, record: Record) -> ToolResult:
+        message = self.journal.past.message(record.data["message"])
+        if message.call_id != self.call.id:
+            message = self._message(message.text, message.is_error)
+        self._announce(replayed=True)
+        self._emit("tool_end", message.text, True, is_error=message.is_error)
+        return ToolResult(message=message, value=record.data.get("value", message.text))
+
+    async def _attempt(self, tool: Tool | None, record: Record | None) -> Any:
+        if self.call.problem:
+            raise ToolError(self.call.problem)
+        if tool is None:
+            raise ToolError(unknown_name("tool", self.call.name, self.tools))
+        try:
+            arguments = tool.validate(self.call.arguments)
+        except ConfigError:
+            raise
+        except ValueError as error:
+            raise ToolError(f"Wrong arguments for {tool.name}: {shorten(str(error), _MAX_ERROR)}") from None
+
+        attempts = record.data.get("attempt", 0) if record else 0
+        if tool.agent and record and record.kind in ("intent", "tool"):
+            self._announce(replayed=True)
+        else:
+            await self._admit(tool, arguments, attempts, asked=bool(record and record.kind == "question"))
+        if tool.agent:
+            return await self._delegate(tool, arguments)
+        return await self._invoke(tool, arguments)
+
+    async def _admit(self, tool: Tool, arguments: dict[str, Any], attempts: int, *, asked: bool) -> None:
+        self.ctx._budget.check_time()
+        if not attempts:
+            self._check_limits()  # nobody should approve a call that a limit would refuse
+        if asked or (attempts and (tool.approval or tool.once)) or await self._needs_approval(tool, arguments):
+            await self._get_approval(attempts, asked)
+        self.journal.go_live(self.key, self.what)
+        if not attempts:
+            self._check_limits()  # siblings may have used it up while a person was deciding
+            self.ctx._budget.charge_tool(self.ctx.agent.label, tool.name)
+        data = {"arguments": plain(self.call.arguments), "agent": self.ctx.agent.label, "attempt": attempts + 1}
+        self._write("intent", data)
+        await self.journal.sync()
+        self._announce(replayed=False)
+
+    def _check_limits(self) -> None:
+        try:
+            refusal = self.ctx._budget.check_tool(self.call.name)
+        except LimitReached as limit:
+            self.journal.go_live(self.key, self.what)
+            self._write("limit", {"reason": limit.reason, "depth": limit.depth})
+            raise
+        if refusal:
+            raise ToolError(refusal)
+
+    async def _needs_approval(self, tool: Tool, arguments: dict[str, Any]) -> bool:
+        if isinstance(tool.approval, bool):
+            return tool.approval
+        try:
+            ruling = await invoke(tool.approval, **_rule_arguments(tool, arguments))
+        except Exception as error:
+            raise ConfigError(
+                f"The approval rule of {tool.name!r} raised {error!r}, so the call did not run."
+            ) from error
+        if ruling == "deny":
+            raise ToolError("This call is not allowed by the rules, so it did not run.")
+        if not isinstance(ruling, bool) and ruling not in ("allow", "ask"):
+            raise ConfigError(f'The approval rule of {tool.name!r} returned {ruling!r}, not "allow", "deny" or "ask".')
+        return ruling in (True, "ask")
+
+    async def _get_approval(self, attempts: int, asked: bool) -> None:
+        # The run's id and the attempt are in the id, so neither a fork nor a second try inherits an approval.
+        pending = Pending(
+            id=fingerprint(self.run.id, self.key, self.request, attempts)[:12],
+            tool=self.call.name,
+            arguments=plain(self.call.arguments),
+            step=self.key,
+            agent=self.ctx.agent.label,
+            interrupted=attempts > 0,
+        )
+        asked = asked and self.journal.past.steps[self.key].data["pending"]["id"] == pending.id
+        decision = await decide(self.ctx, pending, self.request, attempts, asked=asked)
+        if decision is not True:
+            outcome = (
+                "This call was cut off and may or may not have taken effect. A person denied running it again."
+                if attempts
+                else "A person denied this call, so it did not run."
+            )
+            raise ToolError(f"{outcome} Reason: {decision}" if decision else outcome)
+
+    async def _invoke(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        if tool.context_parameter:
+            context = ToolContext(
+                deps=self.run.deps,
+                run_id=self.run.id,
+                idempotency_key=fingerprint(self.run.id, self.key, self.request),
+                find_workspace=lambda: self.ctx.workspace,
+            )
+            arguments = arguments | {tool.context_parameter: context}
+        token = SCOPE.set(None)
+        timer = asyncio.timeout(tool.timeout)
+        try:
+            async with timer:
+                return await invoke(tool.function, **arguments)
+        except (ToolError, ConfigError):
+            raise
+        except (Exception, SystemExit) as error:
+            if timer.expired():
+                raise ToolError(f"{tool.name} timed out after {tool.timeout:g} seconds.") from None
+            raise ToolError(f"{tool.name} failed with {type(error).__name__}: {error}") from error
+        finally:
+            SCOPE.reset(token)
+
+    async def _delegate(self, tool: Tool, arguments: dict[str, Any]) -> Any:
+        assert tool.agent
+        token = SCOPE.set(Scope(self.key, self.scope.closing))
+        try:
+            result = await self.ctx.run(tool.agent, arguments["task"], tools=(), quiet=True, check=False)
+        finally:
+            SCOPE.reset(token)
+        if result.status == "needs_human":
+            raise Escalation(result)
+        if result.status == "failed":
+            raise ToolError(f"{tool.name} failed: {result.reason}")
+        if result.status != "done":
+            return f"{result.text}\n[{tool.name} stopped early. {result.reason}]".lstrip()
+        return result.output
+
+    async def _finish(self, value: Any, is_error: bool, tool: Tool | None, earlier: Record | None) -> ToolResult:
+        text = as_text(value)
+        message = self._message(text if is_error or not tool else shorten(text, tool.max_output), is_error)
+        if isinstance(value, str) or message.text != text:
+            value = message.text
+        replayed = bool(earlier and earlier.data.get("message") == message.digest)
+        if not replayed:
+            data: dict[str, Any] = {"message": self.journal.keep_message(message)}
+            if not self.started:
+                self.journal.go_live(self.key, self.what)
+                self._announce(replayed=False)
+                data |= {"arguments": plain(self.call.arguments), "agent": self.ctx.agent.label}
+            self._write("tool", data if isinstance(value, str) else data | {"value": plain(value)})
+            await self.journal.sync()
+        self._emit("tool_end", message.text, replayed, is_error=is_error)
+        return ToolResult(message=message, value=value)
+
+    def _message(self, text: str, is_error: bool) -> Message:
+        return Message(role="tool", text=text, name=self.call.name, call_id=self.call.id, is_error=is_error)
+
+    def _write(self, kind: str, data: dict[str, Any]) -> None:
+        self.journal.write(kind, self.key, {"digest": self.request, "tool": self.call.name, **data})
+
+    def _announce(self, *, replayed: bool) -> None:
+        self.started = True
+        self._emit("tool_start", "", replayed, arguments=self.call.arguments)
+
+    def _emit(self, kind: str, text: str, replayed: bool, **data: Any) -> None:
+        self.run.emit(kind, self.key, self.ctx.agent.label, text, replayed, tool=self.call.name, **data)
+
+
+def _rule_arguments(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:
+    """A rule names the arguments that it wants, or has one parameter of another name for all of them as a dict."""
+    assert callable(tool.approval)
+    defaults = {p.name: p.default for p in inspect.signature(tool.function).parameters.values()}
+    values = {name: value for name, value in defaults.items() if value is not inspect.Parameter.empty} | arguments
+    wanted = inspect.signature(tool.approval).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
+        return values
+    if len(wanted) == 1 and not wanted.keys() & tool.parameters.get("properties", {}).keys():
+        return dict.fromkeys(wanted, values)
+    return {name: values[name] for name in wanted if name in values}

@@ -1,0 +1,64 @@
+"""The closing answer: one last call, from allowance that was held back for it."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
+
+from patternry.core.errors import LimitReached, ModelError, ReplyError, Stop
+from patternry.core.scope import current_scope
+
+if TYPE_CHECKING:
+    from patternry.core.context import Context
+
+
+@asynccontextmanager
+async def closing(ctx: Context, answer: Callable[[], Awaitable[str]]) -> AsyncIterator[None]:
+    try:
+        _count_closer(ctx, 1)
+        try:
+            yield
+        finally:
+            _count_closer(ctx, -1)
+    except LimitReached as limit:
+        await _close(ctx, answer, limit.depth)
+        raise
+    except Stop as stop:
+        if stop.status == "limit" and stop.text is None:
+            await _close(ctx, answer, ctx._budget.depth)
+        raise
+
+
+def _count_closer(ctx: Context, change: int) -> None:
+    ctx._closers += change
+    for budget in ctx._budget.chain:
+        budget.closers += change
+
+
+def _has_outer_closer(ctx: Context, depth: int) -> bool:
+    """The outermost agent under the limit knows the most, so the one held-back call is its own."""
+    above = ctx._parent
+    while above and above._budget.depth >= depth:
+        if above._closers:
+            return True
+        above = above._parent
+    return False
+
+
+async def _close(ctx: Context, answer: Callable[[], Awaitable[str]], depth: int) -> None:
+    if _has_outer_closer(ctx, depth):
+        return
+    scope = current_scope()
+    before, scope.closing = scope.closing, depth
+    try:
+        if (text := await answer()).strip():
+            ctx.draft(text)
+    except LimitReached as limit:
+        if limit.depth < depth:
+            await _close(ctx, answer, limit.depth)
+            raise
+    except (ModelError, ReplyError) as error:
+        ctx.warn(f"There is no closing answer. {error}")
+    finally:
+        scope.closing = before

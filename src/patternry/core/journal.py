@@ -1,0 +1,181 @@
+"""A live run's journal: recalls the steps that were recorded, and appends the ones that were not."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from patternry.core.errors import Abandoned, Diverged, PatternryError, StoreError
+from patternry.core.memory_store import _MemoryLease
+from patternry.core.messages import Message
+from patternry.core.plain import digest
+from patternry.core.recording import Recording, ancestors
+from patternry.core.store import Lease, Record
+
+_DESCRIPTIONS = {
+    "agent": "running agent {name!r}",
+    "model": "a model call",
+    "line": "a model call",
+    "intent": "a call to {tool!r}",
+    "tool": "a call to {tool!r}",
+    "step": "step {name!r}",
+    "question": "a request to a person",
+    "limit": "a call that a limit refused",
+    "failure": "a call that failed",
+}
+
+
+class Clock:
+    """The seconds that a run has worked, over all its processes. It stands still while a person is being asked."""
+
+    def __init__(self, worked: float) -> None:
+        self._origin = time.monotonic() - worked
+        self._stopped_at = 0.0
+        self._stops = 0
+
+    def now(self) -> float:
+        return (self._stopped_at if self._stops else time.monotonic()) - self._origin
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        if not self._stops:
+            self._stopped_at = time.monotonic()
+        self._stops += 1
+        try:
+            yield
+        finally:
+            self._stops -= 1
+            if not self._stops:
+                self._origin += time.monotonic() - self._stopped_at
+
+
+class Journal:
+    """Without a lease it is offline: it replays, writes nothing, and allows no live step."""
+
+    def __init__(self, past: Recording, lease: Lease | None) -> None:
+        self.past = past
+        self.clock = Clock(past.records[-1].clock if past.records else 0.0)
+        self.next_seq = len(past.records)
+        self.visited: set[str] = set()
+        self.broken: PatternryError | None = None
+        """Once set, every later step raises it, so that no broad `except` can carry on past it."""
+        self._lease = lease
+        self._in_memory = isinstance(lease, _MemoryLease)
+        self._unsaved: list[Record] = []
+        self._saved_up_to = self.next_seq
+        self._saving: asyncio.Task[None] | None = None
+        self._stored = {key for kind, key in past.facts if kind in ("message", "thread")}
+        self._recent_threads: dict[str, tuple[str, list[str]]] = {}
+
+    @property
+    def offline(self) -> bool:
+        return self._lease is None
+
+    def write(self, kind: str, key: str, data: dict[str, Any]) -> Record:
+        """Append a record. It is durable after the next `sync`, along with every record before it."""
+        now, worked = round(time.time(), 6), round(self.clock.now(), 4)
+        record = Record(seq=self.next_seq, kind=kind, key=key, at=now, clock=worked, data=data)
+        self.next_seq += 1
+        self._unsaved.append(record)
+        return record
+
+    async def sync(self) -> None:
+        if self._lease is None:
+            return
+        if self._in_memory:
+            await self._save(self._lease)
+            return
+        target = self.next_seq
+        while self._saved_up_to < target and not isinstance(self.broken, StoreError):
+            if self._saving is None or self._saving.done():
+                self._saving = asyncio.create_task(self._save(self._lease))
+            await asyncio.shield(self._saving)  # a cancelled branch must not tear a write that others share
+        if isinstance(self.broken, StoreError):
+            raise self.broken
+
+    async def _save(self, lease: Lease) -> None:
+        batch, self._unsaved = self._unsaved, []
+        try:
+            await lease.append(batch)
+        except StoreError as error:
+            self.broken = error
+        except Exception as error:
+            self.broken = StoreError(f"The journal could not be written: {error!r}")
+        else:
+            self._saved_up_to += len(batch)
+
+    def recall(self, key: str, request: str, what: str) -> Record | None:
+        """The latest record of this step if it answers the same `request`, a hash; None if the step is new."""
+        if self.broken:
+            raise self.broken
+        past = self.past
+        record = past.steps.get(key)
+        if record is None:
+            if key and key in past.branching:
+                raise self.diverge(key, f"it is now {what}, but was parallel work")
+            return None
+        self.visited.add(key)
+        if record.data["digest"] == request:
+            return record
+        was = _DESCRIPTIONS[record.kind].format_map(record.data)
+        if record.seq < past.forked_at and was == what and record.kind not in ("intent", "tool"):
+            return record  # a fork keeps its earlier steps, whatever has been reworded since
+        if record.seq in past.tentative:
+            return None
+        raise self.diverge(key, f"it is {what} with other input" if was == what else f"it is now {what}, but was {was}")
+
+    def expect_branches(self, key: str) -> None:
+        record = self.past.steps.get(key)
+        if record and record.seq not in self.past.tentative:
+            was = _DESCRIPTIONS[record.kind].format_map(record.data)
+            raise self.diverge(key, f"it is now parallel work, but was {was}")
+
+    def was_cancelled(self, key: str) -> bool:
+        facts = self.past.facts
+        return bool(facts) and any(("cancel", above) in facts for above in (key, *ancestors(key)))
+
+    def go_live(self, key: str, what: str) -> None:
+        """Call it before any effect that the journal could not supply."""
+        if self.was_cancelled(key):
+            raise Abandoned(key)
+        if self.offline:
+            raise self.diverge(key, f"it is {what}, which was never recorded")
+
+    def diverge(self, key: str, difference: str) -> PatternryError:
+        self.broken = self.broken or Diverged(key, difference)
+        return self.broken
+
+    def blame(self, error: BaseException) -> None:
+        """Note where `error` began to leave records. If it ends the run, a resume tries again from there."""
+        vars(error).setdefault("_retry_from", self.next_seq)
+
+    def keep_message(self, message: Message) -> str:
+        if message.digest not in self._stored:
+            self._stored.add(message.digest)
+            self.write("message", message.digest, msgspec.to_builtins(message))
+        return message.digest
+
+    def keep_thread(self, messages: Sequence[Message], owner: str) -> str:
+        """Store a list of messages as a change to a recent one, so that a conversation takes linear space."""
+        digests = [message.digest for message in messages]
+        name = digest("".join(digests).encode())
+        recent = self._recent_threads
+        if name not in self._stored:
+            self._stored.add(name)
+            base, earlier = recent.get(owner) or recent.get(digests[0]) or ("", [])
+            keep = len(earlier)
+            if digests[:keep] != earlier:
+                pairs = enumerate(zip(digests, earlier, strict=False))
+                keep = next((index for index, (new, old) in pairs if new != old), len(digests))
+            added = [self.keep_message(message) for message in messages[keep:]]
+            self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
+        recent[owner] = recent[digests[0]] = (name, digests)
+        return name
+
+    def drop_thread_owner(self, owner: str) -> None:
+        self._recent_threads.pop(owner, None)

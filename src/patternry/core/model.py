@@ -1,0 +1,89 @@
+"""The model protocol: one request in, one reply out."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+
+from patternry.core.messages import BYTES_PER_TOKEN, Message, ToolCall
+from patternry.core.reading import without_thinking
+from patternry.core.usage import Price, Usage
+
+Finish = Literal["stop", "length", "refusal"]
+OnText = Callable[[str], Awaitable[None]]
+
+
+class ToolSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
+    """A tool as a model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+    @cached_property
+    def tokens(self) -> int:
+        return len(msgspec.json.encode(self)) // BYTES_PER_TOKEN + 12
+
+    @cached_property
+    def encoded(self) -> dict[str, Any]:
+        """Where adapters keep their wire form of this tool."""
+        return {}
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True):
+    """`schema` is a JSON Schema for the reply, and never comes together with `tools`."""
+
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    schema: dict[str, Any] | None = None
+    max_tokens: int | None = None
+
+
+class Reply(msgspec.Struct, frozen=True, kw_only=True):
+    """A model's turn. `usage` is None if the provider gave none; `value` is what `ctx.ask` read from the text."""
+
+    message: Message
+    finish: Finish = "stop"
+    usage: Usage | None = None
+    value: Any = None
+
+    @property
+    def text(self) -> str:
+        return without_thinking(self.message.text)
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return self.message.calls
+
+
+class Model(ABC):
+    """Subclass it and write `complete`. Retries, limits, prices and the journal are the runtime's work.
+
+    Making a model must be cheap and need no key or download, because offline replays make models too.
+    """
+
+    name: str = "custom"
+    native_tools: bool = True
+    """False if tools must be described in the prompt, with calls written as schema-constrained JSON."""
+    window: int | None = None
+    max_tokens: int | None = None
+    price: Price | None = None
+    retries: int = 4
+    backoff: float = 0.5
+    """Seconds before the first retry. Each later wait doubles, up to 8 seconds."""
+    fallback: Model | str | None = None
+
+    @abstractmethod
+    async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
+        """Make one attempt, and raise `ModelError` if it fails. Given `on_text`, await it with each piece of text."""
+
+    def pricing(self) -> Price | None:
+        """The price to charge. Override it to look one up."""
+        return self.price
+
+    async def prepare(self, notify: Callable[[str], None]) -> None:  # noqa: B027 - optional
+        """Called before a run's first live request: the place to load weights and to tell the user so."""

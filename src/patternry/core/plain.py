@@ -1,0 +1,90 @@
+"""Values as plain data, as text and as hashes."""
+
+from __future__ import annotations
+
+from hashlib import blake2b
+from os import PathLike, fspath
+from typing import Any
+
+import msgspec
+
+
+def _simplify(value: object) -> object:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json")
+    if isinstance(value, PathLike):
+        return fspath(value)
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        return value.tolist()
+    for base in (str, int, float):
+        if isinstance(value, base):
+            return base(value)
+    raise TypeError(f"{type(value).__name__} is not plain data")
+
+
+def _simplify_or_describe(value: object) -> object:
+    try:
+        return _simplify(value)
+    except TypeError:
+        return str(value)
+
+
+def _simplify_or_name(value: object) -> object:
+    try:
+        return _simplify(value)
+    except TypeError:
+        return type(value).__name__  # its repr may hold an address, which differs in the next process
+
+
+_strict = msgspec.json.Encoder(enc_hook=_simplify)
+_lenient = msgspec.json.Encoder(enc_hook=_simplify_or_describe)
+_canonical = msgspec.json.Encoder(enc_hook=_simplify_or_name, order="deterministic")
+
+
+def plain(value: object, *, strict: bool = False) -> Any:
+    """`value` as it reads back from JSON. Other objects become their `str`, or a `TypeError` if `strict`."""
+    if isinstance(value, str):
+        return clean(str.__str__(value))
+    try:
+        return msgspec.json.decode((_strict if strict else _lenient).encode(value))
+    except (TypeError, ValueError, RecursionError) as error:
+        if strict:
+            raise TypeError(str(error)) from error
+        return clean(str(value))
+
+
+def as_text(value: object) -> str:
+    """Text as it is, and anything else as JSON."""
+    data = plain(value)
+    return data if isinstance(data, str) else msgspec.json.encode(data).decode()
+
+
+def clean(text: str) -> str:
+    """Replace lone surrogates, which undecodable file names and arguments bring and UTF-8 cannot carry."""
+    if text.isascii():
+        return text
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    return text
+
+
+def shorten(text: str, size: int) -> str:
+    """Keep the start and the end of `text`, and say how much went."""
+    if len(text) <= size:
+        return text
+    tail = size // 4
+    return f"{text[: size - tail]}\n[{len(text) - size} of {len(text)} characters cut here]\n{text[len(text) - tail :]}"
+
+
+def digest(data: bytes) -> str:
+    return blake2b(data, digest_size=12).hexdigest()
+
+
+def fingerprint(*parts: object) -> str:
+    """A hash that is the same in every process."""
+    try:
+        return digest(_canonical.encode(parts))
+    except (TypeError, ValueError):  # keys that cannot be sorted, or text that cannot be encoded
+        return digest(_canonical.encode([plain(part) for part in parts]))

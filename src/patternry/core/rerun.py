@@ -1,0 +1,100 @@
+"""Running a recorded run again: offline to check it, or live from one of its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import msgspec
+
+from patternry.core import registry
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError, Diverged, PatternryError
+from patternry.core.journal import Journal
+from patternry.core.limits import Limits
+from patternry.core.people import take_decisions
+from patternry.core.plain import plain, shorten
+from patternry.core.recording import Recording
+from patternry.core.result import Result
+from patternry.core.run import Run
+from patternry.core.runner import (
+    RunOptions,
+    StoreLike,
+    check_run_id,
+    drive,
+    new_run_id,
+    recorded_settings,
+    root_context,
+)
+from patternry.core.store import Record
+from patternry.core.threads import block_on
+
+
+async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *, deps: Any = None) -> Result:
+    past = Recording(records)
+    journal, settings = Journal(past, None), recorded_settings(past)
+    run = Run(id=run_id, journal=journal, deps=deps, workspace=settings["workspace"])
+    run.decisions = take_decisions(journal, {})
+    try:
+        result = await drive(root_context(run, agent, past.task, Limits(**settings["limits"])))
+    except PatternryError as error:
+        if error.fatal or error.result is None:
+            raise
+        result = error.result  # a recorded failure is an outcome like any other
+    for key, record in past.steps.items():
+        if key not in journal.visited and record.seq not in past.tentative and not journal.was_cancelled(key):
+            raise Diverged(key, "it was recorded, but the agent no longer takes it")
+    if end := past.end:
+        was, now = (end["status"], past.message(end["answer"]).text), (result.status, result.text)
+        if was != now:
+            raise Diverged("end", f"it was {shorten(repr(was), 200)} and is now {shorten(repr(now), 200)}")
+    return result
+
+
+async def areplay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None) -> Result:
+    return await replay_records(agent, run_id, await registry.resolve_store(store).read(run_id), deps=deps)
+
+
+def replay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None) -> Result:
+    """Run a recorded run again with no model and no tool. Raises `Diverged` at the first step that differs."""
+    return block_on(areplay(agent, run_id, store=store, deps=deps))
+
+
+async def copy_until(
+    store: StoreLike, run_id: str, at: str, *, new_id: str | None = None, metadata: Mapping[str, Any] | None = None
+) -> str:
+    """Store what came before step `at` as a new run, ready to resume, and return its id."""
+    opened = registry.resolve_store(store)
+    records = await opened.read(run_id)
+    past = Recording(records)
+    if not at or (at not in past.steps and at not in past.branching):
+        raise ConfigError(f"Run {run_id!r} has no step {at!r}. `patternry show {run_id}` lists its steps.")
+    within = [r for r in records if r.key == at or r.key.startswith(f"{at}.")]
+    cut = next((record for record in within if record.seq not in past.tentative), within[0])
+    kept = records[: cut.seq]
+    if metadata is not None:
+        kept[0] = msgspec.structs.replace(kept[0], data=kept[0].data | {"metadata": plain(dict(metadata))})
+    check_run_id(new_id := new_id or new_run_id())
+    lease = await opened.claim(new_id)
+    try:
+        if lease.records:
+            raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
+        journal = Journal(Recording(kept), None)
+        await lease.append([*kept, journal.write("fork", "", {"run": run_id, "at": at})])
+    finally:
+        await lease.release()
+    return new_id
+
+
+async def afork(
+    agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]
+) -> Result:
+    if (store := options.get("store")) is None:
+        raise ConfigError("Pass the store that holds the run.")
+    new_id = await copy_until(store, run_id, at, new_id=new_id, metadata=options.get("metadata"))
+    return await agent.aresume(new_id, **options)
+
+
+def fork(agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]) -> Result:
+    """A new run that keeps the steps before `at` and goes on live. `agent` may have another model or prompts."""
+    return block_on(afork(agent, run_id, at=at, new_id=new_id, **options))

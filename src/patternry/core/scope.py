@@ -1,0 +1,40 @@
+"""Places in a run's tree. A step's key is its place, never the moment at which it happened to run."""
+
+from __future__ import annotations
+
+import asyncio
+from contextvars import ContextVar
+
+from patternry.core.errors import ConfigError
+
+
+class Scope:
+    """A sequence of steps, run by one task: an agent's body, or one branch of it."""
+
+    __slots__ = ("_count", "_prefix", "_task", "closing")
+
+    def __init__(self, key: str, closing: int | None) -> None:
+        self._prefix = f"{key}." if key else ""
+        self._count = 0
+        self._task = asyncio.current_task()
+        self.closing = closing
+        """While a closing answer is being written, the depth of the limit that called for it."""
+
+    def next_key(self) -> str:
+        self._count += 1
+        return f"{self._prefix}{self._count}"
+
+
+SCOPE: ContextVar[Scope | None] = ContextVar("patternry_scope", default=None)
+
+
+def current_scope() -> Scope:
+    scope = SCOPE.get()
+    if scope is None:
+        raise ConfigError("A context cannot be used inside a tool or a step, or after its run has ended.")
+    if scope._task is not asyncio.current_task():
+        raise ConfigError(
+            "Context calls cannot be raced with asyncio.gather, create_task or wait_for, because a resumed run could "
+            "not tell them apart. Use ctx.gather or ctx.spawn."
+        )
+    return scope

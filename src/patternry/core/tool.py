@@ -1,0 +1,175 @@
+"""Tools: typed functions, JSON Schemas or agents that a model may call."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache, partial
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+
+from patternry.core.errors import ConfigError, require_count
+from patternry.core.messages import Message
+from patternry.core.model import ToolSpec
+from patternry.core.signatures import describe_function, schema_validator
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from patternry.core.agent import Agent
+
+ApprovalRule = Callable[..., Any]
+Ruling = Literal["allow", "deny", "ask"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext:
+    """A tool receives it by having a parameter of this type. The model never sees that parameter."""
+
+    deps: Any
+    run_id: str
+    idempotency_key: str
+    """The same when this very call runs again after a crash, and different for every other call."""
+    find_workspace: Callable[[], Path] = field(repr=False)
+
+    @property
+    def workspace(self) -> Path:
+        return self.find_workspace()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool:
+    """Make one with `@tool`, `agent.as_tool()`, or directly from a JSON Schema and a function that takes keywords."""
+
+    name: str
+    function: Callable[..., Any]
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    approval: bool | ApprovalRule = False
+    """True asks a person each time. A rule takes the arguments and returns "allow", "deny" or "ask"."""
+    once: bool = False
+    """After a crash in mid-call, a person decides whether it runs again."""
+    read_only: bool | None = None
+    """True lets searches and critics use it. False says that it changes what other tools would return."""
+    poll: bool = False
+    """A repeated identical call really runs again."""
+    timeout: float | None = 120.0
+    max_output: int = 20_000
+    context_parameter: str | None = None
+    validator: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
+    agent: Agent | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise ConfigError("A tool needs a name.")
+        if not isinstance(self.approval, bool) and not callable(self.approval):
+            raise ConfigError(f"Tool {self.name!r}: approval is True, False or a rule, not {self.approval!r}.")
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise ConfigError(f"Tool {self.name!r}: timeout is a positive number of seconds, or None.")
+        require_count("max_output", self.max_output)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(name=self.name, description=self.description, parameters=self.parameters)
+
+    @cached_property
+    def validate(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        """Turns a model's arguments into the function's, or raises `ValueError` with what is wrong."""
+        return self.validator or schema_validator(self.name, self.parameters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolResult:
+    """`message` answers the call. `value` is what the tool returned, as plain data."""
+
+    message: Message
+    value: Any = None
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def is_error(self) -> bool:
+        return self.message.is_error
+
+
+class ToolSource(ABC):
+    """Tools that need a connection, such as an MCP server's. A run connects on first use and disconnects at its end."""
+
+    @abstractmethod
+    def connect(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
+        """The context may be entered and left by different tasks."""
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    approval: bool | ApprovalRule
+    once: bool
+    read_only: bool | None
+    poll: bool
+    timeout: float | None
+    max_output: int
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a tool of a function, with the schema from its annotations and docstring, or change a tool's options."""
+    if function is None:
+        return partial(tool, **options)
+    if isinstance(function, Tool):
+        return replace(function, **options)
+    if not callable(function):
+        raise ConfigError(f"{function!r} is no function. To name a tool, write @tool(name=...).")
+    fields: dict[str, Any] = {**describe_function(function, ToolContext), **options}
+    return Tool(function=function, **fields)
+
+
+ToolLike: TypeAlias = "Tool | ToolSource | Agent | Callable[..., Any] | str | Iterable[ToolLike]"
+
+_tool_of = lru_cache(maxsize=1024)(tool)
+
+
+def flatten(items: ToolLike) -> Iterator[Tool | ToolSource]:
+    """Whatever a `tools` field holds, as tools and sources. Text names a tool of the toolbox."""
+    if isinstance(items, Tool | ToolSource):
+        yield items
+    elif isinstance(items, str):
+        from patternry.core.registry import named_tools
+
+        yield from flatten(named_tools(items))
+    elif hasattr(items, "as_tool"):
+        yield items.as_tool()
+    elif isinstance(items, dict):
+        yield from (tool(function, name=name) for name, function in items.items())
+    elif isinstance(items, Iterable):
+        for item in items:
+            yield from flatten(item)
+    elif callable(items):
+        yield _tool_of(items) if inspect.isfunction(items) else tool(items)
+    else:
+        raise ConfigError(f"{items!r} is no tool. Pass a function, a Tool, an agent or a toolbox name.")
+
+
+def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for item in tools:
+        if named.setdefault(item.name, item) is not item:
+            raise ConfigError(f"Two tools are named {item.name!r}. Rename one: tool(function, name=...).")
+    return named
+
+
+def check_tools(items: ToolLike) -> None:
+    """Refuse a wrong `tools` field when the agent is made, not in mid-run."""
+    if isinstance(items, Iterator):
+        raise ConfigError("Give tools as a list: an iterator would be empty on the second run.")
+    by_name(item for item in flatten(items) if isinstance(item, Tool))

@@ -1,0 +1,1 @@
+"""Patterns that plan first and then carry the plan out."""

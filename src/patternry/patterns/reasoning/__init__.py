@@ -1,0 +1,1 @@
+"""Patterns in which one agent thinks, acts or searches."""

@@ -1,0 +1,17 @@
+"""One model call: the baseline that every other pattern has to beat."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.messages import Task
+
+
+@dataclass(frozen=True)
+class Direct(Agent):
+    """Answer in a single call, with no tools."""
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        return (await ctx.ask(task, output=self.output)).text

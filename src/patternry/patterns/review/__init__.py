@@ -1,0 +1,1 @@
+"""An executor and an isolated critic, over a workspace."""

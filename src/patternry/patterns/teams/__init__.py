@@ -1,0 +1,1 @@
+"""Patterns in which agents talk to each other."""

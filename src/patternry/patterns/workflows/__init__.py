@@ -1,0 +1,1 @@
+"""Patterns in which code owns the flow."""

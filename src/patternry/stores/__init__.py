@@ -1,0 +1,1 @@
+"""Where journals and workspaces are kept."""
