@@ -33,49 +33,97 @@ if TYPE_CHECKING:
     from patternry.core.store import Lease, Record, RunSummary, Store
     from patternry.core.tool import Tool, ToolContext, tool
     from patternry.core.usage import Price, Usage
+    from patternry.patterns.planning.llm_compiler import LLMCompiler
+    from patternry.patterns.planning.plan_and_execute import PlanAndExecute
+    from patternry.patterns.planning.rewoo import ReWOO
+    from patternry.patterns.planning.storm import STORM
     from patternry.patterns.reasoning.direct import Direct
+    from patternry.patterns.reasoning.lats import LATS
     from patternry.patterns.reasoning.react import ReAct
+    from patternry.patterns.reasoning.reflection import Reflection
+    from patternry.patterns.reasoning.reflexion import Reflexion
+    from patternry.patterns.reasoning.self_discover import SelfDiscover
+    from patternry.patterns.review.review import Review
+    from patternry.patterns.review.reviewed_plan import ReviewedPlan
+    from patternry.patterns.teams.autonomous import Autonomous
+    from patternry.patterns.teams.code_chat import CodeChat
+    from patternry.patterns.teams.code_executor import CodeExecutor
+    from patternry.patterns.teams.dialogue import Dialogue
+    from patternry.patterns.teams.group_chat import GroupChat
+    from patternry.patterns.teams.human import Human
+    from patternry.patterns.teams.supervisor import Supervisor
+    from patternry.patterns.workflows.chain import Chain
+    from patternry.patterns.workflows.checked import Checked
+    from patternry.patterns.workflows.desk import Desk
+    from patternry.patterns.workflows.fan_out import FanOut
+    from patternry.patterns.workflows.orchestrator import Orchestrator
+    from patternry.patterns.workflows.router import Router
+    from patternry.patterns.workflows.vote import Vote
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "LATS",
+    "STORM",
     "Agent",
+    "Autonomous",
+    "Chain",
+    "Checked",
+    "CodeChat",
+    "CodeExecutor",
     "ConfigError",
     "Context",
     "ContextOverflow",
     "Conversation",
+    "Desk",
+    "Dialogue",
     "Direct",
     "Diverged",
     "Escalation",
     "Event",
+    "FanOut",
+    "GroupChat",
+    "Human",
     "Image",
+    "LLMCompiler",
     "Lease",
     "Limits",
     "MemoryStore",
     "Message",
     "Model",
     "ModelError",
+    "Orchestrator",
     "PatternryError",
     "Pending",
+    "PlanAndExecute",
     "Price",
     "ReAct",
+    "ReWOO",
     "Record",
+    "Reflection",
+    "Reflexion",
     "Reply",
     "ReplyError",
     "Request",
     "Result",
+    "Review",
+    "ReviewedPlan",
+    "Router",
     "RunBusy",
     "RunNotFound",
     "RunSummary",
+    "SelfDiscover",
     "StepError",
     "Store",
     "StoreError",
+    "Supervisor",
     "Task",
     "Tool",
     "ToolCall",
     "ToolContext",
     "ToolError",
     "Usage",
+    "Vote",
     "afork",
     "areplay",
     "fork",

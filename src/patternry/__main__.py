@@ -1,0 +1,3 @@
+from patternry.cli import main
+
+main()

@@ -1,0 +1,159 @@
+"""A run as it happens: steps on standard error, the answer on standard output."""
+
+from __future__ import annotations
+
+import shlex
+import shutil
+import sys
+import threading
+import time
+
+from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
+from patternry.cli.terminal import one_line, printable, say
+from patternry.core.errors import PatternryError
+from patternry.core.events import Event
+from patternry.core.plain import as_text
+from patternry.core.result import Pending, Result
+from patternry.core.run import Approver, Decision
+from patternry.core.stream import Stream
+
+_screen = threading.RLock()
+"""Held while a person is asked, so that other branches' steps do not scroll the question away."""
+
+
+def terminal_approver() -> Approver | None:
+    """Asks the person at the keyboard, if there is one."""
+    return _ask if sys.stdin.isatty() else None
+
+
+def _ask(pending: Pending) -> Decision | None:
+    time.sleep(0.05)  # lets the steps that led here be printed first
+    with _screen:
+        _clear_status()
+        say(describe_pending(pending), "yellow")
+        say("Answer: " if pending.question is not None else "Run it? [y/N, or a reason to deny] ", "bold", end="")
+        typed = sys.stdin.readline()
+    if not typed:  # end of input: leave it waiting
+        return None
+    answer = typed.strip()
+    if pending.question is not None:
+        return answer
+    return {"y": True, "yes": True, "n": False, "no": False, "": False}.get(answer.lower(), answer)
+
+
+def describe_pending(pending: Pending) -> str:
+    if pending.question is not None:
+        return f"{pending.agent} asks: {pending.question}"
+    caution = "\nThis call was cut off once already, and may have taken effect." if pending.interrupted else ""
+    return f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}{caution}"
+
+
+def _clear_status() -> None:
+    if sys.stderr.isatty():
+        sys.stderr.write("\r\x1b[K")
+
+
+class _View:
+    """Finished steps get a line each. On a terminal, a last line shows the text that is streaming in."""
+
+    def __init__(self) -> None:
+        self.run_id = ""
+        self._depths: dict[str, int] = {}
+        self._streaming: dict[str, str] = {}
+        self._width = shutil.get_terminal_size((120, 24)).columns
+
+    def show(self, event: Event) -> None:
+        self.run_id = event.run_id
+        if event.kind == "agent_start":
+            self._depths[event.step] = self._depth(event.step) + 1 if event.step else 0
+        if event.replayed:
+            return
+        with _screen:
+            if event.kind in ("model_start", "text", "aside", "retract"):
+                self._show_status(event)
+            elif line := self._describe(event):
+                _clear_status()
+                text, style = line
+                indent = "  " * (self._depth(event.step) if event.step else 0)
+                say(text if style == "yellow" else indent + one_line(text, self._width - len(indent) - 1), style)
+
+    def _depth(self, step: str) -> int:
+        while (step := step.rpartition(".")[0]) and step not in self._depths:
+            pass
+        return self._depths.get(step, 0)
+
+    def _show_status(self, event: Event) -> None:
+        so_far = "" if event.kind == "retract" else self._streaming.get(event.step, "") + event.text
+        self._streaming[event.step] = tail = so_far[-(self._width // 2) :]
+        if sys.stderr.isatty():
+            _clear_status()
+            say(one_line(f"{event.agent} … {tail}", self._width - 1), "dim", end="")
+
+    def _describe(self, event: Event) -> tuple[str, str] | None:
+        data = event.data
+        match event.kind:
+            case "agent_start" if event.step:
+                return f"▸ {event.agent}: {event.text}", "bold"
+            case "agent_end" if event.step and data["status"] != "done":
+                return f"▪ {event.agent}: {data['status']}. {data['reason']}", ""
+            case "model_end":
+                self._streaming.pop(event.step, None)
+                return (f"· {event.text}", "dim") if event.text else None
+            case "tool_start":
+                arguments = ", ".join(f"{name}={value!r}" for name, value in data["arguments"].items())
+                return f"→ {data['tool']}({arguments})", "cyan"
+            case "tool_end":
+                return f"← {event.text}", "red" if data["is_error"] else "green"
+            case "notice" | "warning":
+                return event.text, "yellow"
+            case "speak":
+                return f"{event.agent}: {event.text}", "yellow"
+        return None
+
+
+def watch(stream: Stream, *, as_json: bool = False, store: str = DEFAULT_STORE) -> int:
+    """Show a run to its end, print its answer, and return the exit code."""
+    view, started = _View(), time.monotonic()
+    try:
+        with stream:
+            for event in stream:
+                view.show(event)
+    except KeyboardInterrupt:
+        if view.run_id:
+            say(f"\nStopped. Go on with: {_command('resume', view.run_id, store)}")
+        raise
+    except PatternryError as error:
+        _clear_status()
+        if error.result and as_json:
+            print_json(error.result.to_dict())
+        if error.result and error.result.usage.model_calls:
+            say(f"The work so far is kept: {_command('resume', error.result.run_id, store)}", "dim")
+        raise
+    assert stream.result
+    _clear_status()
+    return report(stream.result, as_json=as_json, store=store, seconds=time.monotonic() - started)
+
+
+def report(result: Result, *, as_json: bool = False, store: str = DEFAULT_STORE, seconds: float | None = None) -> int:
+    """Print the answer, what it cost and what to do next, and return the exit code."""
+    if as_json:
+        print_json(result.to_dict())
+    elif result.text and result.status != "waiting":
+        print(printable(result.text), flush=True)
+    took = "" if seconds is None else f" · {seconds:.1f} s"
+    say(f"{result.status} · {describe_usage(result.usage)}{took} · run {result.run_id}", "dim")
+    if result.workspace:
+        say(f"Files are in {result.workspace}", "dim")
+    if result.reason and result.status != "waiting":
+        say(result.reason, "yellow")
+    for pending in result.pending:
+        say(f"{describe_pending(pending)}  [{pending.id}]", "yellow")
+    if result.pending:
+        verb = "resume" if result.pending[0].question is not None else "approve"
+        say(f"Go on with: {_command(verb, result.run_id, store)}")
+    return exit_code(result)
+
+
+def _command(verb: str, run_id: str, store: str) -> str:
+    place = [] if store == DEFAULT_STORE else ["--store", "ADDRESS" if "://" in store else store]  # may hold a password
+    return shlex.join(["patternry", verb, run_id, *place])

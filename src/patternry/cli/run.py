@@ -1,0 +1,59 @@
+"""`patternry run`."""
+
+from __future__ import annotations
+
+from patternry.agentfile import AgentSource
+from patternry.cli.common import (
+    DEFAULT_STORE,
+    AgentOption,
+    JsonOption,
+    LimitOptions,
+    ModelOption,
+    StoreOption,
+    ToolsOption,
+    read_task,
+    split_names,
+)
+from patternry.cli.live import terminal_approver, watch
+from patternry.core.errors import ConfigError
+from patternry.core.messages import Task
+
+
+def run(
+    task: str | None = None,
+    /,
+    *,
+    pattern: str | None = None,
+    agent: AgentOption = None,
+    model: ModelOption = None,
+    tools: ToolsOption = "",
+    image: list[str] | None = None,
+    workspace: str | None = None,
+    run_id: str | None = None,
+    store: StoreOption = DEFAULT_STORE,
+    as_json: JsonOption = False,
+    limits: LimitOptions | None = None,
+) -> int:
+    """Run an agent on a task.
+
+    Args:
+        task: What to do. Without it, the task is read from standard input.
+        pattern: One of `patternry patterns`. Default: react.
+        image: An image file or URL that belongs to the task. May be repeated.
+        workspace: The folder that file and code tools work in.
+        run_id: Name the run. The same id twice is one run.
+    """
+    if pattern and agent:
+        raise ConfigError("Give --pattern or --agent, not both.")
+    pattern = None if agent else pattern or "react"
+    source = AgentSource(pattern=pattern, file=agent, model=model, tools=split_names(tools))
+    stream = source.build().stream(
+        Task(read_task(task), images=image or ()),
+        run_id=run_id,
+        store=store,
+        limits=limits.build() if limits else None,
+        workspace=workspace,
+        approve=terminal_approver(),
+        metadata=source.metadata(),
+    )
+    return watch(stream, as_json=as_json, store=store)

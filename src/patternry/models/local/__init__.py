@@ -1,0 +1,1 @@
+from patternry.models.local.weights import gguf_path

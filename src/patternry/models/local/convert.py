@@ -1,0 +1,146 @@
+"""Converts a Llama-architecture safetensors folder to GGUF, with NumPy alone."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from gguf.quants import quantize
+from numpy.typing import NDArray
+
+from patternry.core.errors import ConfigError
+
+Weights = NDArray[np.float32]
+_STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+_QUANTISED = gguf.GGMLQuantizationType.Q8_0  # indistinguishable from the original, at half its size
+_BLOCK = 32
+
+
+def check_convertible(config: dict[str, Any], name: str) -> None:
+    if config.get("architectures") != ["LlamaForCausalLM"]:
+        raise ConfigError(
+            f"{name} is {config.get('architectures') or 'of no stated architecture'}, and only LlamaForCausalLM can "
+            "be converted. Name a GGUF repository or file of it instead."
+        )
+    if (scaling := _rope(config).get("rope_type", _rope(config).get("type", "default"))) not in ("default", "llama3"):
+        raise ConfigError(f"{name} scales positions by {scaling!r}, which cannot be converted. Name a GGUF of it.")
+
+
+def convert(folder: Path, target: Path) -> None:
+    """Write `target` whole or not at all."""
+    config = json.loads((folder / "config.json").read_bytes())
+    check_convertible(config, folder.name)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_suffix(f".{os.getpid()}.part")
+    writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
+    try:
+        _write_settings(writer, config)
+        _write_tokenizer(writer, folder, config["vocab_size"])
+        _write_tensors(writer, folder, config)
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_tensors_to_file()
+        writer.close()
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _rope(config: dict[str, Any]) -> dict[str, Any]:
+    return {"rope_theta": config.get("rope_theta", 1e4)} | (
+        config.get("rope_scaling") or config.get("rope_parameters") or {}
+    )
+
+
+def _head_size(config: dict[str, Any]) -> int:
+    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
+
+
+def _write_settings(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_vocab_size(config["vocab_size"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config.get("num_key_value_heads", config["num_attention_heads"]))
+    writer.add_key_length(_head_size(config))
+    writer.add_value_length(_head_size(config))
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_dimension_count(_head_size(config))
+    writer.add_rope_freq_base(_rope(config)["rope_theta"])
+
+
+def _write_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
+    tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
+    splitting = json.dumps(tokenizer.get("pre_tokenizer"))
+    if tokenizer["model"]["type"] != "BPE" or "ByteLevel" not in splitting:
+        raise ConfigError("Only models with a byte-level BPE tokenizer can be converted. Name a GGUF of this one.")
+    tokens = [f"[PAD{place}]" for place in range(size)]
+    kinds = [gguf.TokenType.UNUSED] * size
+    for token, place in tokenizer["model"]["vocab"].items():
+        tokens[place], kinds[place] = token, gguf.TokenType.NORMAL
+    for added in tokenizer.get("added_tokens", ()):
+        kind = gguf.TokenType.CONTROL if added["special"] else gguf.TokenType.USER_DEFINED
+        tokens[added["id"]], kinds[added["id"]] = added["content"], kind
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm" if "Digits" in splitting else "llama-bpe" if "Split" in splitting else "gpt-2")
+    writer.add_token_list(tokens)
+    writer.add_token_types(kinds)
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+
+
+def _write_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for source, weights in _read_tensors(folder):
+        if source.endswith("rotary_emb.inv_freq"):
+            continue
+        name = names.get_name(source, try_suffixes=(".weight", ".bias"))
+        if name is None:
+            raise ConfigError(f"The weights hold {source}, which a Llama model does not have.")
+        if ".attn_q." in name or ".attn_k." in name:
+            weights = _interleave_halves(weights, _head_size(config))
+        if weights.ndim == 2 and weights.shape[1] % _BLOCK == 0:
+            writer.add_tensor(name, quantize(weights, _QUANTISED), raw_dtype=_QUANTISED)
+        else:
+            writer.add_tensor(name, weights)
+    if _rope(config).get("rope_type") == "llama3":
+        writer.add_tensor("rope_freqs.weight", _long_context_factors(_rope(config), _head_size(config)))
+
+
+def _read_tensors(folder: Path) -> Iterator[tuple[str, Weights]]:
+    """A safetensors file is a length, a JSON index and raw arrays. The library's NumPy reader lacks bfloat16."""
+    for path in sorted(folder.glob("*.safetensors")):
+        data = np.memmap(path, dtype=np.uint8, mode="r")
+        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+        index = json.loads(data[8:start].tobytes())
+        index.pop("__metadata__", None)
+        for name, entry in index.items():
+            if entry["dtype"] not in _STORED_AS:
+                raise ConfigError(f"{name} is stored as {entry['dtype']}, which cannot be converted.")
+            begin, end = entry["data_offsets"]
+            values: NDArray[Any] = np.asarray(data[start + begin : start + end]).view(_STORED_AS[entry["dtype"]])
+            if entry["dtype"] == "BF16":  # the upper half of a float32
+                values = (values.astype(np.uint32) << 16).view(np.float32)
+            yield name, values.astype(np.float32, copy=False).reshape(entry["shape"])
+
+
+def _interleave_halves(weights: Weights, head_size: int) -> Weights:
+    """Transformers rotates a head's first half against its second; llama.cpp rotates neighbouring pairs."""
+    by_half = weights.reshape(-1, 2, head_size // 2, *weights.shape[1:])
+    return by_half.swapaxes(1, 2).reshape(weights.shape)
+
+
+def _long_context_factors(rope: dict[str, Any], head_size: int) -> Weights:
+    """Llama 3 slows its long wavelengths by `factor`, leaves the short ones, and blends those between."""
+    wavelengths = 2 * math.pi * rope["rope_theta"] ** (np.arange(0, head_size, 2) / head_size)
+    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+    kept = np.clip((rope["original_max_position_embeddings"] / wavelengths - low) / (high - low), 0, 1)
+    return np.asarray(1 / ((1 - kept) / rope["factor"] + kept), dtype=np.float32)

@@ -1,0 +1,134 @@
+"""Finds a model's GGUF file: on disk if it is there, else from the Hugging Face hub."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from patternry.core.errors import ConfigError
+from patternry.core.plain import fingerprint
+
+DEFAULT = "Qwen/Qwen3-1.7B-GGUF"
+FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+_BEST_FIRST = ("q4_k_m", "q8_0", "q5_k_m", "q6_k", "q4_0")
+_REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w./-]+))?")
+
+Notify = Callable[[str], None]
+
+
+class Unavailable(ConfigError):
+    """The hub refused the repository or could not be reached."""
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "patternry")
+    return Path(os.environ.get("PATTERNRY_CACHE") or default)
+
+
+def default_weights(notify: Notify) -> tuple[str, Path]:
+    """Whichever default is on disk already, so that later runs need no network; else the first that the hub gives."""
+    for name in (DEFAULT, FALLBACK):
+        if path := _fetched(name):
+            return name, path
+    try:
+        return DEFAULT, gguf_path(DEFAULT, notify)
+    except Unavailable:
+        notify(f"The hub would not give {DEFAULT}, so the embedded model is {FALLBACK}.")
+        return FALLBACK, gguf_path(FALLBACK, notify)
+
+
+def gguf_path(source: str, notify: Notify = lambda _: None) -> Path:
+    """`source` is a GGUF file, a folder, or a repository with an optional `:QUANTISATION`."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4) != b"GGUF":
+                raise ConfigError(f"{source} is not a GGUF file. For safetensors, name their folder.")
+        return path
+    if path.is_dir():
+        return _from_folder(path, notify)
+    named = _REPOSITORY.fullmatch(source)
+    if not named or (source.endswith(".gguf") and not named[2]):
+        raise ConfigError(f"There is no file or folder {source}, and it is no hub repository such as {DEFAULT}.")
+    if fetched := _fetched(source):
+        return fetched
+    path = _from_hub(named[1], named[2] or "", notify)
+    _pointer(source).parent.mkdir(parents=True, exist_ok=True)
+    _pointer(source).write_text(str(path), encoding="utf-8")
+    return path
+
+
+def _pointer(source: str) -> Path:
+    return cache_folder() / f"{re.sub('[/:]', '--', source)}.path"
+
+
+def _fetched(source: str) -> Path | None:
+    pointer = _pointer(source)
+    path = Path(pointer.read_text(encoding="utf-8")) if pointer.is_file() else None
+    return path if path and path.is_file() else None
+
+
+def _from_hub(repository: str, wanted: str, notify: Notify) -> Path:
+    from huggingface_hub import HfApi, hf_hub_download, snapshot_download
+
+    from patternry.models.local.convert import check_convertible
+
+    try:
+        files = [file.rfilename for file in HfApi().model_info(repository).siblings or ()]
+        if chosen := _choose(files, wanted, repository):
+            notify(f"Downloading {repository} ({chosen[0]}). This happens once.")
+            return Path(snapshot_download(repository, allow_patterns=chosen), chosen[0])
+        if "config.json" not in files or not any(name.endswith(".safetensors") for name in files):
+            raise ConfigError(f"{repository} holds neither GGUF nor safetensors weights.")
+        check_convertible(json.loads(Path(hf_hub_download(repository, "config.json")).read_bytes()), repository)
+        notify(f"Downloading {repository}. This happens once.")
+        needed = [name for name in files if "/" not in name and name.endswith((".json", ".jinja", ".safetensors"))]
+        folder = Path(snapshot_download(repository, allow_patterns=needed))
+    except ConfigError:
+        raise
+    except Exception as error:  # the hub's client lets its HTTP library's own errors through
+        reason = next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
+        raise Unavailable(
+            f"Could not get {repository} from the Hugging Face hub: {reason}\n"
+            "Check the name and the network, give a file with local:PATH, or name a hosted model."
+        ) from error
+    return _from_folder(folder, notify)
+
+
+def _choose(files: list[str], wanted: str, place: str) -> list[str]:
+    """The GGUF to use and, if it is split, its other parts."""
+    ggufs = sorted(name for name in files if name.endswith(".gguf") and "mmproj" not in name)
+    matching = [name for name in ggufs if wanted.lower() in name.lower()]
+    if wanted and not matching:
+        raise ConfigError(f"{place} has no GGUF named like {wanted!r}. It has: {', '.join(ggufs) or 'none'}.")
+    if not matching:
+        return []
+    best = next((name for kind in _BEST_FIRST for name in matching if kind in name.lower()), matching[0])
+    stem = re.sub(r"-\d+-of-\d+\.gguf$", "-", best)
+    return [name for name in ggufs if name == best or re.fullmatch(rf"{re.escape(stem)}\d+-of-\d+\.gguf", name)]
+
+
+def _from_folder(folder: Path, notify: Notify) -> Path:
+    if chosen := _choose(os.listdir(folder), "", str(folder)):
+        return folder / chosen[0]
+    weights = sorted(folder.glob("*.safetensors"))
+    if not weights or not (folder / "config.json").is_file() or not (folder / "tokenizer.json").is_file():
+        raise ConfigError(f"{folder} holds no GGUF file, nor safetensors with config.json and tokenizer.json.")
+    state = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in weights]
+    target = cache_folder() / f"{fingerprint(state)}.gguf"
+    if not target.is_file():
+        from patternry.models.local.convert import convert
+
+        notify("Converting the model to GGUF. This happens once, and takes up to a few minutes.")
+        try:
+            convert(folder, target)
+        except ConfigError:
+            raise
+        except (OSError, ValueError, KeyError, IndexError) as error:
+            raise ConfigError(
+                f"Could not convert {folder}: {error!r}. Check the files and the free disk space."
+            ) from error
+    return target
