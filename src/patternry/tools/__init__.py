@@ -1,1 +1,45 @@
-"""The toolbox."""
+"""The toolbox. Each entry works as it is, `tools=[files]`, or called with settings, `tools=[files(read_only=True)]`.
+
+No module here shares a name with an entry: importing it would replace the entry.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from patternry.tools.naming import HOMES, NAMES, from_data, named, to_data
+
+if TYPE_CHECKING:
+    from patternry.tools.arithmetic import calculator
+    from patternry.tools.doc_search import docs
+    from patternry.tools.file_tools import files
+    from patternry.tools.mcp_client import mcp
+    from patternry.tools.sandbox import Sandbox, code
+    from patternry.tools.thinking import think
+    from patternry.tools.time_of_day import clock
+    from patternry.tools.web_tools import web
+
+__all__ = [
+    "NAMES",
+    "Sandbox",
+    "calculator",
+    "clock",
+    "code",
+    "docs",
+    "files",
+    "from_data",
+    "mcp",
+    "named",
+    "think",
+    "to_data",
+    "web",
+]
+
+if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'patternry.tools' has no attribute {name!r}")
+        return getattr(import_module(HOMES["code" if name == "Sandbox" else name]), name)
+
+    def __dir__() -> list[str]:
+        return list(__all__)
