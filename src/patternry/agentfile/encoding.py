@@ -1,0 +1,89 @@
+"""Agents to plain data. Settings that have their default are left out."""
+
+from __future__ import annotations
+
+import dataclasses
+import enum
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from patternry.agentfile import adapters, references
+from patternry.agentfile.catalog import name_of
+from patternry.agentfile.hints import Hint, Tools, fields_of
+from patternry.agentfile.policy import Policy
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError
+from patternry.core.model import Model
+from patternry.patterns.function import Function
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Encoder:
+    folder: Path | None = None
+    policy: Policy | None = None
+
+    def reference(self, value: object) -> str:
+        if reference := references.reference_to(value, self.folder):
+            return reference
+        what = getattr(value, "__qualname__", None) or f"This {type(value).__name__}"
+        raise ConfigError(f"{what} cannot be written to a file. Give it a name at the top level of a Python file.")
+
+    def agent(self, agent: Agent) -> dict[str, Any]:
+        kind = vars(type(agent)).get("without_tools", type(agent))
+        return {"pattern": name_of(kind) or self.reference(kind), **self.record(agent)}
+
+    def record(self, record: object) -> dict[str, Any]:
+        fields = fields_of(type(record)).values()
+        changed = {f.name: value for f in fields if not _same(value := getattr(record, f.name), f.default)}
+        return self.settings(type(record), changed)
+
+    def settings(self, kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
+        written: dict[str, Any] = {}
+        for name, value in values.items():
+            try:
+                if name == "output" and issubclass(kind, Agent):
+                    written[name] = self.reference(value)
+                elif name == "workspace" and value:
+                    written[name] = references.relative(value, self.folder)
+                else:
+                    written[name] = self.value(value, fields_of(kind)[name].hint)
+            except ConfigError as error:
+                raise ConfigError(f"{name}: {error}") from None
+        return written
+
+    def value(self, value: Any, hint: Hint) -> Any:
+        if hint.has(Tools):
+            return adapters.write_tools(self, value or ())
+        if value is None:
+            return False  # TOML has no null
+        if isinstance(value, Model):
+            return adapters.write_model(self, value)
+        if isinstance(value, os.PathLike) or (hint.takes_path and isinstance(value, str) and os.path.exists(value)):
+            return references.relative(value, self.folder)
+        if isinstance(value, enum.Enum):
+            return value.value
+        if isinstance(value, str | int | float):
+            return value
+        if isinstance(value, Function) and hint.takes_function:
+            value = value.function
+        if isinstance(value, Agent) and hint.takes_agent:
+            return self.agent(value)
+        if isinstance(value, Mapping) and hint.values and all(isinstance(key, str) for key in value):
+            return {key: self.value(item, hint.values) for key, item in value.items()}
+        if isinstance(value, list | tuple | set | frozenset) and hint.items:
+            return [self.value(item, hint.items) for item in value]
+        if type(value) is hint.record and (dataclasses.is_dataclass(value) or isinstance(value, msgspec.Struct)):
+            return self.record(value)
+        reference = self.reference(value)
+        is_plain = hint.takes_function and (references.names_file(reference) or not hint.has(str))
+        return reference if is_plain else {"python": reference}
+
+
+def _same(value: object, default: object) -> bool:
+    if isinstance(value, list | tuple) and isinstance(default, list | tuple):
+        return list(value) == list(default)
+    return value is default or (isinstance(value, bool) == isinstance(default, bool) and value == default)

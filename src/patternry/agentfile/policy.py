@@ -1,0 +1,42 @@
+"""What an agent may use when its definition comes from someone who may not run code here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from patternry.core.errors import ConfigError, unknown_name
+from patternry.core.model import Model
+from patternry.core.tool import ToolLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """Allows only these tools, models and patterns, and no Python, path, command or address.
+
+    A mapping gives what each name stands for. With `patterns=None`, every pattern is allowed, except that those
+    which run code need the `code` tool to be allowed.
+    """
+
+    tools: Mapping[str, ToolLike] | Collection[str] = field(default_factory=dict)
+    models: Mapping[str, Model | str] | Collection[str] = field(default_factory=dict)
+    patterns: Collection[str] | None = None
+
+    def tool(self, name: str) -> Any:
+        return _allowed("tool", name, self.tools)
+
+    def model(self, name: str) -> Any:
+        return _allowed("model", name, self.models)
+
+    def check_pattern(self, name: str) -> None:
+        if self.patterns is not None:
+            _allowed("pattern", name, self.patterns)
+        elif name in ("code-chat", "code-executor") and "code" not in self.tools:
+            raise ConfigError(f"The {name} pattern runs code, and the code tool is not allowed here.")
+
+
+def _allowed(kind: str, name: str, names: Collection[str]) -> Any:
+    if name not in list(names):
+        raise ConfigError(f"Not allowed here. {unknown_name(kind, name, names)}")
+    return names[name] if isinstance(names, Mapping) else name
