@@ -37,8 +37,9 @@ class ReAct(Agent):
 
     async def solve(self, task: Task, ctx: Context) -> str:
         tools = await ctx.tools(self.tools)
-        name = self.protocol if self.protocol != "auto" else "native" if ctx.native_tools() else "json"
-        dialogue, actions = PROTOCOLS[name](ctx, task, tools), Actions(ctx, tools)
+        best = "json" if tools and not ctx.native_tools() else "native"
+        protocol = PROTOCOLS[best if self.protocol == "auto" else self.protocol]
+        dialogue, actions = protocol(ctx, task, tools), Actions(ctx, tools)
 
         async with ctx.closing(dialogue.answer_now):
             for _ in range(self.max_steps):
