@@ -1,0 +1,69 @@
+"""Run jobs side by side and make one answer of them: the second half of FanOut and Orchestrator."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.messages import Task
+from patternry.patterns.function import Worker
+from patternry.patterns.workflows.workers import Outcome, answer_of, attempt, give_up
+
+MERGE_PROMPT = (
+    "Workers gave these results.\n\n{results}\n\n"
+    "Use them to give one answer to the task. Say so if a part that it needs is missing.\n\nTask: {task}"
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    worker: str
+    agent: Agent
+    task: Task
+    title: str
+
+
+async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None) -> object:
+    """The agent must have a `merge` prompt, and the roles `worker` and `merger`."""
+    ended: dict[int, Outcome] = {}
+
+    def outcomes() -> list[Outcome]:
+        return [ended[place] for place in sorted(ended)]
+
+    def brief() -> Task:
+        texts = {place: outcome.text for place, outcome in ended.items() if outcome.answered}
+        results = [f"[{job.title}]\n{texts.get(place, '(no result)')}" for place, job in enumerate(jobs)]
+        return ctx.task.with_text(ctx.prompt("merge", results="\n\n".join(results), task=ctx.task.text))
+
+    async def work(place: int, job: Job) -> None:
+        ended[place] = outcome = await attempt(ctx, job.worker, job.agent, job.task)
+        if not outcome.answered:
+            ctx.warn(f"Worker {job.worker!r} gave no result. {outcome.reason}")
+        ctx.note(results=[outcome.to_state() for outcome in outcomes()])
+        ctx.draft("\n\n".join(outcome.text for outcome in outcomes() if outcome.answered))
+
+    async def merge_by_model() -> str:
+        return (await ctx.ask(brief(), role="merger", output=ctx.agent.output)).text
+
+    everything = [work(place, job) for place, job in enumerate(jobs)]
+    if merge is None:
+        async with ctx.closing(merge_by_model):
+            await ctx.gather(*everything)
+    else:
+        await ctx.gather(*everything)
+    if not any(outcome.answered for outcome in outcomes()):
+        give_up(ctx, outcomes())
+
+    if merge is None:
+        answer = await merge_by_model()
+    elif isinstance(merge, Agent):
+        answer = answer_of(ctx, await ctx.run(merge, brief(), role="merger"))
+    else:
+        answer = await ctx.step(merge, [outcome.output for outcome in outcomes() if outcome.answered], name="merge")
+    ctx.draft(answer)
+    for outcome in outcomes():
+        if outcome.status == "needs_human":
+            ctx.stop("needs_human", f"{outcome.worker}: {outcome.reason}")
+    return answer
