@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from patternry.core.budget import Reservation
 from patternry.core.errors import ContextOverflow, LimitReached, ModelError
 from patternry.core.messages import BYTES_PER_TOKEN, Message, assistant, user
-from patternry.core.model import Model, Reply, Request
+from patternry.core.model import LONGEST_RETRY_AFTER, Model, Reply, Request
 from patternry.core.plain import clean, fingerprint
 from patternry.core.relay import Relay
 from patternry.core.scope import current_scope
@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _WHAT = "a model call"
 _LONGEST_BACKOFF = 8.0
-_LONGEST_RETRY_AFTER = 120.0
 _CUT_OFF = "Your output was cut off in the middle of this call, so it did not run. Send it again, shorter if you can."
 
 
@@ -116,7 +115,7 @@ class ModelStep:
                 return await self._attempt(model)
             except ModelError as error:
                 self.relay.discard_partial()
-                if not error.retryable or attempt >= model.retries or (error.retry_after or 0) > _LONGEST_RETRY_AFTER:
+                if not error.retryable or attempt >= model.retries or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
                     raise
                 backoff = min(model.backoff * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
                 wait = backoff if error.retry_after is None else error.retry_after
@@ -151,6 +150,8 @@ class ModelStep:
         finally:
             seconds = self.journal.clock.now() - started
             self.ctx._budget.settle(reservation, self.agent, model.name, spent, seconds)
+        for warning in reply.warnings:
+            self.ctx.warn(warning)
         if reply.usage:
             self._compare_sizes(model, estimate, reply.usage.input_tokens)
         reply = replace(reply, message=self.relay.whole(reply.message), usage=spent)

@@ -16,6 +16,9 @@ from patternry.core.usage import Price, Usage
 Finish = Literal["stop", "length", "refusal"]
 OnText = Callable[[str], Awaitable[None]]
 
+LONGEST_RETRY_AFTER = 120.0
+"""Seconds. A provider that asks for a longer wait counts as down."""
+
 
 class ToolSpec(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A tool as a model sees it. `parameters` is a JSON Schema."""
@@ -42,6 +45,11 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     schema: dict[str, Any] | None = None
     max_tokens: int | None = None
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether a later request is likely to begin with this one, so that paying to cache it saves money."""
+        return bool(self.tools) or any(message.role == "assistant" for message in self.messages)
+
 
 class Reply(msgspec.Struct, frozen=True, kw_only=True):
     """A model's turn. `usage` is None if the provider gave none; `value` is what `ctx.ask` read from the text."""
@@ -50,6 +58,8 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     finish: Finish = "stop"
     usage: Usage | None = None
     value: Any = None
+    warnings: tuple[str, ...] = ()
+    """For the user, such as that a setting was left out."""
 
     @property
     def text(self) -> str:
@@ -84,6 +94,10 @@ class Model(ABC):
     def pricing(self) -> Price | None:
         """The price to charge. Override it to look one up."""
         return self.price
+
+    def list_price(self) -> Price | None:
+        """A price that is slow to find or only a guess. It is used if a money limit needs one and `pricing` has none."""
+        return None
 
     async def prepare(self, notify: Callable[[str], None]) -> None:  # noqa: B027 - optional
         """Called before a run's first live request: the place to load weights and to tell the user so."""

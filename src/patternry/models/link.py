@@ -1,0 +1,165 @@
+"""One model's line to its endpoint: sends a body, and reads the reply whether it is plain or streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Protocol
+from urllib.parse import parse_qsl, urlsplit
+
+import msgspec
+
+from patternry.core.errors import ModelError
+from patternry.core.model import LONGEST_RETRY_AFTER, OnText, Reply
+from patternry.models.endpoint import default_in_flight, endpoint_at
+from patternry.models.events import EventReader, decode
+from patternry.models.failures import Failure, one_line
+from patternry.models.refusals import Refusals
+from patternry.models.vendors import Access
+
+if TYPE_CHECKING:
+    from patternry.models.hosted import HostedModel
+    from patternry.models.http import Response
+
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+_SHORTEST_SECRET = 6  # placeholders such as "x" or "none" would blank out ordinary words
+_encode = msgspec.json.Encoder().encode
+
+
+class Assembler(Protocol):
+    """Builds from a stream's events the body that a plain reply would have had."""
+
+    def add(self, event: dict[str, Any]) -> str:
+        """Take an event, and return any text of the answer in it."""
+
+    def body(self, saw_done: bool) -> dict[str, Any] | None:
+        """None if the stream ended early."""
+
+
+class Link:
+    def __init__(self, model: HostedModel, access: Access) -> None:
+        from patternry.models.http import Broken, Transport
+
+        self.access, self._model, self._broken = access, model, Broken
+        endpoint = endpoint_at(access.url)
+        self.refusals = endpoint.refusals.setdefault(f"{model.api}:{model.name}", Refusals())
+        self._gate, self._cap = endpoint.gate, model.max_in_flight or default_in_flight()
+        pool = (model.timeout, model.proxy)
+        if pool not in endpoint.transports:
+            endpoint.transports[pool] = Transport(access.host, *pool)
+        self._transport = endpoint.transports[pool]
+        self._urls = [_with_query(model._route(access, stream), access.query) for stream in (False, True)]
+        own = {name.lower(): value for name, value in model.headers.items()}
+        self._headers = {"content-type": "application/json"} | model._auth(access) | own
+
+    async def exchange(self, body: dict[str, Any], on_text: OnText | None) -> Reply:
+        """Raises `Failure` for an error that the server sent, and `ModelError` for anything else."""
+        stream = _Stream(self, on_text) if on_text else None
+        succeeded = False
+        await self._gate.enter(self._cap)
+        try:
+            url = self._urls[stream is not None]
+            response = await self._transport.post(url, self._headers, _encode(body), stream.feed if stream else None)
+            reply = await self._reply(response, stream)
+            succeeded = True
+            return reply
+        except Failure as failure:
+            pause = self._model.backoff if failure.retry_after is None else failure.retry_after
+            if failure.status == 429 and failure.is_passing and pause <= LONGEST_RETRY_AFTER:
+                self._gate.slow_down(pause)
+            raise
+        except self._broken as broken:
+            reason, access = one_line(self._hide(str(broken))), self.access
+            line = f"Cannot reach {access.shown}: {reason} Check {access.url_source}, and that the server is up."
+            if broken.sent:
+                line = f"The reply from {access.shown} broke off: {reason}"
+            raise ModelError(line, retryable=broken.passing, billed=broken.sent) from None
+        finally:
+            self._gate.leave(succeeded=succeeded)
+
+    async def _reply(self, response: Response, stream: _Stream | None) -> Reply:
+        content = response.body
+        if not 200 <= response.status < 300:
+            try:
+                error = decode(content)
+            except _MALFORMED:
+                error = content.decode(errors="replace")
+            raise Failure(error, response.status, response.header)
+        if content[:64].lstrip().startswith((b"data:", b"event:", b":")):  # a stream, unasked or unlabelled
+            stream = stream or _Stream(self, None)
+            await stream.feed(content)
+        elif content or stream is None:
+            return self.read(self.parse(content))
+        return await stream.finish()
+
+    def parse(self, content: bytes) -> dict[str, Any]:
+        try:
+            data = decode(content)
+        except _MALFORMED:
+            raise self.unreadable(content.decode(errors="replace")) from None
+        first = data[0] if isinstance(data, list) and data else data
+        if isinstance(first, dict) and (first.get("error") or first.get("type") == "error"):
+            raise Failure(first)
+        if not isinstance(data, dict):
+            raise self.unreadable(data)
+        return data
+
+    def read(self, body: dict[str, Any]) -> Reply:
+        try:
+            return self._model._read(body)
+        except _MALFORMED:
+            raise self.unreadable(body) from None
+
+    def unreadable(self, content: object) -> ModelError:
+        access, said = self.access, one_line(self._hide(str(content)), 120)
+        line = f"{access.shown} sent something that is no {self._model.api} reply: {said} Check {access.url_source}."
+        return ModelError(line, retryable=True, billed=True)
+
+    def explain(self, failure: Failure) -> ModelError:
+        return failure.as_error(self._model.name, self.access, self._hide)
+
+    def _hide(self, text: str) -> str:
+        access, model = self.access, self._model
+        secrets = [access.key, *(value.rpartition(" ")[2] for value in model.headers.values())]
+        secrets += [urlsplit(url).password or "" for url in (access.url, model.proxy or "")]
+        secrets += [value for name, value in parse_qsl(access.query) if name != "api-version"]
+        for secret in secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, "[hidden]")
+        return text
+
+
+class _Stream:
+    def __init__(self, link: Link, on_text: OnText | None) -> None:
+        self._link, self._on_text = link, on_text
+        self._reader, self._assembler = EventReader(), link._model._assembler()
+        self._saw_done = False
+
+    async def feed(self, chunk: bytes) -> None:
+        await self._take(self._reader.feed(chunk))
+
+    async def finish(self) -> Reply:
+        await self._take(self._reader.end())
+        try:
+            body = self._assembler.body(self._saw_done)
+        except _MALFORMED:
+            raise self._link.unreadable("its events do not fit together") from None
+        if body is None:
+            raise ModelError(f"The reply from {self._link.access.shown} broke off.", retryable=True, billed=True)
+        return self._link.read(body)
+
+    async def _take(self, events: Iterable[bytes]) -> None:
+        for data in events:
+            if data.strip() == b"[DONE]":
+                self._saw_done = True
+                continue
+            event = self._link.parse(data)
+            try:
+                piece = self._assembler.add(event)
+            except _MALFORMED:
+                raise self._link.unreadable(event) from None
+            if piece and self._on_text:
+                await self._on_text(piece)
+
+
+def _with_query(url: str, query: str) -> str:
+    return f"{url}{'&' if '?' in url else '?'}{query}" if query else url

@@ -1,0 +1,22 @@
+"""Checked parts of a reply. A server's JSON may hold anything, and what is wrong must fail here, not in a pattern."""
+
+from __future__ import annotations
+
+from patternry.core.messages import ToolCall
+from patternry.core.reading import read_arguments
+
+
+def count(value: object) -> int:
+    """A number of tokens, which servers leave out or set to null."""
+    return int(value) if isinstance(value, int | float) and 0 < value < 1e12 else 0
+
+
+def text_of(value: object) -> str:
+    if not isinstance(value, str | None):
+        raise TypeError("text is due")
+    return value or ""
+
+
+def tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
+    values, problem = read_arguments(arguments)
+    return ToolCall(name=text_of(name), arguments=values, id=str(call_id or ""), problem=problem)
