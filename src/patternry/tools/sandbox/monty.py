@@ -1,0 +1,66 @@
+"""Isolation by Monty, an interpreter of a subset of Python that has no access to the system of its own."""
+
+from __future__ import annotations
+
+import asyncio
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from patternry.core.errors import MissingExtra
+from patternry.tools.sandbox import bubblewrap
+from patternry.tools.sandbox.outcome import Capture, Execution, Limit
+from patternry.tools.workspace import SANDBOX_PATH
+
+if TYPE_CHECKING:
+    from patternry.tools.sandbox.settings import Sandbox
+
+_UNSUPPORTED = (ImportError, NotImplementedError)
+
+
+class _Flood(Exception):
+    pass
+
+
+async def run(sandbox: Sandbox, source: str, workspace: Path) -> Execution:
+    try:
+        import pydantic_monty as monty
+    except ImportError:
+        otherwise = f"Or use bubblewrap. {bubblewrap.problem() or ''}"
+        raise MissingExtra("Running code without bubblewrap", "tools", otherwise=otherwise) from None
+
+    capture = Capture(sandbox)
+    limit: Limit | None = None
+    exit_code = 1
+
+    def keep(_stream: str, text: str) -> None:
+        capture.add(text.encode())
+        if capture.flooded:
+            raise _Flood
+
+    limits = monty.ResourceLimits(max_memory=sandbox.memory_mb << 20, max_suspensions=1_000_000)
+    with monty.MountDir(
+        host_path=workspace,
+        virtual_path=SANDBOX_PATH,
+        mode="read-only" if sandbox.read_only else "read-write",
+        write_bytes_limit=sandbox.file_mb << 20,
+    ) as mount:
+        try:
+            async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
+                async with asyncio.timeout(sandbox.seconds):
+                    # The last expression's value would be copied out of the sandbox, whatever its size.
+                    await session.feed_run(f"{source}\nNone", print_callback=keep, mount=mount)
+            exit_code = 0
+        except TimeoutError:
+            limit = "time"
+        except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
+            cause = error.exception()
+            if isinstance(cause, SystemExit) and (str(cause) or "0").isdigit():
+                exit_code = int(str(cause) or "0")
+            elif not capture.flooded:
+                capture.add(error.display().encode())
+            if isinstance(cause, _UNSUPPORTED):
+                advice = bubblewrap.problem() or ""
+                capture.add(f"\nOnly a subset of Python runs here. The rest needs bubblewrap. {advice}".encode())
+        except monty.MontyError as error:
+            capture.add(f"The interpreter crashed: {error}".encode())
+    return capture.finish(exit_code, "output" if capture.flooded else limit)
