@@ -106,6 +106,8 @@ class _View:
                 return f"← {event.text}", "red" if data["is_error"] else "green"
             case "notice" | "warning":
                 return event.text, "yellow"
+            case "turn":
+                return f"{data['speaker']}: {event.text}", ""
             case "speak":
                 return f"{event.agent}: {event.text}", "yellow"
         return None

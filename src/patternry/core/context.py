@@ -62,6 +62,8 @@ class Context:
         self.agent, self.task = agent, task
         self.transcript: Sequence[Message] | None = None
         """Set it to give `Result.messages` more than the task and the answer."""
+        self.smallest_window: int | None = None
+        """The tightest context window, in tokens, that has forced a cut in this agent or in one below it."""
         self._run, self._key, self._parent = run, key, parent
         self._model, self._lent, self._quiet = model, lent, quiet
         earlier = run.journal.past.charges.get(key, ())
@@ -82,6 +84,11 @@ class Context:
     @property
     def run_id(self) -> str:
         return self._run.id
+
+    @property
+    def parent_task(self) -> Task | None:
+        """The task of the agent that is running this one."""
+        return self._parent.task if self._parent else None
 
     @property
     def deps(self) -> Any:
@@ -119,6 +126,11 @@ class Context:
             return {"native_tools": model.native_tools, "window": model.window}
 
         return self._run.pin("traits", f"{self._key}/{role or ''}", current)
+
+    def _met_window(self, tokens: int) -> None:
+        self.smallest_window = min(tokens, self.smallest_window or tokens)
+        if self._parent:
+            self._parent._met_window(tokens)
 
     def prompt(self, step: str, /, **values: object) -> str:
         """A step's prompt, filled in: the agent's override, else the default as it was when this run began."""
@@ -224,6 +236,7 @@ class Context:
         model: Model | str | None = None,
         tools: ToolLike | None = None,
         quiet: bool = False,
+        candidate: bool = False,
         check: bool = True,
     ) -> Result:
         """Run a child. Text is a task with no images or history: use `task.with_text` to pass them on.
@@ -233,6 +246,7 @@ class Context:
             model: Replaces the child's own.
             tools: Lent to the child. By default it gets those that were lent to this agent.
             quiet: Keeps the child's text out of the answer's stream.
+            candidate: Though quiet, its text is this agent's draft until this agent sets one.
             check: Raises `Escalation` if the child ends as `needs_human` or `failed`.
         """
         if not hasattr(agent, "solve") or isinstance(agent, type):
@@ -253,7 +267,7 @@ class Context:
         try:
             result = await execute(child)
         finally:
-            if not quiet:
+            if candidate or not quiet:
                 self._offer(child._best_text)
         if check and result.status in ("needs_human", "failed"):
             raise Escalation(result)

@@ -25,6 +25,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     | `tool_start` | | `tool`, `arguments` |
     | `tool_end` | the output | `tool`, `is_error` |
     | `waiting` | | `pending` |
+    | `speak` | what an agent tells the user as it works | |
+    | `turn` | one message of a team | `speaker`, and maybe `to` |
     | `state` | | what `ctx.note` was given |
     | `notice`, `warning` | the message | |
     | `result` | | always last; see `result` |

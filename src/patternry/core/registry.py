@@ -27,7 +27,7 @@ _PROVIDERS = {
     "azure": "patternry.models.presets:azure",
     "openrouter": "patternry.models.presets:openrouter",
     "ollama": "patternry.models.presets:ollama",
-    "local": "patternry.models.local:from_name",
+    "local": "patternry.models.local:LocalModel",
 }
 
 

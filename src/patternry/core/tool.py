@@ -128,6 +128,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOp
         return partial(tool, **options)
     if isinstance(function, Tool):
         return replace(function, **options)
+    if isinstance(function, ToolSource) or (callable(function) and isinstance(function, Iterable)):
+        raise ConfigError(f"{function!r} is a set of tools. Call it with settings, or pick one of its tools.")
     if not callable(function):
         raise ConfigError(f"{function!r} is no function. To name a tool, write @tool(name=...).")
     fields: dict[str, Any] = {**describe_function(function, ToolContext), **options}

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_type_hints
 
 from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError
 from patternry.core.messages import Task
+from patternry.core.shapes import read_value
 from patternry.core.threads import invoke
 
 Worker = Agent | Callable[..., Any]
@@ -18,23 +20,31 @@ Worker = Agent | Callable[..., Any]
 
 @dataclass(frozen=True)
 class Function(Agent):
-    """Calls `function` with the task's text, or with the task if its parameter is annotated as one."""
+    """Calls `function` with the task's text. A parameter annotated as `Task`, or as a data type, gets that instead."""
 
     function: Callable[..., Any]
 
     async def solve(self, task: Task, ctx: Context) -> Any:
-        async def call(text: str) -> Any:
-            return await invoke(self.function, task if _takes_task(self.function) else text)
+        async def call(_text: str) -> Any:
+            return await invoke(self.function, _as_wanted(self.function, task))
 
         return await ctx.step(call, task.text, name=self.label)
 
 
-def _takes_task(function: Callable[..., Any]) -> bool:
+def _as_wanted(function: Callable[..., Any], task: Task) -> object:
     try:
-        first = next(iter(inspect.signature(function).parameters.values()), None)
-    except ValueError:  # some built-ins have no signature
-        return False
-    return first is not None and first.annotation in (Task, "Task")
+        first = next(iter(inspect.signature(function).parameters.values()))
+    except (ValueError, StopIteration):  # some built-ins have no signature
+        return task.text
+    kind = first.annotation
+    if isinstance(kind, str):
+        with suppress(NameError, TypeError):
+            kind = get_type_hints(function).get(first.name, kind)
+    if kind in (Task, "Task"):
+        return task
+    return (
+        task.text if isinstance(kind, str) or kind in (str, Any, object, first.empty) else read_value(task.text, kind)
+    )
 
 
 def as_agent(worker: Worker) -> Agent:

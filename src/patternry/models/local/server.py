@@ -1,0 +1,72 @@
+"""llama.cpp inside this process. Each model is loaded once, and stays until the process ends."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import secrets
+import threading
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+
+from patternry.core.errors import ConfigError, MissingExtra
+from patternry.models.local.weights import Notify, default_weights, gguf_path
+
+_TEMPERATURE = 0.4  # low enough for a small model to stay on course, and high enough for samples to differ
+_PROMPT_CACHE_MB = 1024
+
+
+@dataclass(frozen=True)
+class Server:
+    url: str
+    key: str = field(repr=False)
+    engine: object = field(repr=False)
+
+
+_running: dict[tuple[str, int], Server] = {}
+_starting = threading.Lock()
+atexit.register(_running.clear)
+
+
+def running(source: str, window: int) -> Server | None:
+    return _running.get((source, window))
+
+
+def start(source: str, window: int, notify: Notify) -> Server:
+    """Blocks while it downloads, converts and loads. An empty `source` is the default model."""
+    if not all(map(find_spec, ("xllamacpp", "huggingface_hub", "gguf"))):
+        hosted = "Or name a hosted model, such as openai:NAME or anthropic:NAME, with --model or PATTERNRY_MODEL."
+        raise MissingExtra("The embedded model", "local", otherwise=hosted)
+    with _starting:
+        if (source, window) not in _running:
+            name, path = (source, gguf_path(source, notify)) if source else default_weights(notify)
+            if not source:
+                notify(f"Using the embedded model, {name}. It is small: name another with --model or PATTERNRY_MODEL.")
+            _running[source, window] = _load(str(path), window)
+        return _running[source, window]
+
+
+def _load(path: str, window: int) -> Server:
+    import xllamacpp
+
+    key = secrets.token_urlsafe(24)  # it listens on loopback even in-process, where other users could reach it
+    settings = xllamacpp.CommonParams()
+    settings.model.path, settings.api_keys = path, [key]
+    settings.n_ctx, settings.n_parallel, settings.cache_ram_mib = window, 1, _PROMPT_CACHE_MB
+    settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = _threads()
+    settings.sampling.temp = _TEMPERATURE
+    settings.ui = settings.endpoint_slots = settings.warmup = False
+    settings.verbosity = 0
+    try:
+        engine = xllamacpp.Server(settings)
+    except RuntimeError as error:
+        raise ConfigError(f"llama.cpp could not load {path}: {error} Is the file whole, and is there memory?") from None
+    return Server(f"{engine.listening_address}/v1", key, engine)
+
+
+def _threads() -> int:
+    given = os.environ.get("PATTERNRY_THREADS", "")
+    if given and not (given.isdecimal() and int(given) > 0):
+        raise ConfigError(f"PATTERNRY_THREADS must be a whole number of at least 1, not {given!r}.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return int(given or min(cores, 8))  # writing is bound by memory, so more threads only contend
