@@ -1,0 +1,55 @@
+"""The autonomous agent's reply: its thoughts, and one tool to use."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from patternry.core.messages import ToolCall
+from patternry.core.plain import as_text
+from patternry.core.reading import Unreadable, json_values, read_arguments
+from patternry.core.tool import Tool
+
+THOUGHTS = ("text", "reasoning", "plan", "criticism", "speak")
+_THOUGHT_CHARS = 100
+
+
+@dataclass(frozen=True)
+class Command:
+    thoughts: dict[str, str]
+    call: ToolCall
+
+
+def read_command(text: str) -> Command:
+    """Also reads AutoGPT's name for the tool, `command`."""
+    for value in json_values(text):
+        chosen = value.get("tool") or value.get("command") if isinstance(value, dict) else None
+        if isinstance(chosen, str):
+            chosen = {**value, "name": chosen}
+        if isinstance(chosen, dict) and isinstance(chosen.get("name"), str):
+            arguments, problem = read_arguments(chosen.get("args", chosen.get("arguments")))
+            call = ToolCall(name=chosen["name"].strip(), arguments=arguments, problem=problem)
+            return Command(_thoughts(value.get("thoughts")), call)
+    raise Unreadable('it must be one complete JSON object with "thoughts" and a "tool" that has a "name"')
+
+
+def _thoughts(given: object) -> dict[str, str]:
+    fields = given if isinstance(given, dict) else {"text": given}
+    return {name: _lines(fields.get(name) or "") for name in THOUGHTS}
+
+
+def _lines(value: object) -> str:
+    return "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
+
+
+def command_schema(tools: Collection[Tool]) -> dict[str, Any]:
+    """For small models, which keep to the form, and keep it short, only if decoding makes them."""
+    thoughts = _object({name: {"type": "string", "maxLength": _THOUGHT_CHARS} for name in THOUGHTS})
+    uses = [_object({"name": {"const": tool.name}, "args": tool.parameters}) for tool in tools]
+    definitions = {name: form for tool in tools for name, form in tool.parameters.get("$defs", {}).items()}
+    return _object({"thoughts": thoughts, "tool": {"anyOf": uses}}) | ({"$defs": definitions} if definitions else {})
+
+
+def _object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,0 +1,67 @@
+"""Two agents talk for a set number of rounds, and one answer is written from what they said."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import ConfigError, require_count
+from patternry.core.messages import Task
+from patternry.patterns.function import Worker, as_agent
+from patternry.patterns.teams.members import check_list, default_member, named
+from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
+
+PROMPTS = {
+    "teacher": "Explain the answer to the task briefly, and answer the student's questions.",
+    "student": "Check what the teacher said. Ask one short question about whatever is unclear or may be wrong.",
+    "turn": "You are {name}, talking with {other}. Write your next message, and nothing for {other}.",
+    "answer": "The conversation is over. Using what it established, write the final answer to the task.\n\n"
+    "Task: {task}",
+}
+
+
+@dataclass(frozen=True)
+class Dialogue(Agent):
+    """Two agents discuss the task, such as a teacher and a student; then the answer is written."""
+
+    members: Sequence[Worker] = ()
+    rounds: int = 2
+    _: KW_ONLY
+    memory: int = MEMORY
+
+    roles = ("first", "second", "writer", "memory")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_list(self.members)
+        require_count("rounds", self.rounds)
+        require_count("memory", self.memory, at_least=SMALLEST_MEMORY)
+        if len(self._pair) not in (0, 2):
+            raise ConfigError(f"A Dialogue has two members, not {len(self.members)}. For more, use GroupChat.")
+
+    @cached_property
+    def _pair(self) -> list[Agent]:
+        return list(named([as_agent(member) for member in self.members]).values())
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        first, second = self._pair or [
+            await default_member(ctx, name, ctx.prompt(name)) for name in ("teacher", "student")
+        ]
+        transcript = Transcript(ctx, task, (first, second), self.memory)
+
+        async def write_answer() -> str:
+            request = await transcript.task(ctx.prompt("answer", task=task.text))
+            return transcript.conclude((await ctx.ask(request, role="writer", output=self.output)).text)
+
+        async with ctx.closing(write_answer):
+            for role, speaker, other in [("first", first, second), ("second", second, first)] * self.rounds:
+                cue = ctx.prompt("turn", name=speaker.label, other=other.label)
+                text, result = await transcript.hear(speaker, cue, role=role)
+                transcript.add(speaker.label, text, status=result.status)
+                if text and speaker is first:
+                    ctx.draft(text)
+        return await write_answer()

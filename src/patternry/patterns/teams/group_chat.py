@@ -1,0 +1,115 @@
+"""A conversation in which every message goes to all members."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import ConfigError, Escalation, StepError, require_count, unknown_name
+from patternry.core.messages import Task
+from patternry.core.threads import invoke
+from patternry.patterns.function import Worker, as_agent
+from patternry.patterns.teams.code_executor import CodeExecutor, has_new_code
+from patternry.patterns.teams.members import check_list, default_member, named
+from patternry.patterns.teams.speakers import SELECTORS, Selector, Speakers
+from patternry.patterns.teams.stop_word import split_stop_word
+from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
+
+PROMPTS = {
+    "solver": "The solver works out the answer to the task, and corrects it when the reviewer finds a fault.",
+    "reviewer": "The reviewer checks the solver's answer, and says what is wrong or else repeats it as final.",
+    "select": "The members of this chat:\n{members}\n\n"
+    'Who should speak next to move the task forward? Reply as {"speaker": "NAME"}.',
+    "turn": "You are {name}, in a chat with {others}. Write your next message, and nothing for the others. "
+    "Once the task is complete, give the final answer and end with the word TERMINATE.",
+    "no_reply": "(I could not reply. {reason})",
+}
+
+
+@dataclass(frozen=True)
+class GroupChat(Agent):
+    """Several agents work on the task in one shared conversation."""
+
+    members: Sequence[Worker] = ()
+    selector: Selector = "model"
+    """Or a function from the messages so far to a member's name. If it returns None, the model chooses."""
+    max_turns: int = 12
+    _: KW_ONLY
+    until: Callable[..., Any] | None = None
+    """Takes the messages after each turn, and ends the chat by returning true."""
+    memory: int = MEMORY
+
+    roles = ("selector", "member", "memory")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_list(self.members)
+        require_count("max_turns", self.max_turns)
+        require_count("memory", self.memory, at_least=SMALLEST_MEMORY)
+        if not callable(self.selector) and self.selector not in SELECTORS:
+            raise ConfigError(f"{unknown_name('selector', str(self.selector), SELECTORS)} A function works too.")
+        if self.until is not None and not callable(self.until):
+            raise ConfigError(f"until is a function that takes the messages so far, not {self.until!r}.")
+        self._team  # noqa: B018 - it refuses wrong members
+
+    @cached_property
+    def _team(self) -> dict[str, Agent]:
+        return named([as_agent(member) for member in self.members])
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        team = self._team or {name: await _default_member(ctx, name) for name in ("solver", "reviewer")}
+        transcript = Transcript(ctx, task, team.values(), self.memory)
+        speakers = Speakers(ctx, self.selector, team, transcript)
+        cues = {name: ctx.prompt("turn", name=name, others=_others(team, name)) for name in team}
+        runs_code = any(isinstance(member, CodeExecutor) for member in team.values())
+        answer, failures = "", 0
+
+        for _ in range(self.max_turns):
+            speaker = await speakers.next()
+            text, problem = await _take_turn(ctx, transcript, speaker, cues[speaker.label])
+            failures = failures + 1 if problem else 0
+            if failures >= len(team):
+                ctx.stop("failed", problem)
+            # A program's output is not the executor's own word, and code that has not run proves nothing yet.
+            text, ends = (text, False) if isinstance(speaker, CodeExecutor) else split_stop_word(text)
+            ends = ends and not (runs_code and has_new_code(transcript.messages))
+            answer = text or answer
+            ctx.draft(answer)
+            if ends or await self._is_over(ctx, transcript):
+                return transcript.conclude(answer)
+        ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+
+    async def _is_over(self, ctx: Context, transcript: Transcript) -> bool:
+        if (until := self.until) is None:
+            return False
+
+        async def holds(_turn: int) -> bool:
+            return bool(await invoke(until, list(transcript.messages)))
+
+        return bool(await ctx.step(holds, len(transcript.messages), name="until"))
+
+
+async def _default_member(ctx: Context, name: str) -> Agent:
+    return await default_member(ctx, name, ctx.prompt(name), description=ctx.prompt(name))
+
+
+async def _take_turn(ctx: Context, transcript: Transcript, speaker: Agent, cue: str) -> tuple[str, str]:
+    """What the speaker said, or else why it failed. The others are told of a failure, and may make up for it."""
+    try:
+        text, result = await transcript.hear(speaker, cue, role="member")
+    except (Escalation, StepError) as error:
+        if isinstance(error, Escalation) and error.child.status != "failed":
+            raise
+        transcript.add(speaker.label, ctx.prompt("no_reply", reason=str(error)), status="failed")
+        return "", f"{speaker.label} failed. {error}"
+    transcript.add(speaker.label, text or ctx.prompt("no_reply", reason=result.reason), status=result.status)
+    return text, ""
+
+
+def _others(team: dict[str, Agent], name: str) -> str:
+    return ", ".join(other for other in team if other != name) or "nobody else"

@@ -1,0 +1,52 @@
+"""Who is in a team: every member needs a name that a model can tell from the others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import ConfigError
+from patternry.core.plain import shorten
+from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.react import ReAct
+
+_MAX_DESCRIPTION = 400
+
+
+def check_list(members: object) -> None:
+    if not isinstance(members, list | tuple):
+        raise ConfigError(f"members is a list, such as [Direct(name='writer')], not {type(members).__name__}.")
+
+
+def named(members: Sequence[Agent], *, taken: Iterable[str] = ()) -> dict[str, Agent]:
+    """The members by name, in order. Unnamed ones of the same pattern are numbered: direct, direct-2."""
+    used: set[str] = set()
+    for name in (*taken, *(member.name for member in members if member.name)):
+        if name.casefold() in used:
+            raise ConfigError(f"Two members are named {name!r}, letter case aside. Give each a name of its own.")
+        used.add(name.casefold())
+    team = {}
+    for member in members:
+        name, number = member.label, 1
+        while not member.name and name.casefold() in used:
+            number += 1
+            name = f"{member.pattern}-{number}"
+        used.add(name.casefold())
+        team[name] = member if name == member.label else replace(member, name=name)
+    return team
+
+
+async def default_member(ctx: Context, name: str, part: str = "", *, description: str = "") -> Agent:
+    """It has the team's instructions and then its own `part`, and uses the tools that were lent to the team."""
+    kind = ReAct if await ctx.tools() else Direct
+    return kind(name=name, description=description, instructions=f"{ctx.agent.instructions}\n\n{part}".strip())
+
+
+def describe(member: Agent) -> str:
+    """One line on what a member is for. Its instructions are private, so they never stand in for a description."""
+    text = member.description or (type(member).__doc__ or "").partition("\n\n")[0]
+    if text.startswith(f"{type(member).__name__}("):  # a dataclass with no docstring is given its signature as one
+        text = ""
+    return " ".join(shorten(text, _MAX_DESCRIPTION).split())

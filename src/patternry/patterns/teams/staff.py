@@ -1,0 +1,111 @@
+"""A supervisor's members: hands each its work, and keeps what came back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import Escalation, ReplyError
+from patternry.core.messages import Message, Task, assistant, user
+from patternry.core.plain import fingerprint
+from patternry.core.reading import Unreadable, read_object
+from patternry.core.result import Status
+from patternry.core.tool import Tool
+from patternry.patterns.teams.code_executor import CodeExecutor
+from patternry.patterns.teams.decisions import USER, Decision
+from patternry.patterns.teams.members import describe
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    number: int
+    member: str
+    text: str
+    status: Status = "done"
+    reason: str = ""
+    is_new: bool = True
+    """False if it failed, or if this member has reported just the same before."""
+
+
+class Staff:
+    def __init__(self, ctx: Context, members: Mapping[str, Agent | Tool], *, ask_user: bool) -> None:
+        self._ctx, self._members = ctx, members
+        self.choices = [*members, *([USER] if ask_user and USER not in map(str.casefold, members) else [])]
+        self.reports: list[Report] = []
+        self._last_exchange: dict[str, list[Message]] = {}
+        self._seen: set[str] = set()
+
+    @property
+    def roster(self) -> str:
+        return "\n".join(f"- {name}: {self._describe(self._members.get(name))}" for name in self.choices)
+
+    def _describe(self, member: Agent | Tool | None) -> str:
+        if member is None:
+            return self._ctx.prompt("user")
+        if isinstance(member, Agent):
+            return describe(member)
+        return self._ctx.prompt("tool", description=member.description, schema=member.parameters)
+
+    def start_afresh(self) -> None:
+        self._last_exchange.clear()
+
+    async def assign(self, name: str, decision: Decision) -> Report:
+        member = self._members.get(name)
+        status: Status
+        if member is None:
+            text, status, reason = await self._ctx.ask_human(decision.text), "done", ""
+        elif isinstance(member, Tool):
+            text, status, reason = await self._call(member, decision)
+        else:
+            text, status, reason = await self._run(member, decision)
+        # A tool may well say "ok" to many different calls.
+        identity = fingerprint(name, text, "" if isinstance(member, Agent) else decision.text)
+        is_new = status != "failed" and identity not in self._seen
+        self._seen.add(identity)
+        number = len(self.reports) + 1
+        self.reports.append(Report(number=number, member=name, text=text, status=status, reason=reason, is_new=is_new))
+        return self.reports[-1]
+
+    def _needed(self, numbers: tuple[int, ...]) -> list[Message]:
+        reports = [self.reports[number - 1] for number in numbers]
+        return [assistant(report.text, report.member) for report in reports if report.text]
+
+    async def _run(self, member: Agent, decision: Decision) -> tuple[str, Status, str]:
+        needs = decision.needs
+        if not needs and self.reports and isinstance(member, CodeExecutor):
+            needs = (len(self.reports),)  # "run it" can only mean the latest code
+        own = self._last_exchange.get(member.label, [])  # so that work can be sent back
+        history = [*own, *(message for message in self._needed(needs) if message not in own)]
+        task = Task(decision.text, self._ctx.task.images, history)
+        result = await self._ctx.run(member, task, role="member", quiet=True, check=False)
+        if result.status == "needs_human":
+            raise Escalation(result)
+        if result.text:
+            self._last_exchange[member.label] = [user(decision.text), assistant(result.text, member.label)]
+        return result.text, result.status, result.reason
+
+    async def _call(self, tool: Tool, decision: Decision) -> tuple[str, Status, str]:
+        try:
+            result = await self._ctx.call(tool, await self._arguments(tool, decision))
+        except ReplyError as error:
+            return "", "failed", str(error)
+        return ("", "failed", result.text) if result.is_error else (result.text, "done", "")
+
+    async def _arguments(self, tool: Tool, decision: Decision) -> dict[str, Any]:
+        """Those that the task spells out. A task in words is turned into them by one more model call."""
+        properties = tool.parameters.get("properties", {})
+        try:
+            given = read_object(decision.text)
+        except Unreadable:
+            given = {}
+        if given.keys() & properties.keys() or not properties:
+            return given
+        if [schema.get("type") for schema in properties.values()] == ["string"] and not decision.needs:
+            return dict.fromkeys(properties, decision.text)
+        prompt = self._ctx.prompt("arguments", tool=tool.name, schema=tool.parameters, task=decision.text)
+        request = Task(prompt, history=self._needed(decision.needs))
+        reply = await self._ctx.ask(request, role="supervisor", schema=tool.parameters, read=read_object, quiet=True)
+        return dict(reply.value)

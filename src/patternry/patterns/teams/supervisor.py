@@ -1,0 +1,151 @@
+"""A supervisor hands out work, judges what comes back, and replans when it stalls (Magentic-One, arXiv 2411.04468)."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, partial
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.conversation import Conversation
+from patternry.core.errors import ConfigError, require_count
+from patternry.core.messages import Task, user
+from patternry.core.reading import Unreadable
+from patternry.core.tool import Tool, ToolLike, check_tools, flatten
+from patternry.patterns.teams.decisions import DONE, Decision, decision_schema, read_decision
+from patternry.patterns.teams.members import check_list, default_member, named
+from patternry.patterns.teams.staff import Report, Staff
+from patternry.patterns.teams.transcript import Turns
+
+PROMPTS = {
+    "supervise": """You lead a team. Its members:
+{members}
+
+Each turn, reply with JSON that has these fields:
+reasoning: judge the latest result in a sentence, and say what is still missing.
+progress: false if the team is stuck or going in circles, else true.
+selected: the member who works next, or "done" once you can answer.
+task: a complete instruction for that member, who cannot see this conversation. Send poor work back with what to fix.
+needs: the numbers of the earlier results that the member has to see.
+answer: with "done", the full final answer. Otherwise leave it empty.""",
+    "worker": "Does any one piece of thinking or writing.",
+    "user": "The person who gave the task. Ask only when you cannot go on without their reply.",
+    "tool": "{description} It is a tool: its task is its arguments, as JSON that matches {schema}",
+    "arguments": "Write the arguments for the tool {tool}, as JSON that matches {schema}\n\nIts task: {task}",
+    "result": "Result {number}, from {member}:\n{text}",
+    "stopped": "Result {number}: {member} did not finish. {reason}\n{text}",
+    "replan": "The team is making no progress. In plain text, list the facts established so far with the numbers of "
+    "their results, say what went wrong, and write a short new plan that avoids it.",
+    "new_plan": "An earlier attempt stalled. Go on from these notes:\n{plan}",
+    "closing": "No more work can be handed out. In plain text, give your best final answer from the results so far.",
+}
+
+
+@dataclass(frozen=True)
+class Supervisor(Agent):
+    """A team with a leader, who splits the task among the members and checks their work."""
+
+    members: Sequence[Agent | ToolLike] = ()
+    """Agents, other supervisors among them, and tools."""
+    max_turns: int = 12
+    _: KW_ONLY
+    max_stalls: int = 3
+    """A turn without progress adds one stall, and a turn with progress takes one away. At this many it replans."""
+    ask_user: bool = True
+
+    roles = ("supervisor", "planner", "member")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_list(self.members)
+        check_tools(self._tools)
+        require_count("max_turns", self.max_turns)
+        require_count("max_stalls", self.max_stalls)
+        if not isinstance(self.ask_user, bool):
+            raise ConfigError(f"ask_user is True or False, not {self.ask_user!r}.")
+        if DONE in self._agents:
+            raise ConfigError(f'A member cannot be named "{DONE}": the supervisor ends its work with that word.')
+
+    @cached_property
+    def _tools(self) -> list[ToolLike]:
+        for member in self.members:
+            if isinstance(member, type) and issubclass(member, Agent):
+                raise ConfigError(f"{member.__name__} is a class. Pass an instance: {member.__name__}().")
+        return [member for member in self.members if not isinstance(member, Agent)]
+
+    @cached_property
+    def _agents(self) -> dict[str, Agent]:
+        taken = [tool.name for tool in flatten(self._tools) if isinstance(tool, Tool)]
+        return named([member for member in self.members if isinstance(member, Agent)], taken=taken)
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        agents = self._agents
+        if not self.members:
+            agents = {"worker": await default_member(ctx, "worker", description=ctx.prompt("worker"))}
+        staff = Staff(ctx, {**await ctx.tools(self._tools), **agents}, ask_user=self.ask_user)
+        ledger, stalls = _Ledger(ctx, task, staff), 0
+
+        async with ctx.closing(ledger.answer_now):
+            for _ in range(self.max_turns):
+                if stalls >= self.max_stalls:
+                    await ledger.replan()
+                    stalls = 0
+                decision = await ledger.decide()
+                if decision.selected is None:
+                    return decision.text
+                report = await staff.assign(decision.selected, decision)
+                ledger.enter(report)
+                stalls = max(stalls - 1, 0) if decision.progress and report.is_new else stalls + 1
+            ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+
+
+class _Ledger:
+    """The supervisor's own conversation: its decisions, and the numbered results."""
+
+    def __init__(self, ctx: Context, task: Task, staff: Staff) -> None:
+        self._ctx, self._task, self._staff = ctx, task, staff
+        self._turns = Turns(ctx)
+        self._plans: list[str] = []
+        self._conversation = self._begin()
+        ctx.note(plans=self._plans)
+
+    def _begin(self, notes: str = "") -> Conversation:
+        task = self._task.with_text(f"{self._task.text}\n\n{notes}") if notes else self._task
+        return self._ctx.conversation(task, system=self._ctx.prompt("supervise", members=self._staff.roster))
+
+    async def decide(self) -> Decision:
+        choices = self._staff.choices
+        read = partial(read_decision, choices=choices, results=len(self._staff.reports))
+        reply = await self._ctx.ask(
+            self._conversation, role="supervisor", schema=decision_schema(choices), read=read, quiet=True
+        )
+        decision: Decision = reply.value
+        self._conversation.add(reply.message)
+        addressed = {"to": decision.selected} if decision.selected else {}
+        self._turns.add(self._ctx.agent.label, decision.text, reasoning=decision.reasoning, **addressed)
+        return decision
+
+    def enter(self, report: Report) -> None:
+        step = "result" if report.status == "done" else "stopped"
+        self._conversation.add(user(self._ctx.prompt(step, **vars(report)).strip()))
+        self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
+        if report.text and report.status != "failed":
+            self._ctx.draft(report.text)
+
+    async def replan(self) -> None:
+        """Only the task and the new plan go on, so that the failed attempt does not pull the next one after it."""
+        self._conversation.add(user(self._ctx.prompt("replan")))
+        self._plans.append((await self._ctx.ask(self._conversation, role="planner", quiet=True)).text)
+        self._conversation = self._begin(self._ctx.prompt("new_plan", plan=self._plans[-1]))
+        self._staff.start_afresh()
+
+    async def answer_now(self) -> str:
+        self._conversation.add(user(self._ctx.prompt("closing")))
+        text = (await self._ctx.ask(self._conversation, role="supervisor", quiet=True)).text
+        try:
+            decision = read_decision(text, self._staff.choices, 0)
+        except Unreadable:
+            return text
+        return decision.text if decision.selected is None else ""  # one more order is no answer
