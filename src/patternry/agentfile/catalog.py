@@ -13,6 +13,7 @@ from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.messages import Task
 from patternry.core.tool import ToolLike, check_tools
 from patternry.patterns import BUILT_IN
+from patternry.tools import named
 
 
 def _targets() -> dict[str, str]:
@@ -89,4 +90,5 @@ def equip(agent: Agent, tools: list[Any]) -> Agent:
     values = {field.name: getattr(agent, field.name) for field in dataclasses.fields(agent) if field.init}
     own = values.get("tools") or ()
     own = list(own) if isinstance(own, list | tuple) else [own]
+    own = [named(item) if isinstance(item, str) else item for item in own]
     return with_tools(type(agent))(**values | {"tools": (*own, *(item for item in tools if item not in own))})

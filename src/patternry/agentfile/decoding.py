@@ -13,10 +13,12 @@ from typing import Any
 
 import msgspec
 
-from patternry.agentfile import adapters, references
+from patternry.agentfile import references
 from patternry.agentfile.catalog import agent_class, pattern_class, with_tools
 from patternry.agentfile.hints import REQUIRED, Hint, Tools, fields_of
+from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.policy import Policy
+from patternry.agentfile.tool_entries import read_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.model import Model
@@ -208,13 +210,13 @@ class Decoder:
     def value(self, value: object, hint: Hint) -> Any:
         with self.blamed():
             if hint.has(Tools):
-                return adapters.read_tools(self, value)
+                return read_tools(self, value)
             if hint.has(type(None)) and (value is None or (value is False and not hint.has(bool, Any))):
                 return None
             if isinstance(value, Mapping) and value.keys() == {"python"} and isinstance(value["python"], str):
                 return self.python(value["python"])
-            if hint.first(Model) and isinstance(value, str | Mapping):
-                return adapters.read_model(self, value)
+            if hint.first(Model) and _is_model(value, hint):
+                return read_model(self, value)
             if isinstance(value, Mapping):
                 return self._table(value, hint)
             if isinstance(value, list | tuple) and (items := hint.items):
@@ -252,6 +254,17 @@ class Decoder:
         if hint.words and not hint.has(str):
             raise ConfigError(unknown_name("value", text, map(str, hint.words)))
         return _scalar(text, hint)
+
+
+def _is_model(value: object, hint: Hint) -> bool:
+    """A judge, say, may be a model, but also an agent or criteria in words."""
+    if not hint.takes_agent:
+        return isinstance(value, str | Mapping)
+    if isinstance(value, Mapping):
+        return "pattern" not in value and "file" not in value
+    if not isinstance(value, str) or references.names_file(value) or value.endswith(".toml"):
+        return False
+    return bool(re.match(r"\s*([\w-]+:\S|local\b|\S+\s*$)", value))
 
 
 def _scalar(value: object, hint: Hint) -> Any:

@@ -11,10 +11,12 @@ from typing import Any
 
 import msgspec
 
-from patternry.agentfile import adapters, references
+from patternry.agentfile import references
 from patternry.agentfile.catalog import name_of
 from patternry.agentfile.hints import Hint, Tools, fields_of
+from patternry.agentfile.model_entries import write_model
 from patternry.agentfile.policy import Policy
+from patternry.agentfile.tool_entries import write_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError
 from patternry.core.model import Model
@@ -57,11 +59,11 @@ class Encoder:
 
     def value(self, value: Any, hint: Hint) -> Any:
         if hint.has(Tools):
-            return adapters.write_tools(self, value or ())
+            return write_tools(self, value or ())
         if value is None:
             return False  # TOML has no null
         if isinstance(value, Model):
-            return adapters.write_model(self, value)
+            return write_model(self, value)
         if isinstance(value, os.PathLike) or (hint.takes_path and isinstance(value, str) and os.path.exists(value)):
             return references.relative(value, self.folder)
         if isinstance(value, enum.Enum):

@@ -8,17 +8,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from patternry.agentfile import adapters, references
+from patternry.agentfile import references
 from patternry.agentfile.catalog import equip
 from patternry.agentfile.decoding import read_toml
 from patternry.agentfile.files import decoder
+from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.policy import Policy
+from patternry.agentfile.tool_entries import read_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError
 from patternry.core.plain import plain
 
 _KEY = "agent_source"
-_MAY_BE_SECRET = frozenset({"api_key", "env", "headers"})
+_MAY_BE_SECRET = frozenset({"api_key", "args", "command", "env", "headers", "proxy", "url"})
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,9 @@ class AgentSource:
         else:
             agent = reader.agent({"pattern": self.pattern or "react"})
         if self.tools:
-            agent = equip(agent, list(adapters.read_tools(reader.at("tools"), self.tools)))
+            agent = equip(agent, list(read_tools(reader.at("tools"), self.tools)))
         if self.model:
-            return replace(agent, model=adapters.read_model(reader, self.model))
+            return replace(agent, model=read_model(reader, self.model))
         return replace(agent, model=self.default_model) if self.default_model and agent.model is None else agent
 
     @property
