@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
+from patternry.core.budget import CLOSING_CAP, is_about_size
 from patternry.core.conversation import Conversation
+from patternry.core.economy import watch_preamble
 from patternry.core.errors import ContextOverflow, LimitReached, ReplyError
 from patternry.core.exchange import ModelStep
 from patternry.core.messages import Message, assistant, user
@@ -21,9 +23,9 @@ if TYPE_CHECKING:
     from patternry.core.context import Context
 
 READ_ATTEMPTS = 3
-_SHRINK_ATTEMPTS = 6
+_SHRINK_ATTEMPTS = 10
 _SMALLEST_WINDOW = 400  # tokens; below this no window is worth looking up
-_FULL, _AFTER_SHRINKING = 0.8, 0.5  # shares of the window; shrinking well below full keeps it rare and caches warm
+_FULL, _AFTER_SHRINKING = 0.8, 0.5  # shares of the room; shrinking well below full keeps it rare and caches warm
 
 
 @dataclass(kw_only=True, slots=True)
@@ -41,6 +43,7 @@ class Asking:
     max_tokens: int | None
 
     async def perform(self) -> Reply:
+        watch_preamble(self.ctx, self.conversation, self.tools)
         problem = ""
         for _ in range(READ_ATTEMPTS):
             step, reply = await self._exchange()
@@ -79,11 +82,8 @@ class Asking:
     async def _exchange(self) -> tuple[ModelStep, Reply]:
         conversation = self.conversation
         if conversation.tokens > _SMALLEST_WINDOW and len(conversation.messages) > 2:
-            window = self.ctx._traits(self.role)["window"]
-            room = min(filter(None, (window and window - self._overhead(), conversation.ceiling)), default=None)
-            if room is not None and conversation.tokens > room * _FULL:
-                await conversation.shrink(int(room * _AFTER_SHRINKING), self._summarise)
-        attempts_left = _SHRINK_ATTEMPTS
+            await self._fit_window()
+        attempts_left, wants_room = _SHRINK_ATTEMPTS, True
         while True:
             request = Request(
                 messages=conversation.messages + self.suffix,
@@ -92,19 +92,36 @@ class Asking:
                 max_tokens=self.max_tokens,
             )
             step = ModelStep(self.ctx, request, self.role, self.quiet, self.on_line)
+            if step.closing is not None and wants_room:
+                step.least_cap = CLOSING_CAP
             attempts_left -= 1
             try:
                 return step, await step.perform()
-            except ContextOverflow:
-                conversation.ceiling = conversation.tokens
-                if not attempts_left or not await conversation.shrink(conversation.tokens // 2, self._summarise):
+            except ContextOverflow as overflow:
+                self.ctx._met_window(conversation.tokens)
+                conversation.ceiling = min(conversation.tokens, conversation.ceiling or conversation.tokens)
+                if attempts_left <= 0 or not await conversation.halve(self._summarise):
+                    overflow.args = (f"{overflow} Shorten the task or the instructions, or use a larger window.",)
                     raise
-            except LimitReached:
-                # A closing answer from part of the conversation is better than none.
-                if step.closing is None or not attempts_left:
+            except LimitReached as limit:
+                # A closing answer from part of the conversation is better than none, and then so is a short one.
+                if step.closing is None or not wants_room or not is_about_size(limit):
                     raise
-                if not await conversation.shrink(conversation.tokens // 2, None):
-                    raise
+                wants_room = attempts_left > 0 and await conversation.halve(None)
+
+    async def _fit_window(self) -> None:
+        conversation = self.conversation
+        window = self.ctx._traits(self.role)["window"]
+        rooms = [max(window - self._overhead(), 1) if window else None, conversation.ceiling]
+        room = min(filter(None, rooms), default=None)
+        if room is None or conversation.tokens <= room * _FULL:
+            return
+        fixed = conversation.fixed_tokens
+        free = max(room - fixed, room // 4)
+        if conversation.tokens > (full := fixed + int(free * _FULL)):
+            if room == rooms[0]:
+                self.ctx._met_window(window)
+            await conversation.shrink(fixed + int(free * _AFTER_SHRINKING), self._summarise, at_most=full)
 
     def _overhead(self) -> int:
         return sum(tool.tokens for tool in self.tools) + sum(message.tokens for message in self.suffix)
@@ -119,7 +136,8 @@ async def summarise(ctx: Context, role: str | None, transcript: str, tokens: int
     if current_scope().closing is None:
         prompt = user(ctx.prompt("summarise", words=tokens // 2, conversation=transcript))
         try:
-            summary = (await ModelStep(ctx, Request(messages=[prompt]), role, True, None).perform()).text or summary
+            reply = await ModelStep(ctx, Request(messages=[prompt]), role, True, None).perform()
+            summary = reply.text if reply.text.strip() and reply.finish != "refusal" else summary
         except ContextOverflow:
             ctx.warn("Old turns were cut, not summarised: they did not fit the context window.")
     return ctx.prompt("summary", summary=summary)

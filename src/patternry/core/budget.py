@@ -6,6 +6,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import msgspec
 
@@ -15,14 +16,33 @@ from patternry.core.limits import Limits
 from patternry.core.model import Model
 from patternry.core.recording import spent_by
 from patternry.core.store import Record
-from patternry.core.usage import Usage
+from patternry.core.usage import Price, Usage
 
 DEFAULT_CAP = 4096
 """The output cap under a token or money limit, where neither the model nor the call sets one."""
-_SMALLEST_CAP = 16
+SMALLEST_CAP = 16
+CLOSING_CAP = 128
+"""The least output that is held back for a closing answer."""
+_CLOSING_SHARE = 0.1  # of a limit, if that buys more: a reasoning model thinks before it answers
 _CLOSING_INPUT = 60  # what a closing request adds to the conversation, in tokens
-_CLOSING_OUTPUT = 128
+_TEMPLATE = 24  # what a provider adds to every request, in tokens
+_HIDDEN_PROMPT = 500  # what it may add to describe tools or a schema
 _NOTHING = Usage()
+
+Rates = tuple[float, float]
+"""What an input and an output token cost."""
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """A call that is about to be made. `closing` is the depth from which held-back allowance is released."""
+
+    model: str
+    price: Price | None
+    estimate: int
+    cap: int | None
+    least_cap: int
+    closing: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,6 +51,8 @@ class Reservation:
     cap: int | None
     capped_by: LimitReached | None = None
     """The limit that made the cap smaller than was asked for."""
+    held: Usage = _NOTHING
+    """What siblings must leave free: more than `worst`, until the model has shown how it counts input."""
 
 
 class Budget:
@@ -43,14 +65,18 @@ class Budget:
         self.deadline: float | None = None
         self.closers = 0
         """How many agents at or below this one could write a closing answer. Something is held back for them."""
+        self.own_closers = 0
         self._clock = clock
         self._spent = _NOTHING
         self._parts: dict[tuple[str, str], Usage] = {}
         self._per_tool: Counter[str] = Counter()
         self._held_calls, self._held_tokens, self._held_usd = 0, 0, 0.0
         self._slowest_call = 0.0
-        self._waiters: list[asyncio.Future[None]] = parent._waiters if parent else []
+        self._latest_claim: Claim | None = None
+        self._surplus: dict[str, tuple[float, int]] = parent._surplus if parent else {}
+        """By model, how far real input counts have exceeded our estimates: as a factor, and in short requests."""
         self._above: tuple[Budget, ...] = (*parent._above, parent) if parent else ()
+        self.limits_money: bool = limits.usd is not None or bool(parent and parent.limits_money)
         # Charged up front, not as the replay reaches them: a live branch must see what its siblings spent.
         for record in earlier:
             data = record.data
@@ -99,87 +125,132 @@ class Budget:
         for budget in self.chain:
             budget._add(agent, "", usage, tool)
 
-    async def reserve(self, model: Model, input_tokens: int, cap: int | None, closing: int | None) -> Reservation:
-        """Hold the most that a call can cost. `closing` is the depth from which held-back allowance is released."""
-        while (reservation := self._try_reserve(model, input_tokens, cap, closing)) is None:
-            waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append(waiter)
-            await waiter
-        self._hold(reservation.worst, 1)
-        return reservation
+    def price_of(self, model: Model) -> Price | None:
+        price = model.pricing()
+        if price is None and self.limits_money and (price := model.list_price()) is None:
+            raise ConfigError(
+                f"Limits(usd=...) needs a price for {model.name}, and none is known. Give the model one, in dollars "
+                "per million tokens: price=Price(input=..., output=...). Or limit tokens instead."
+            )
+        return price
+
+    def calibrate(self, claim: Claim, input_tokens: int) -> None:
+        factor, extra = self._surplus.get(claim.model, (1.0, _TEMPLATE))
+        if claim.estimate > _HIDDEN_PROMPT:
+            factor = max(factor, input_tokens / claim.estimate)
+        else:
+            extra = max(extra, input_tokens - claim.estimate)
+        self._surplus[claim.model] = factor, extra
+
+    async def reserve(self, claim: Claim) -> Reservation:
+        """Hold the most that a call can cost, waiting in line while siblings hold what it needs."""
+        self._latest_claim = claim
+        outcome = self._try_reserve(claim)
+        while isinstance(outcome, Budget):
+            line, settled = (full := outcome)._line
+            async with line:  # only the first in line looks again, so a thousand waiting calls cost no more than one
+                while (outcome := self._try_reserve(claim)) is full:
+                    settled.clear()
+                    await settled.wait()
+        self._hold(outcome.held, 1)
+        return outcome
+
+    @cached_property
+    def _line(self) -> tuple[asyncio.Lock, asyncio.Event]:
+        return asyncio.Lock(), asyncio.Event()
 
     def settle(self, reservation: Reservation, agent: str, model: str, usage: Usage, seconds: float) -> None:
-        self._hold(reservation.worst, -1)
+        self._hold(reservation.held, -1)
         for budget in self.chain:
             budget._add(agent, model, usage)
             budget._slowest_call = max(budget._slowest_call, seconds)
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
-        self._waiters.clear()
+            if "_line" in vars(budget):
+                budget._line[1].set()
 
-    def _hold(self, worst: Usage, sign: int) -> None:
+    def _hold(self, held: Usage, sign: int) -> None:
         for budget in self.chain:
             budget._held_calls += sign
-            budget._held_tokens += sign * worst.tokens
-            budget._held_usd = budget._held_usd + sign * worst.usd if budget._held_calls else 0.0
+            budget._held_tokens += sign * held.tokens
+            budget._held_usd = budget._held_usd + sign * held.usd if budget._held_calls else 0.0
 
-    def _try_reserve(self, model: Model, size: int, cap: int | None, closing: int | None) -> Reservation | None:
-        """None means that the call would fit, or fit better, once its siblings have settled."""
-        wanted = granted = cap or DEFAULT_CAP
-        metered = must_wait = False
-        capped_by = None
-        rates = (0.0, 0.0)
+    def _try_reserve(self, claim: Claim) -> Reservation | Budget:
+        """A budget is the answer if the call would fit it, or fit it better, once its siblings have settled."""
+        wanted = granted = claim.cap or DEFAULT_CAP
+        full = capped_by = None
+        metered = False
+        size = self._size(claim)
+        doubt = 0 if claim.model in self._surplus else 2 * claim.estimate + _HIDDEN_PROMPT  # a token for each byte
         for budget in self.chain:
             limits, spent = budget.limits, budget._spent
-            holds_back = budget.closers > 0 and (closing is None or budget.depth < closing)
+            holds_back = budget.closers > 0 and (claim.closing is None or budget.depth < claim.closing)
             if limits.model_calls is not None:
                 if spent.model_calls + holds_back >= limits.model_calls:
                     raise budget.reached("model_calls")
-                must_wait |= spent.model_calls + budget._held_calls + holds_back >= limits.model_calls
+                if spent.model_calls + budget._held_calls + holds_back >= limits.model_calls:
+                    full = budget
             # Time for this call and for a closing one, if each is as slow as the slowest so far.
             margin = 2 * budget._slowest_call * holds_back
             if budget.deadline is not None and self._clock.now() + margin >= budget.deadline:
                 raise budget.reached("seconds")
-            meters = []
-            if limits.tokens is not None:
-                meters.append(("tokens", limits.tokens - spent.tokens + 0.0, budget._held_tokens + 0.0, (1.0, 1.0)))
-            if limits.usd is not None:
-                rates = _rates(model, size)
-                meters.append(("usd", limits.usd - spent.usd, budget._held_usd, rates))
-            for name, left, held, meter_rates in meters:
+            for name, limit, used, held in (
+                ("tokens", limits.tokens, spent.tokens, budget._held_tokens),
+                ("usd", limits.usd, spent.usd, budget._held_usd),
+            ):
+                if limit is None:
+                    continue
                 metered = True
-                if _affordable(left, size, meter_rates, holds_back) < min(_SMALLEST_CAP, wanted):
+                per_input, per_output = _rates(name, claim, size + doubt)
+                left = limit - used - size * per_input
+                if holds_back:
+                    closing, per_reread = self._closing_cost(budget, name, limit, claim)
+                    left, per_output = left - closing, per_output + per_reread
+                if (affordable := _tokens(left, per_output)) < min(claim.least_cap, wanted):
                     raise budget.reached(name)
-                affordable = _affordable(left - held, size, meter_rates, holds_back)
-                must_wait |= affordable < wanted and budget._held_calls > 0
+                if budget._held_calls and _tokens(left - held - doubt * per_input, per_output) < wanted:
+                    full = budget
                 if affordable < granted:
                     granted, capped_by = int(affordable), budget.reached(name)
-        if must_wait:
-            return None
+        if full:
+            return full
         if not metered:
-            return Reservation(_NOTHING, cap)
-        worst = Usage(input_tokens=size, output_tokens=granted, usd=size * rates[0] + granted * rates[1])
-        return Reservation(worst, granted, capped_by)
+            return Reservation(_NOTHING, claim.cap)
+        return Reservation(_worst(claim, size, granted), granted, capped_by, _worst(claim, size + doubt, granted))
+
+    def _size(self, claim: Claim) -> int:
+        factor, extra = self._surplus.get(claim.model, (1.0, _TEMPLATE))
+        return round(claim.estimate * factor) + extra
+
+    def _closing_cost(self, limited: Budget, name: str, limit: float, claim: Claim) -> tuple[float, float]:
+        """What to hold back under a limit, and what the closing call pays to read each token of this call's reply.
+
+        The outermost agent that can close will, on its own model and with its own conversation.
+        """
+        closer = next((budget for budget in self.chain[limited.depth :] if budget.own_closers), self)
+        like = closer._latest_claim or claim
+        size = self._size(like) + _CLOSING_INPUT
+        per_input, per_output = _rates(name, like, size)
+        output = min(max(CLOSING_CAP * per_output, _CLOSING_SHARE * limit), (like.cap or DEFAULT_CAP) * per_output)
+        return size * per_input + output, per_input
 
 
-def _rates(model: Model, input_tokens: int) -> tuple[float, float]:
-    price = model.pricing()
-    if price is None:
-        raise ConfigError(
-            f"Limits(usd=...) needs a price for {model.name}, and none is known. Give the model one, in dollars per "
-            "million tokens: price=Price(input=..., output=...). Or limit tokens instead."
-        )
-    return price.worst_rates(input_tokens)
+def is_about_size(limit: LimitReached) -> bool:
+    """Whether a smaller request might still fit."""
+    return limit.reason.startswith(("The limit tokens=", "The limit usd="))
 
 
-def _affordable(left: float, size: int, rates: tuple[float, float], holds_back: bool) -> float:
-    """How many output tokens `left` pays for. A closing call would read this request and its reply once more."""
-    per_input, per_output = rates
-    left -= size * per_input
-    if holds_back:
-        left -= (size + _CLOSING_INPUT) * per_input + _CLOSING_OUTPUT * per_output
-        per_output += per_input
-    if per_output == 0:
+def _rates(meter: str, claim: Claim, size: int) -> Rates:
+    if meter == "tokens":
+        return 1.0, 1.0
+    return claim.price.worst_rates(size) if claim.price else (0.0, 0.0)
+
+
+def _worst(claim: Claim, size: int, cap: int) -> Usage:
+    per_input, per_output = _rates("usd", claim, size)
+    return Usage(input_tokens=size, output_tokens=cap, usd=size * per_input + cap * per_output)
+
+
+def _tokens(left: float, per_token: float) -> float:
+    """How many tokens `left` pays for."""
+    if per_token == 0:
         return float("inf") if left >= 0 else 0
-    return left / per_output - 1e-6  # rounding must never tip a sum over the limit
+    return left if per_token == 1 else left / per_token - 1e-6  # rounding must never tip a sum over the limit

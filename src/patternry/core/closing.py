@@ -31,7 +31,7 @@ async def closing(ctx: Context, answer: Callable[[], Awaitable[str]]) -> AsyncIt
 
 
 def _count_closer(ctx: Context, change: int) -> None:
-    ctx._closers += change
+    ctx._budget.own_closers += change
     for budget in ctx._budget.chain:
         budget.closers += change
 
@@ -40,10 +40,18 @@ def _has_outer_closer(ctx: Context, depth: int) -> bool:
     """The outermost agent under the limit knows the most, so the one held-back call is its own."""
     above = ctx._parent
     while above and above._budget.depth >= depth:
-        if above._closers:
+        if above._budget.own_closers:
             return True
         above = above._parent
     return False
+
+
+def _pass_up(ctx: Context, text: str, depth: int) -> None:
+    """An agent above that has no draft should end with this answer, not with what its last child happened to hold."""
+    above = ctx._parent
+    while above and above._budget.depth >= depth and above._quiet == ctx._quiet and above._draft is None:
+        above.draft(text)
+        above = above._parent
 
 
 async def _close(ctx: Context, answer: Callable[[], Awaitable[str]], depth: int) -> None:
@@ -54,6 +62,7 @@ async def _close(ctx: Context, answer: Callable[[], Awaitable[str]], depth: int)
     try:
         if (text := await answer()).strip():
             ctx.draft(text)
+            _pass_up(ctx, text, depth)
     except LimitReached as limit:
         if limit.depth < depth:
             await _close(ctx, answer, limit.depth)

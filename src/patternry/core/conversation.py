@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -12,7 +13,11 @@ from patternry.core.plain import as_text, shorten
 Summarise = Callable[[str, int], Awaitable[str]]
 """Takes a transcript and a size in tokens, and gives the text that stands in for the transcript."""
 
+UNBOUND = "unbound:"
+"""Begins the keys of `Message.opaque` that stay valid when earlier messages change. A cut drops all the others."""
+
 _OLD_RESULT_CHARS = 300
+_TASK_CHARS = 600
 
 
 class Conversation:
@@ -29,6 +34,9 @@ class Conversation:
         """The size that an overflow has shown to be too large."""
         self._pinned = list(pinned)
         self.add(*messages)
+        if any(message.role == "tool" for message in self._pinned):  # a result cannot stay without its call
+            task = [message for message in self.messages if message.role == "user"][-1:]
+            self._pinned = [message for message in self._pinned if message.role != "tool"] + task
 
     def add(self, *messages: Message) -> None:
         self.messages += messages
@@ -36,46 +44,60 @@ class Conversation:
         for message in messages:
             self.tokens += message.tokens
 
-    async def shrink(self, target: int, summarise: Summarise | None) -> bool:
+    @property
+    def fixed_tokens(self) -> int:
+        """The size of what always stays."""
+        return sum(message.tokens for message in self.messages if self._stays(message))
+
+    async def halve(self, summarise: Summarise | None) -> bool:
+        """Halve all that can be cut."""
+        return await self.shrink((self.tokens + self.fixed_tokens) // 2, summarise)
+
+    async def shrink(self, target: int, summarise: Summarise | None, *, at_most: int = 0) -> bool:
         """Get down to about `target` tokens, and say whether anything went.
 
-        First old tool results are shortened, then old turns are summarised, or dropped if there is no `summarise`,
-        and last the latest turn is cut too. A call and its results always stay or go together.
+        First old tool results are shortened, then old turns are summarised, or dropped if there is no `summarise`.
+        The latest turn is cut only to get below `at_most`. A call and its results always stay or go together.
         """
-        before = self.tokens
+        before, at_most = self.tokens, max(at_most, target)
         latest = self._turn_start(len(self.messages) - 1)
-        self._shorten(range(latest), _OLD_RESULT_CHARS, tools_only=True)
+        self._shorten([place for place in range(latest) if self.messages[place].role == "tool"], _OLD_RESULT_CHARS)
         if self.tokens > target:
             await self._fold(latest, target, summarise)
-        if self.tokens > target:
-            loose = [place for place, message in enumerate(self.messages) if not self._stays(message)]
-            room = target - sum(message.tokens for message in self.messages if self._stays(message))
-            self._shorten(loose, max(room * BYTES_PER_TOKEN // max(len(loose), 1), _OLD_RESULT_CHARS))
-        if self.tokens < before:  # providers bind reasoning blocks to all that came before them
-            self._set([replace(message, opaque=None) if message.opaque else message for message in self.messages])
+        loose = [place for place, message in enumerate(self.messages) if not self._stays(message)]
+        if self.tokens > at_most and loose:
+            sizes = [self.messages[place].tokens for place in loose]
+            share = _fair_share(sizes, at_most - self.fixed_tokens) - 40  # for the note that says what was cut
+            self._shorten(loose, max(share * BYTES_PER_TOKEN, _OLD_RESULT_CHARS))
+        if self.tokens < before:
+            self._set([_without_bound_reasoning(message) for message in self.messages])
         return self.tokens < before
 
     async def _fold(self, latest: int, target: int, summarise: Summarise | None) -> None:
-        room = max(target // 5, 40)
+        free = max(target - self.fixed_tokens, 0)
+        room = max(free // 4, 40)
         excess, end = self.tokens - target + room, 0
         while end < latest and (excess > 0 or self.messages[end].role == "tool"):
             excess -= 0 if self._stays(self.messages[end]) else self.messages[end].tokens
             end += 1
         old = [message for message in self.messages[:end] if not self._stays(message)]
-        if sum(message.tokens for message in old) <= room:
+        if sum(message.tokens for message in old) <= room + 40:
             return
+        kept = [message for message in self.messages[:end] if self._stays(message)]
         text = "Earlier turns were left out."
         if summarise:
-            text = await summarise(shorten("\n".join(map(_transcribe, old)), target * BYTES_PER_TOKEN), room)
-        kept = [message for message in self.messages[:end] if self._stays(message)]
-        self._set([*kept, user(shorten(text, room * BYTES_PER_TOKEN)), *self.messages[end:]])
+            task = [f"task: {shorten(message.text, _TASK_CHARS)}" for message in kept if message.role == "user"]
+            transcript = "\n".join([*task, *map(_transcribe, old)])
+            text = await summarise(_within(transcript, target * BYTES_PER_TOKEN), room)
+        self._set([*kept, user(_within(text, room * BYTES_PER_TOKEN)), *self.messages[end:]])
 
-    def _shorten(self, places: Iterable[int], size: int, *, tools_only: bool = False) -> None:
+    def _shorten(self, places: Iterable[int], size: int) -> None:
         messages = list(self.messages)
         for place in places:
             message = messages[place]
-            if len(message.text) > size + 100 and (message.role == "tool" or not tools_only):
-                messages[place] = replace(message, text=shorten(message.text, size))
+            calls = tuple(replace(call, arguments=_shortened(call.arguments, size)) for call in message.calls)
+            if (text := _shortened(message.text, size)) != message.text or calls != message.calls:
+                messages[place] = replace(message, text=text, calls=calls)
         self._set(messages)
 
     def _turn_start(self, place: int) -> int:
@@ -89,6 +111,34 @@ class Conversation:
     def _set(self, messages: list[Message]) -> None:
         self.messages = messages
         self.tokens = sum(message.tokens for message in messages)
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The largest size to which the big ones must be cut so that all fit, the small ones staying whole."""
+    sizes = sorted(sizes, reverse=True)
+    while len(sizes) > 1 and sizes[-1] * len(sizes) <= room:
+        room -= sizes.pop()
+    return room // len(sizes)
+
+
+def _within(text: str, size: int) -> str:
+    """`text` in about `size` bytes, which is what its tokens are estimated from."""
+    return shorten(text, size * len(text) // max(len(text.encode()), 1))
+
+
+def _shortened(value: Any, size: int) -> Any:
+    if isinstance(value, dict):
+        return {name: _shortened(inner, size) for name, inner in value.items()}
+    text = as_text(value)
+    return _within(text, size) if len(text.encode()) > size + 100 else value
+
+
+def _without_bound_reasoning(message: Message) -> Message:
+    if not message.opaque or all(key.startswith(UNBOUND) for key in message.opaque):
+        return message
+    return replace(
+        message, opaque={key: kept for key, kept in message.opaque.items() if key.startswith(UNBOUND)} or None
+    )
 
 
 def _transcribe(message: Message) -> str:

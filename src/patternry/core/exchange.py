@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.budget import Reservation
+from patternry.core.budget import DEFAULT_CAP, SMALLEST_CAP, Claim, Reservation
 from patternry.core.errors import ContextOverflow, LimitReached, ModelError
 from patternry.core.messages import BYTES_PER_TOKEN, Message, assistant, user
 from patternry.core.model import LONGEST_RETRY_AFTER, Model, Reply, Request
@@ -18,13 +18,15 @@ from patternry.core.plain import clean, fingerprint
 from patternry.core.relay import Relay
 from patternry.core.scope import current_scope
 from patternry.core.store import Record
-from patternry.core.usage import Usage
+from patternry.core.usage import Price, Usage
 
 if TYPE_CHECKING:
     from patternry.core.context import Context
 
 _WHAT = "a model call"
 _LONGEST_BACKOFF = 8.0
+_LARGEST_DEFAULT_CAP = 65_536
+_MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
 _CUT_OFF = "Your output was cut off in the middle of this call, so it did not run. Send it again, shorter if you can."
 
 
@@ -39,6 +41,9 @@ class ModelStep:
         self.thread = self.journal.keep_thread(request.messages, ctx._key)
         self.digest = fingerprint("model", self.thread, [tool.name for tool in request.tools], request.schema)
         self.relay = Relay(ctx, self.key, self.digest, quiet, on_line)
+        self.least_cap = SMALLEST_CAP
+        """A limit that leaves room for less output than this refuses the call."""
+        self._raised_cap: int | None = None
 
     async def perform(self) -> Reply:
         record = self.journal.recall(self.key, self.digest, _WHAT)
@@ -94,16 +99,27 @@ class ModelStep:
         return reply
 
     async def _with_fallbacks(self, model: Model) -> tuple[Reply, Record]:
+        passed = {id(model)}
         while True:
-            if id(model) not in self.run.down:
+            fallback = None if model.fallback is None else self.run.model(model.fallback)
+            if fallback is None or id(fallback) in passed:
+                return await self._with_retries(model)
+            can_serve = fallback.native_tools or not self.request.tools
+            if id(model) not in self.run.down or not can_serve:
                 try:
                     return await self._with_retries(model)
                 except ModelError as error:
-                    if model.fallback is None or isinstance(error, ContextOverflow) or error.status in (400, 422):
+                    if isinstance(error, ContextOverflow) or (error.status in (400, 422) and not error.retryable):
+                        raise  # the request is at fault, not the model
+                    if not can_serve:
+                        advice = f"Set native_tools=False on {model.name} too, so that it can take over."
+                        self.ctx.warn(f"The fallback {fallback.name} takes no native tools. {advice}")
                         raise
                     self.run.down.add(id(model))
-                    self.ctx.warn(f"{model.name} is down, so its fallback takes over. {error}", topic=model.name)
-            model = self.run.model(model.fallback)
+                    news = f"{model.name} is down, so {fallback.name} takes over."
+                    self.ctx.warn(f"{news} {error}", topic=news)
+            passed.add(id(fallback))
+            model = fallback
 
     async def _with_retries(self, model: Model) -> tuple[Reply, Record]:
         if id(model) not in self.run.prepared:
@@ -115,9 +131,10 @@ class ModelStep:
                 return await self._attempt(model)
             except ModelError as error:
                 self.relay.discard_partial()
-                if not error.retryable or attempt >= model.retries or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+                is_last = attempt >= model.retries or id(model) in self.run.down
+                if not error.retryable or is_last or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
                     raise
-                backoff = min(model.backoff * 2**attempt, _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+                backoff = min(model.backoff * 2 ** min(attempt, 32), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
                 wait = backoff if error.retry_after is None else error.retry_after
                 self.run.emit("warning", self.key, self.agent, f"{error} Trying again in {wait:.1f} s.")
             attempt += 1
@@ -128,10 +145,11 @@ class ModelStep:
         if self.relay.lines:
             so_far = [assistant("\n".join(self.relay.lines)), user(self.ctx.prompt("continue_lines"))]
             request = replace(request, messages=[*request.messages, *so_far], schema=None)
-        estimate = estimate_tokens(request)
-        size = round(estimate * self.run.token_ratio.get(model.name, 1.0))
-        cap = min(filter(None, (request.max_tokens, model.max_tokens)), default=None)
-        reservation = await self.ctx._budget.reserve(model, size, cap, self.closing)
+        budget = self.ctx._budget
+        cap = min(filter(None, (request.max_tokens, model.max_tokens)), default=self._raised_cap)
+        price = budget.price_of(model) if budget.limits_money else None
+        claim = Claim(model.name, price, estimate_tokens(request), cap, self.least_cap, self.closing)
+        reservation = await budget.reserve(claim)
         spender = {"agent": self.agent, "model": model.name}
         spent, started = reservation.worst, self.journal.clock.now()  # what it costs if its usage is lost
         try:
@@ -139,52 +157,62 @@ class ModelStep:
                 self.journal.write("reserve", self.key, spender | {"usage": msgspec.to_builtins(spent)})
                 await self.journal.sync()
             reply = await model.complete(replace(request, max_tokens=reservation.cap), self.relay.on_text)
-            spent = _priced(model, reply.usage or _assumed(reservation, estimate, reply))
-            reply = self._checked(model, reply, reservation, spent)
-            spent = replace(spent, model_calls=1, unpriced_calls=int(model.pricing() is None))
+            if reply.usage:
+                budget.calibrate(claim, reply.usage.input_tokens)
+                self._check_nothing_dropped(model, claim.estimate, reply.usage.input_tokens)
+            spent = _charged(reply.usage or _assumed(reservation, claim, reply), budget.price_of(model))
+            for warning in reply.warnings:
+                self.ctx.warn(warning)
+            message = self._checked(model, reply, reservation, spent)
         except ModelError as error:
-            spent = _priced(model, error.usage) if error.usage else spent if error.billed else Usage()
+            if error.usage:
+                spent = _charged(error.usage, budget.price_of(model))
+            elif not error.billed:
+                spent = Usage()
             if spent.tokens or reservation.worst.tokens:
                 self.journal.write("charge", self.key, spender | {"usage": msgspec.to_builtins(spent)})
             raise
         finally:
             seconds = self.journal.clock.now() - started
-            self.ctx._budget.settle(reservation, self.agent, model.name, spent, seconds)
-        for warning in reply.warnings:
-            self.ctx.warn(warning)
-        if reply.usage:
-            self._compare_sizes(model, estimate, reply.usage.input_tokens)
-        reply = replace(reply, message=self.relay.whole(reply.message), usage=spent)
+            budget.settle(reservation, self.agent, model.name, spent, seconds)
+        reply = Reply(message=self.relay.whole(message), finish=reply.finish, usage=spent)
         return reply, self._record(model, reply, reservation, seconds)
 
-    def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Reply:
+    def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Message:
         if reply.calls:
-            return replace(reply, message=self._with_sound_calls(reply))
-        explained = reply.finish == "refusal" or (reply.finish == "length" and reservation.capped_by)
-        if not reply.text.strip() and not explained and not self.relay.lines:
-            advice = " It used up its output cap first: raise max_tokens." if reply.finish == "length" else ""
-            raise ModelError(f"{model.name} sent an empty reply.{advice}", retryable=True, usage=spent)
-        return reply
+            return self._with_sound_calls(reply)
+        is_cut_off = reply.finish == "length"
+        if (
+            reply.text.strip()
+            or self.relay.lines
+            or reply.finish == "refusal"
+            or (is_cut_off and reservation.capped_by)
+        ):
+            return reply.message
+        if is_cut_off and reservation.cap and reservation.cap >= DEFAULT_CAP:  # it thought all of our default away
+            self._raised_cap = min(4 * reservation.cap, _LARGEST_DEFAULT_CAP)
+        advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""
+        raise ModelError(f"{model.name} sent an empty reply.{advice}", retryable=True, retry_after=0, usage=spent)
 
     def _with_sound_calls(self, reply: Reply) -> Message:
-        """Give every call an id of its own, and keep one that was cut off from running."""
-        calls, seen = list(reply.calls), set()
+        """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
+        calls, seen = list(reply.calls), {message.call_id for message in self.request.messages} | {""}
         for place, call in enumerate(calls):
-            if not call.id or call.id in seen:
-                calls[place] = replace(call, id=f"call_{fingerprint(self.key, place)[:16]}")
+            if call.id in seen:
+                calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self.thread)[:16]}")
             seen.add(call.id)
         if reply.finish == "length":
             calls[-1] = replace(calls[-1], problem=_CUT_OFF)
         return replace(reply.message, calls=tuple(calls))
 
-    def _compare_sizes(self, model: Model, estimate: int, reported: int) -> None:
-        if reported > estimate and estimate > 200:  # below that, a provider's fixed overhead would skew the ratio
-            ratios = self.run.token_ratio
-            ratios[model.name] = max(ratios.get(model.name, 1.0), reported / estimate)
-        elif estimate > 3000 and 0 < reported < estimate / 4 and not any(m.images for m in self.request.messages):
+    def _check_nothing_dropped(self, model: Model, estimate: int, reported: int) -> None:
+        if estimate < 2000 or not 0 < reported < estimate / 2:
+            return
+        size = sum(len(message.text) for message in self.request.messages)
+        if size > max(reported * _MOST_BYTES_PER_TOKEN, 6000):
             self.ctx.warn(
-                f"{model.name} read {reported} tokens of a prompt of about {estimate * 3 // 4}: the server has "
-                "probably dropped its start. Raise the server's context size, or set the model's window.",
+                f"{model.name} read {reported} tokens of a prompt of about {size // 4}: the server has probably "
+                "dropped its start. Raise the server's context size, or set the model's window.",
                 topic="dropped prompt",
             )
 
@@ -216,13 +244,14 @@ def estimate_tokens(request: Request) -> int:
     return size + (len(msgspec.json.encode(request.schema)) // BYTES_PER_TOKEN if request.schema else 0)
 
 
-def _assumed(reservation: Reservation, estimate: int, reply: Reply) -> Usage:
+def _assumed(reservation: Reservation, claim: Claim, reply: Reply) -> Usage:
     """The usage of a reply that came without any."""
     if reservation.worst.tokens:
         return reservation.worst
-    return Usage(input_tokens=estimate, output_tokens=reply.message.tokens)
+    return Usage(input_tokens=claim.estimate, output_tokens=reply.message.tokens)
 
 
-def _priced(model: Model, usage: Usage) -> Usage:
-    price = model.pricing()
-    return replace(usage, usd=price.cost(usage)) if price and not usage.usd else usage
+def _charged(usage: Usage, price: Price | None) -> Usage:
+    """One call's usage, with its cost: what the provider says that it charged, else what its price comes to."""
+    usd = usage.usd or (price.cost(usage) if price else 0.0)
+    return replace(usage, model_calls=1, usd=usd, unpriced_calls=int(not (price or usd)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from patternry.core.errors import ConfigError, require_count
+from patternry.core.usage import is_amount
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +29,7 @@ class Limits:
             if count is not None:
                 require_count(f"Limits.{name}", count, at_least=0)
         for name, amount in {"usd": self.usd, "seconds": self.seconds}.items():
-            if amount is not None and not (isinstance(amount, int | float) and 0 <= amount < float("inf")):
+            if amount is not None and not is_amount(amount):
                 raise ConfigError(f"Limits.{name} must be a finite number, zero or more, not {amount!r}.")
 
     def overridden_by(self, other: Limits | None) -> Limits:

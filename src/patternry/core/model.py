@@ -96,7 +96,7 @@ class Model(ABC):
         return self.price
 
     def list_price(self) -> Price | None:
-        """A price that is slow to find or only a guess. It is used if a money limit needs one and `pricing` has none."""
+        """A price that is slow to find or only a guess, for when a money limit needs one and `pricing` has none."""
         return None
 
     async def prepare(self, notify: Callable[[str], None]) -> None:  # noqa: B027 - optional

@@ -52,6 +52,10 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return msgspec.structs.asdict(self) | parts
 
 
+def is_amount(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < float("inf")
+
+
 class Price(msgspec.Struct, frozen=True, kw_only=True):
     """US dollars per million tokens. The cache rates default to the input rate."""
 
@@ -62,7 +66,7 @@ class Price(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for rate in (self.input, self.output, self.cached or 0, self.cache_write or 0):
-            if not isinstance(rate, int | float) or not rate >= 0:
+            if not is_amount(rate):
                 raise ConfigError(f"A price is US dollars per million tokens, zero or more, not {rate!r}.")
 
     def cost(self, usage: Usage) -> float:
@@ -76,4 +80,4 @@ class Price(msgspec.Struct, frozen=True, kw_only=True):
 
     def worst_rates(self, input_tokens: int) -> tuple[float, float]:
         """The most that an input and an output token can cost in a request of this size, in dollars."""
-        return max(self.input, self.cache_write or 0) / 1e6, self.output / 1e6
+        return max(self.input, self.cached or 0, self.cache_write or 0) / 1e6, self.output / 1e6

@@ -29,6 +29,7 @@ class ChatModel(HostedModel):
 
     api = "chat"
     providers = ("openai", "azure", "openrouter", "ollama")
+    _binds_reasoning = False  # DeepSeek refuses a tool turn without its reasoning, whatever came before
 
     def _route(self, access: Access, stream: bool) -> str:
         version = os.environ.get("OPENAI_API_VERSION")
@@ -48,9 +49,8 @@ class ChatModel(HostedModel):
         if request.schema:
             body["response_format"] = self._response_format(request.schema)
         if request.max_tokens:  # Ollama ignores the newer name, and OpenAI's reasoning models refuse the older
-            body["max_completion_tokens" if at_openai or self.provider == "azure" else "max_tokens"] = (
-                request.max_tokens
-            )
+            is_newer = at_openai or self.provider == "azure"
+            body["max_completion_tokens" if is_newer else "max_tokens"] = request.max_tokens
         if self.temperature is not None:
             body["temperature"] = self.temperature
         if stream:

@@ -47,7 +47,9 @@ _LONGEST_TEXT = 2000
 class Failure(Exception):
     """An error body. `status` is None where it came inside a 200."""
 
-    def __init__(self, body: Any, status: int | None = None, header: Callable[[str], str | None] = {}.get) -> None:
+    def __init__(
+        self, body: Any, status: int | None = None, header: Callable[[str], str | None] = lambda _: None
+    ) -> None:
         body = body[0] if isinstance(body, list) and body else body
         error = (body.get("error") or body.get("detail") or body) if isinstance(body, dict) else body
         error = error if isinstance(error, dict) else {"message": error}

@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec.structs import replace
 
+from patternry.core.conversation import UNBOUND
 from patternry.core.errors import ConfigError, require_count, unknown_name
 from patternry.core.messages import Message
 from patternry.core.model import Model, OnText, Reply, Request, ToolSpec
@@ -26,7 +27,8 @@ Json = dict[str, Any]
 
 _SECRET = {"secret": True}
 _STALE_REASONING = re.compile(
-    r"signature|encrypted.content|thinking.{0,80}(block|modified)|type 'reasoning'|'reasoning' item|reasoning_content",
+    r"signature|encrypted.content|thinking.{0,80}(block|modified)|type 'reasoning'|'reasoning' item"
+    r"|reasoning_(content|details)",
     re.IGNORECASE,
 )
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
@@ -62,6 +64,7 @@ class HostedModel(Model):
 
     api: ClassVar[str]
     providers: ClassVar[tuple[str, ...]]
+    _binds_reasoning: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
@@ -123,7 +126,7 @@ class HostedModel(Model):
     @cached_property
     def _origin(self) -> str:
         """Reasoning goes back only to the model that wrote it."""
-        return f"{self.api}:{self._link.access.host}:{self.name}"
+        return f"{'' if self._binds_reasoning else UNBOUND}{self.api}:{self._link.access.host}:{self.name}"
 
     def _keep(self, kept: Any) -> Json | None:
         return {self._origin: kept} if kept else None

@@ -129,10 +129,11 @@ def _deltas(text: str, calls: list[Json], finish: str) -> Iterator[Json]:
 
 
 def _request(body: Json) -> Request:
-    messages, names = [], {}
+    messages = []
+    names: dict[str, str] = {}
     for entry in body["messages"]:
         content = entry.get("content") or ""
-        parts = content if isinstance(content, list) else [{"text": content}]
+        parts: list[Json] = content if isinstance(content, list) else [{"text": content}]
         calls = tuple(
             ToolCall(id=call["id"], name=call["function"]["name"], arguments=json.loads(call["function"]["arguments"]))
             for call in entry.get("tool_calls") or ()

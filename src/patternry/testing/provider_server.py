@@ -55,7 +55,7 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(int(self.headers.get("content-length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
         reply = self.server.respond(Received(path=self.path, headers=headers, body=json.loads(content)))
-        body = json.dumps(reply.body) if isinstance(reply.body, dict | list) else reply.body
+        body: Any = json.dumps(reply.body) if isinstance(reply.body, dict | list) else reply.body
         body = body.encode() if isinstance(body, str) else body
         self.send_response(reply.status)
         is_whole = isinstance(body, bytes)

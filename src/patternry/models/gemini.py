@@ -1,0 +1,155 @@
+"""Gemini's generateContent."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+from urllib.parse import quote, urlsplit
+
+import msgspec
+
+from patternry.core.errors import ModelError
+from patternry.core.messages import Image, Message, ToolCall
+from patternry.core.model import Finish, Reply, Request, ToolSpec
+from patternry.core.usage import Usage
+from patternry.models.blocks import Layout, blocks_of, inline_image, turns
+from patternry.models.hosted import HostedModel, Json, given, raw
+from patternry.models.replies import count, text_of, tool_call
+from patternry.models.schemas import narrowed, tool_schema, wire_name
+from patternry.models.vendors import Access
+
+_UNSIGNED = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="  # "skip_thought_signature_validator", for others' calls
+_KEYWORDS = frozenset(("format", "prefixItems", "minItems", "maxItems", "minimum", "maximum"))
+_REFUSALS = re.compile("SAFETY|RECITATION|PROHIBITED|BLOCKLIST|SPII|LANGUAGE|ESCALATION|PUP_")
+_MISFIRES = re.compile("MALFORMED|TOOL_CALL|MISSING_THOUGHT_SIGNATURE")
+_IMAGE_TYPES = {"png": "image/png", "gif": "image/gif", "webp": "image/webp"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class GeminiModel(HostedModel):
+    """A model behind the Gemini API."""
+
+    provider: str = "gemini"
+
+    api = "gemini"
+    providers = ("gemini",)
+
+    def _route(self, access: Access, stream: bool) -> str:
+        root = access.url
+        if not re.search(r"/v\d\w*$", root):
+            version = os.environ.get("GOOGLE_GENAI_API_VERSION") or "v1"
+            root += "/v1beta" if version == "beta" else f"/{quote(version, safe='')}"
+        model = quote(self.name.removeprefix("models/"), safe="")
+        return f"{root}/models/{model}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
+
+    def _auth(self, access: Access) -> dict[str, str]:
+        return {"x-goog-api-key": access.key} if access.key else {}
+
+    def _body(self, request: Request, stream: bool) -> Json:
+        system, contents = turns(self._messages(request), "parts", {})
+        config = given(maxOutputTokens=request.max_tokens, temperature=self.temperature)
+        if request.schema:
+            config |= {
+                "responseMimeType": "application/json",
+                "responseJsonSchema": narrowed(request.schema, _KEYWORDS),
+            }
+        return given(
+            systemInstruction={"parts": system} if system else None,
+            contents=contents,
+            tools=[{"functionDeclarations": self._tools(request)}] if request.tools else None,
+            generationConfig=config or None,
+        )
+
+    def _encode_message(self, message: Message, kept: Any) -> tuple[str, list[msgspec.Raw]]:
+        if message.role == "assistant":
+            parts = [_part(part, fields) for part, fields in blocks_of(message, kept)]
+            if first_call := next((part for part in parts if "functionCall" in part), None):
+                first_call.setdefault("thoughtSignature", _UNSIGNED)
+            return "model", [raw(part) for part in parts if part != {"text": ""}]
+        if message.role == "tool":
+            response = {"error" if message.is_error else "output": message.text}
+            result = {"id": message.call_id, "name": wire_name(message.name or "tool"), "response": response}
+            return "user", [raw({"functionResponse": result})]
+        text = [{"text": message.text}] if message.text.strip() else []
+        return message.role, [raw(part) for part in (*map(_image, message.images), *text)]
+
+    def _encode_tool(self, tool: ToolSpec) -> Json:
+        schema = tool_schema(tool.parameters)
+        return {"name": wire_name(tool.name), "description": tool.description, "parametersJsonSchema": schema}
+
+    def _assembler(self) -> _Chunks:
+        return _Chunks()
+
+    def _read(self, body: Json) -> Reply:
+        usage = _usage(body.get("usageMetadata") or {})
+        if blocked := (body.get("promptFeedback") or {}).get("blockReason"):
+            message = Message(role="assistant", text=f"the prompt was blocked ({blocked}).")
+            return Reply(message=message, finish="refusal", usage=usage)
+        candidate = body["candidates"][0]
+        reason = text_of(candidate.get("finishReason"))
+        if misfire := _MISFIRES.search(reason) and re.sub(r"\W", "", reason)[:40]:
+            raise ModelError(f"{self.name} ended its reply with {misfire}.", retryable=True, usage=usage)
+        layout = Layout()
+        for part in (candidate.get("content") or {}).get("parts") or ():
+            signature = given(thoughtSignature=part.get("thoughtSignature"))
+            if call := part.get("functionCall"):
+                layout.add_call(tool_call(call["name"], call.get("args"), call.get("id")), signature)
+            elif "text" in part and not part.get("thought"):
+                layout.add_text(text_of(part["text"]), signature)
+            elif part:
+                layout.add_opaque(part)
+        finish: Finish = "length" if reason in ("MAX_TOKENS", "CONTINUATION") else "stop"
+        if _REFUSALS.search(reason):
+            finish = "refusal"
+        return Reply(message=layout.message(self._origin), finish=finish, usage=usage)
+
+
+def _usage(counts: Json) -> Usage | None:
+    thoughts = count(counts.get("thoughtsTokenCount"))
+    usage = Usage(
+        input_tokens=count(counts.get("promptTokenCount")) + count(counts.get("toolUsePromptTokenCount")),
+        output_tokens=count(counts.get("candidatesTokenCount")) + thoughts,
+        cached_tokens=count(counts.get("cachedContentTokenCount")),
+        reasoning_tokens=thoughts,
+    )
+    return usage if usage.tokens else None
+
+
+def _part(part: str | ToolCall | None, fields: Json) -> Json:
+    if isinstance(part, ToolCall):
+        return {"functionCall": {"id": part.id, "name": wire_name(part.name), "args": part.arguments}} | fields
+    return fields if part is None else {"text": part} | fields
+
+
+def _image(image: Image) -> Json:
+    if inline := inline_image(image):
+        return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
+    kind = _IMAGE_TYPES.get(urlsplit(image.url).path.rpartition(".")[2].lower(), "image/jpeg")
+    return {"fileData": {"mimeType": kind, "fileUri": image.url}}
+
+
+class _Chunks:
+    def __init__(self) -> None:
+        self._parts: list[Json] = []
+        self._reason: str | None = None
+        self._rest: Json = {}
+
+    def add(self, event: Json) -> str:
+        self._rest |= given(usageMetadata=event.get("usageMetadata"), promptFeedback=event.get("promptFeedback"))
+        candidate = (event.get("candidates") or [{}])[0]
+        self._reason = candidate.get("finishReason") or self._reason
+        parts = (candidate.get("content") or {}).get("parts") or []
+        self._parts += parts
+        return "".join(text_of(part.get("text")) for part in parts if not part.get("thought"))
+
+    def body(self, saw_done: bool) -> Json | None:
+        if not (self._reason or self._rest.get("promptFeedback", {}).get("blockReason")):
+            return None
+        parts: list[Json] = []
+        for is_plain, run in groupby(self._parts, lambda part: part.keys() == {"text"}):  # a signed part stays apart
+            group = list(run)
+            parts += [{"text": "".join(part["text"] for part in group)}] if is_plain else group
+        return self._rest | {"candidates": [{"content": {"parts": parts}, "finishReason": self._reason}]}

@@ -1,0 +1,144 @@
+"""OpenAI Responses, used statelessly: nothing is stored at the provider, and reasoning travels with the history."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any
+
+import msgspec
+
+from patternry.core.messages import Message, ToolCall
+from patternry.core.model import Finish, Reply, Request, ToolSpec
+from patternry.core.usage import Usage
+from patternry.models.blocks import Layout, blocks_of
+from patternry.models.chat import billed_cost, openai_auth, openai_root
+from patternry.models.failures import Failure
+from patternry.models.hosted import HostedModel, Json, given, raw
+from patternry.models.replies import count, text_of, tool_call
+from patternry.models.schemas import openai_format, tool_schema, wire_name
+from patternry.models.vendors import Access
+
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+
+
+@dataclass(frozen=True)
+class ResponsesModel(HostedModel):
+    """A model behind the Responses API: OpenAI, Azure and compatible servers."""
+
+    api = "responses"
+    providers = ("openai", "azure", "openrouter", "ollama")
+
+    def _route(self, access: Access, stream: bool) -> str:
+        return f"{openai_root(self.provider, access)}/responses"
+
+    def _auth(self, access: Access) -> dict[str, str]:
+        return openai_auth(self.provider, access)
+
+    def _body(self, request: Request, stream: bool) -> Json:
+        at_openai = self.provider == "openai" and self._link.access.is_vendor
+        return given(
+            model=self.name,
+            input=list(chain.from_iterable(self._messages(request))),
+            tools=self._tools(request) or None,
+            text={"format": {"type": "json_schema", **openai_format(request.schema)}} if request.schema else None,
+            max_output_tokens=request.max_tokens,
+            temperature=self.temperature,
+            store=False,
+            stream=stream or None,
+            prompt_cache_key=request.messages[0].digest if at_openai else None,
+        )
+
+    def _encode_message(self, message: Message, kept: Any) -> list[msgspec.Raw]:
+        if message.role == "assistant":
+            return [raw(_item(part, fields)) for part, fields in blocks_of(message, kept)]
+        if message.role == "tool":
+            return [raw({"type": "function_call_output", "call_id": message.call_id, "output": message.text})]
+        images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
+        content = [*images, {"type": "input_text", "text": message.text}] if images else message.text
+        return [raw({"role": message.role, "content": content})]
+
+    def _encode_tool(self, tool: ToolSpec) -> Json:
+        # Left out, `strict` is on, and makes optional arguments mandatory.
+        described = {"type": "function", "name": wire_name(tool.name), "description": tool.description}
+        return described | {"parameters": tool_schema(tool.parameters), "strict": False}
+
+    def _assembler(self) -> _Events:
+        return _Events()
+
+    def _read(self, body: Json) -> Reply:
+        status = body.get("status")
+        if body.get("error") or status in ("failed", "cancelled"):
+            raise Failure(body.get("error") or f"the response was {status}")
+        layout, refused = Layout(), False
+        for item in _returnable(body["output"]):
+            fields = {name: item[name] for name in ("id", "phase", "namespace") if item.get(name)}
+            if item["type"] == "function_call":
+                layout.add_call(tool_call(item["name"], item.get("arguments"), item.get("call_id")), fields)
+            elif item["type"] == "message":
+                parts = item.get("content") or ()
+                refused |= any(part["type"] == "refusal" for part in parts)
+                layout.add_text("".join(text_of(part.get("text") or part.get("refusal")) for part in parts), fields)
+            else:
+                layout.add_opaque({name: value for name, value in item.items() if value is not None})
+        finish: Finish = "length" if status == "incomplete" else "stop"
+        if refused or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
+            finish = "refusal"
+        return Reply(message=layout.message(self._origin), finish=finish, usage=self._usage(body.get("usage") or {}))
+
+    def _usage(self, counts: Json) -> Usage | None:
+        read, written = counts.get("input_tokens_details") or {}, counts.get("output_tokens_details") or {}
+        usage = Usage(
+            input_tokens=count(counts.get("input_tokens")),
+            output_tokens=count(counts.get("output_tokens")),
+            cached_tokens=count(read.get("cached_tokens")),
+            cache_write_tokens=count(read.get("cache_write_tokens")),
+            reasoning_tokens=count(written.get("reasoning_tokens")),
+            usd=billed_cost(self, counts),
+        )
+        return usage if usage.tokens else None
+
+
+def _returnable(output: list[Json]) -> list[Json]:
+    """A reasoning item is refused without the item that followed it, and an item's id without its reasoning."""
+    items = list(output)
+    while items and items[-1]["type"] == "reasoning":
+        items.pop()
+    reasoning = [item for item in items if item["type"] == "reasoning"]
+    if reasoning and all(item.get("encrypted_content") or item.get("content") for item in reasoning):
+        return items
+    answers = [item for item in items if item["type"] in ("message", "function_call")]
+    return [item | {"id": None} for item in answers]
+
+
+def _item(part: str | ToolCall | None, fields: Json) -> Json:
+    if isinstance(part, ToolCall):
+        call = {"type": "function_call", "call_id": part.id, "name": wire_name(part.name)}
+        return call | {"arguments": msgspec.json.encode(part.arguments).decode()} | fields
+    if part is None:
+        return fields
+    if "id" not in fields:
+        return {"type": "message", "role": "assistant", "content": part} | fields
+    content = [{"type": "output_text", "text": part, "annotations": []}]
+    return {"type": "message", "role": "assistant", "status": "completed", "content": content} | fields
+
+
+class _Events:
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._response: Json | None = None
+
+    def add(self, event: Json) -> str:
+        kind = event.get("type")
+        if kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind in _ENDINGS:
+            self._response = {"status": str(kind).removeprefix("response."), **event["response"]}
+        return text_of(event["delta"]) if kind == "response.output_text.delta" else ""
+
+    def body(self, saw_done: bool) -> Json | None:
+        if self._response is None:
+            return None
+        # Only a finished item's own event is sure to hold its whole reasoning, but an item that was cut off has none.
+        listed = self._response.get("output") or []
+        return self._response | {"output": self._items if len(self._items) >= len(listed) else listed}
