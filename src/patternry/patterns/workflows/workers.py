@@ -121,3 +121,8 @@ def give_up(ctx: Context, outcomes: Sequence[Outcome]) -> NoReturn:
             raise outcome.error
     reasons = "; ".join(dict.fromkeys(outcome.reason or "its answer was empty" for outcome in outcomes))
     ctx.stop("limit" if all(o.status == "limit" for o in outcomes) else "failed", f"No worker answered: {reasons}")
+
+
+def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
+    """The JSON Schema of a reply whose choices are known only at run time."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

@@ -1,0 +1,172 @@
+"""Desk: a front desk built from the other workflows. Code owns the flow, and each model has one bounded step."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
+
+from msgspec.structs import replace as amended
+
+from patternry.core.agent import Agent
+from patternry.core.checks import Check
+from patternry.core.context import Context
+from patternry.core.errors import ConfigError, require_count, unknown_name
+from patternry.core.messages import Task, user
+from patternry.core.plain import as_text, shorten
+from patternry.patterns.function import Function, Worker, as_agent
+from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.react import ReAct
+from patternry.patterns.workflows.checked import FALLBACK, PROMPTS, Gate, Judge, Stronger
+from patternry.patterns.workflows.figures import Report, Settle, keeps_to, read_report, settle_figures
+from patternry.patterns.workflows.labels import classify
+from patternry.patterns.workflows.workers import Workers, attempt, default_worker, named, rebuilt
+
+MAX_HELPERS = 3
+MAX_TOOL_ROUNDS = 8
+# Controls, and characters that hide or reorder text. Joiners stay: Persian and emoji need them.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\xad\u200b\u202a-\u202e\u2060\u2066-\u2069\ufeff\U000e0000-\U000e007f]"
+)
+
+
+@dataclass(frozen=True)
+class Desk(Agent):
+    """Clean, classify, ask at most three helpers in parallel, settle their figures, merge, check and render."""
+
+    helpers: Workers = ()
+    rules: Sequence[Check] = ()
+    judge: Judge = None
+    stronger: Stronger = None
+    fallback: str = FALLBACK
+    _: KW_ONLY
+    clean: Callable[..., Any] | None = None
+    """Takes the tidied message and returns the text that models may see."""
+    classifier: Worker | None = None
+    choose: Callable[..., Any] | None = None
+    """Takes the labels and returns helpers' names. By default a label is a helper's name."""
+    figures: Sequence[str] = ()
+    """The names under which helpers report figures, so that theirs can be compared."""
+    settle: Settle = None
+    """Helpers' names, most trusted first, or a function of a figure's name and its values by helper."""
+    render: Callable[..., Any] | None = None
+    max_input: int = 8000
+
+    roles = ("classifier", "helper", "merger", "judge")
+    default_prompts = {
+        "classify": "Topics:\n{choices}\n\nWhich topics does this message need, most important first? "
+        'Reply as {"topics": ["NAME"]}.\n\nMessage: {task}',
+        "figures": "{task}\n\nIf you find any of these, put them in `figures` under these names: {names}.",
+        "reports": "Our helpers found this:\n{reports}",
+        "settled": "These figures are final, whatever a helper said: {figures}",
+        "merge": "Write one short reply to the user's last message, using only what the helpers found.",
+        **PROMPTS,
+    }
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        helpers = named("helpers", self.helpers)
+        self._gate.validate()
+        require_count("max_input", self.max_input)
+        if self.classifier is not None:
+            as_agent(self.classifier)
+        for field in ("clean", "choose", "render"):
+            if getattr(self, field) is not None and not callable(getattr(self, field)):
+                raise ConfigError(f"{field} must be a function, not {getattr(self, field)!r}.")
+        if not isinstance(self.figures, list | tuple) or not all(isinstance(name, str) for name in self.figures):
+            raise ConfigError('figures is a list of names, such as ["refund", "delivery_days"].')
+        if not (self.settle is None or callable(self.settle) or isinstance(self.settle, list | tuple)):
+            raise ConfigError("settle is a list of helpers' names, most trusted first, or a function (name, values).")
+        for name in self.settle if isinstance(self.settle, list | tuple) else ():
+            if name not in list(helpers):
+                raise ConfigError(f"In settle: {unknown_name('helper', str(name), helpers)}")
+
+    @property
+    def _gate(self) -> Gate:
+        return Gate(self.rules, self.judge, self.stronger, self.fallback)
+
+    async def solve(self, task: Task, ctx: Context) -> object:
+        ctx.draft(self.fallback)
+        task = await self._cleaned(ctx, task)
+        helpers = named("helpers", self.helpers) or {"default": await default_worker(ctx, name="default")}
+        chosen = await self._chosen(ctx, task, helpers)
+        reports = await self._reports(ctx, task, {name: helpers[name] for name in chosen})
+
+        figures, conflicts = await settle_figures(ctx, reports, self.settle)
+        ctx.note(figures=figures, conflicts=conflicts)
+        for conflict in conflicts:
+            if conflict.settled is None:
+                ctx.stop("needs_human", f"No rule settles {conflict.figure}: {as_text(conflict.values)}")
+
+        found = "\n".join(f"{name}: {reports[name].answer if name in reports else '(no result)'}" for name in chosen)
+        notes = [ctx.prompt("reports", reports=found), *([ctx.prompt("settled", figures=figures)] if figures else [])]
+        informed = replace(task, history=(*task.history, user("\n\n".join(notes))))
+        writer = Direct(name="merger", instructions=f"{self.instructions}\n\n{ctx.prompt('merge')}".strip())
+        also = [keeps_to(figures, conflicts)] if conflicts else []
+        answer = await self._gate.answer(ctx, writer, informed, "merger", also=also)
+        return await ctx.step(self.render, answer, name="render") if self.render else answer
+
+    async def _cleaned(self, ctx: Context, task: Task) -> Task:
+        """The history too: an earlier message holds the same secrets as it did when it was the task."""
+
+        async def cleaned(text: str) -> str:
+            lines = _UNSEEN.sub("", unicodedata.normalize("NFC", text)).splitlines()
+            text = re.sub(r"\n{3,}", "\n\n", "\n".join(" ".join(line.split()) for line in lines)).strip()
+            if self.clean and not isinstance(text := await ctx.step(self.clean, text, name="clean"), str):
+                raise ConfigError(f"clean must return the cleaned text, not {text!r}.")
+            return text
+
+        text = await cleaned(task.text)
+        if not text.strip() and not task.images:
+            ctx.stop("needs_human", "Nothing was left of the message after cleaning.")
+        if len(text) > self.max_input:
+            ctx.warn(f"The middle of the message was cut: it is longer than max_input={self.max_input} characters.")
+        history = [
+            amended(turn, text=await cleaned(turn.text)) if turn.role == "user" else turn for turn in task.history
+        ]
+        return Task(shorten(text, self.max_input), task.images, history)
+
+    async def _chosen(self, ctx: Context, task: Task, helpers: Mapping[str, Agent]) -> list[str]:
+        if len(helpers) == 1 and not self.classifier and not self.choose:
+            labels = list(helpers)
+        else:
+            labels = await classify(ctx, task, helpers, self.classifier, field="topics", most=MAX_HELPERS)
+        names = [label for label in labels if label in helpers]
+        if self.choose:
+            given = await ctx.step(self.choose, labels, name="choose") or []
+            names = given if isinstance(given, list) else [given]
+            for name in names:
+                if name not in list(helpers):
+                    raise ConfigError(f"From choose: {unknown_name('helper', str(name), helpers)}")
+        chosen = list(dict.fromkeys(names))[:MAX_HELPERS] or [name for name in helpers if name == "default"]
+        ctx.note(labels=labels, helpers=chosen)
+        if not chosen:
+            ctx.stop("needs_human", "No helper deals with this message.")
+        return chosen
+
+    async def _reports(self, ctx: Context, task: Task, helpers: Mapping[str, Agent]) -> dict[str, Report]:
+        brief = task
+        if self.figures:
+            brief = task.with_text(ctx.prompt("figures", task=task.text, names=", ".join(self.figures)))
+        outcomes = await ctx.gather(
+            *(
+                attempt(ctx, name, agent, task, "helper")
+                if isinstance(agent, Function)
+                else attempt(ctx, name, replace(rebuilt(agent, _bounded), output=Report), brief, "helper")
+                for name, agent in helpers.items()
+            )
+        )
+        reports = {outcome.worker: read_report(outcome.text) for outcome in outcomes if outcome.answered}
+        missing = {outcome.worker: outcome.reason for outcome in outcomes if not outcome.answered}
+        ctx.note(reports=reports, missing=missing)
+        if not reports and (error := next((outcome.error for outcome in outcomes if outcome.error), None)):
+            raise error
+        if not reports or any(outcome.status == "needs_human" for outcome in outcomes):
+            ctx.stop("needs_human", "; ".join(f"{name}: {reason}" for name, reason in missing.items()))
+        return reports
+
+
+def _bounded(agent: Agent) -> Agent:
+    return replace(agent, max_steps=min(agent.max_steps, MAX_TOOL_ROUNDS)) if isinstance(agent, ReAct) else agent

@@ -1,0 +1,73 @@
+"""The structured answers of a desk's helpers, and how code settles figures on which they differ."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from patternry.core.checks import Check
+from patternry.core.context import Context
+from patternry.core.messages import Task
+from patternry.core.plain import as_text
+from patternry.core.shapes import read_value
+from patternry.patterns.workflows.answers import numbers_in, plain_form
+
+Settle = Sequence[str] | Callable[..., Any] | None
+
+
+class Report(msgspec.Struct, frozen=True):
+    answer: str
+    figures: dict[str, int | float | str] = {}
+
+
+class Conflict(msgspec.Struct, frozen=True):
+    figure: str
+    values: dict[str, Any]
+    settled: Any
+
+
+def read_report(text: str) -> Report:
+    """A function, or a helper that stopped short, may give plain text."""
+    try:
+        return read_value(text, Report)  # type: ignore[no-any-return]
+    except ValueError:
+        return Report(text)
+
+
+def _same(value: object) -> str:
+    return plain_form(as_text(value))
+
+
+async def settle_figures(
+    ctx: Context, reports: Mapping[str, Report], rule: Settle
+) -> tuple[dict[str, Any], list[Conflict]]:
+    """Every figure with its one value, and the conflicts. Where the rule gives no value, `settled` is None."""
+    claims: dict[str, dict[str, Any]] = {}
+    for helper, report in reports.items():
+        for name, value in report.figures.items():
+            claims.setdefault("_".join(name.casefold().replace("-", " ").split()), {})[helper] = value
+    figures, conflicts = {}, []
+    for name, values in claims.items():
+        if len(set(map(_same, values.values()))) == 1:
+            figures[name] = next(iter(values.values()))
+            continue
+        if callable(rule):
+            figures[name] = await ctx.step(rule, name, values, name="settle")
+        else:
+            figures[name] = next((values[helper] for helper in rule or () if helper in values), None)
+        conflicts.append(Conflict(name, values, figures[name]))
+    return figures, conflicts
+
+
+def keeps_to(figures: Mapping[str, Any], conflicts: Sequence[Conflict]) -> Check:
+    """A rule that blocks a number which was overruled, unless it is also a settled figure or the user's own."""
+
+    def settled_figures(answer: object, task: Task) -> str | None:
+        allowed = numbers_in(" ".join([task.text, *map(as_text, figures.values())]))
+        stated = set(numbers_in(as_text(answer))).difference(allowed)
+        wrong = [c for c in conflicts if any(stated.intersection(numbers_in(as_text(v))) for v in c.values.values())]
+        return " ".join(f"{c.figure} is {as_text(c.settled)}: give no other value for it." for c in wrong) or None
+
+    return settled_figures

@@ -1,0 +1,71 @@
+"""Classification, for Router and Desk."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import ReplyError
+from patternry.core.messages import Task
+from patternry.core.reading import json_values, read_choice
+from patternry.patterns.function import Function, Worker, as_agent
+from patternry.patterns.workflows.workers import object_schema, roster
+
+_OTHER = "other"
+
+
+async def classify(
+    ctx: Context, task: Task, choices: Mapping[str, Agent], classifier: Worker | None, *, field: str, most: int
+) -> list[str]:
+    """The task's labels, best first, or none if the classifier could not say. `field` is the reply's JSON key.
+
+    A function's labels are taken as they are. A model's are among `choices`, or "other".
+    """
+    names = list(dict.fromkeys([*choices, _OTHER]))
+    listed = roster(choices) + ("" if _OTHER in choices else f"\n- {_OTHER}: none of these")
+    prompt = task.with_text(ctx.prompt("classify", choices=listed, task=task.text))
+    read = partial(_read_labels, names=names, most=most)
+    try:
+        if classifier is None:
+            label: dict[str, Any] = {"type": "string", "enum": names}
+            value = label if most == 1 else {"type": "array", "items": label, "minItems": 1, "maxItems": most}
+            form = object_schema(**{field: value})
+            return list((await ctx.ask(prompt, role="classifier", schema=form, read=read, quiet=True)).value)
+        agent = as_agent(classifier)
+        if isinstance(agent, Function):
+            text = (await ctx.run(agent, task, quiet=True)).text.strip()
+            by_fold = {name.casefold(): name for name in names}
+            given = _listed(text) if text.startswith("[") else [text] if text else []
+            return [label if label in names else by_fold.get(label.casefold(), label) for label in given or []]
+        result = await ctx.run(agent, prompt, role="classifier", tools=(), quiet=True, check=False)
+        return _read_answer(result.text, names, most)
+    except ReplyError as error:
+        ctx.warn(f"The task could not be classified. {error}")
+        return []
+
+
+def _read_answer(text: str, names: list[str], most: int) -> list[str]:
+    try:
+        return _read_labels(text, names, most)
+    except ValueError as problem:
+        raise ReplyError(f"The classifier's answer could not be used: {problem}.") from None
+
+
+def _listed(text: str) -> list[str] | None:
+    """The labels in a JSON array, or in an object's field."""
+    for value in json_values(text):
+        if isinstance(value, dict):
+            value = value.get("route", value.get("topics", next(iter(value.values()), None)))
+        if isinstance(value, str | list):
+            return [str(label) for label in ([value] if isinstance(value, str) else value)]
+    return None
+
+
+def _read_labels(text: str, names: list[str], most: int) -> list[str]:
+    given = _listed(text)
+    if given is None:
+        given = [text] if most == 1 else [part for part in text.replace("\n", ",").split(",") if part.strip()]
+    return list(dict.fromkeys(read_choice(label, names) for label in given))
