@@ -11,7 +11,8 @@ from patternry.tools.text import NotText, decode
 _MAX_CHARACTERS = 20_000_000
 _CHARSET = re.compile(rb"""(?:charset|encoding)\s{0,9}=\s{0,9}["']?([\w-]{1,40})""", re.IGNORECASE)
 _WESTERN = ("utf-8", "utf8", "iso-8859-1", "latin1", "latin-1", "windows-1252", "us-ascii", "ascii", "utf-16")
-_BLOCKS = "p div br li tr h1 h2 h3 h4 h5 h6 title pre blockquote section article header footer dt dd caption option"
+_HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
+_BLOCKS = "p div br li tr pre blockquote section article header footer dt dd caption option"
 
 
 def is_pdf(data: bytes) -> bool:
@@ -49,7 +50,7 @@ def html_source(data: bytes, declared: str | None = None) -> str:
 
 
 def html_text(source: str) -> str:
-    """All the visible text, a block to a paragraph."""
+    """All the visible text, a block to a paragraph, with headings marked as in Markdown."""
     etree = require("lxml.etree", "Reading HTML")
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     root = etree.fromstring(source.encode(), parser) if source.strip() else None
@@ -57,10 +58,11 @@ def html_text(source: str) -> str:
         return ""
     etree.strip_elements(root, "script", "style", "template", with_tail=False)
     blocks: list[list[str]] = [[]]
-    breaks = set(_BLOCKS.split())
+    breaks = {*_BLOCKS.split(), *_HEADINGS}
     for event, element in etree.iterwalk(root, events=("start", "end")):
         if element.tag in breaks:
-            blocks.append([])
+            is_heading = event == "start" and element.tag in _HEADINGS
+            blocks.append(["# "] if is_heading else [])
         elif element.tag in ("td", "th"):
             blocks[-1].append(" ")
         blocks[-1].append((element.text if event == "start" else element.tail) or "")

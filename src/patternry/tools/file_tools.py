@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
-from patternry.core.errors import ConfigError, ToolError
+from patternry.core.errors import ToolError
 from patternry.core.plain import clean
+from patternry.core.registry import make_workspace
 from patternry.core.tool import Tool, ToolContext, tool
 from patternry.tools.documents import is_pdf, pdf_pages
 from patternry.tools.kit import Approval, Count, ToolKit
 from patternry.tools.text import NotText, decode, page_of
-from patternry.tools.workspace import Workspace
+from patternry.tools.workspace import Workspace, check_folder
 
 _MAX_LISTED = 200
 _MAX_MATCHES = 50
@@ -34,6 +34,8 @@ class Files(ToolKit):
     path_settings = ("folder",)
 
     def make_tools(self) -> Iterator[Tool]:
+        if self.read_only:
+            check_folder(self.entry, self.folder)
         yield tool(self.read_file, read_only=True)
         if not self.read_only:
             yield tool(self.write_file, read_only=False, approval=self.approval)
@@ -84,15 +86,9 @@ class Files(ToolKit):
                     yield f"{name}:{number}: {line[start : start + _MAX_LINE].strip()}"
 
     def _open(self, context: ToolContext) -> Workspace:
-        return open_folder(self.entry, self.folder, context)
-
-
-def open_folder(entry: str, folder: str | None, context: ToolContext) -> Workspace:
-    if folder is None:
-        return Workspace(context.workspace)
-    if not (root := Path(folder).expanduser()).is_dir():
-        raise ConfigError(f"{entry}: {folder} is not a folder.")
-    return Workspace(root)
+        if self.folder and not self.read_only:
+            return Workspace(make_workspace(self.folder, context.run_id, None))
+        return Workspace(check_folder(self.entry, self.folder) or context.workspace)
 
 
 def _first(lines: Iterator[str], count: int, advice: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patternry.core.errors import ToolError
+from patternry.core.errors import ConfigError, ToolError
 
 SANDBOX_PATH = "/sandbox/workspace"
 """Where sandboxed code sees the workspace."""
@@ -127,6 +127,13 @@ class Workspace:
             yield folder, Path()
         finally:
             os.close(folder)
+
+
+def check_folder(entry: str, folder: str | None) -> Path | None:
+    """The folder that a setting names, which has to exist."""
+    if folder and not Path(folder).expanduser().is_dir():
+        raise ConfigError(f"{entry}: {folder} is not a folder.")
+    return Path(folder).expanduser() if folder else None
 
 
 @contextmanager

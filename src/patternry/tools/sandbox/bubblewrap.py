@@ -79,12 +79,18 @@ def _mounts(program: str, sandbox: Sandbox, python: Python, workspace: Path) -> 
             raise ConfigError(f"code: {path} is listed as readable, but does not exist.")
         if not any(path.is_relative_to(system) for system in _SYSTEM):
             yield ["--ro-bind", str(path), str(path)]
-    # What is written to an environment or to Git's hooks would later run outside the sandbox.
-    kept = {path.resolve() for path in (*python.paths, workspace / ".git") if path.exists()}
-    kept |= {path.parent for path in kept if path.name == "pyvenv.cfg"}
-    for path in sorted(kept):
-        if workspace in path.parents:
-            yield ["--ro-bind", str(path), str(SANDBOX_PATH / path.relative_to(workspace))]
+    for name in sorted({name for path in (*python.paths, *readable) for name in _way_through(workspace, path)}):
+        yield ["--ro-bind", str(workspace / name), f"{SANDBOX_PATH}/{name}"]
+
+
+def _way_through(workspace: Path, path: Path) -> Iterator[str]:
+    """The workspace's entries that `path` leads through. They have to be read-only: code could otherwise plant a
+    package that later runs outside, or put a link in their place and have its target mounted in the next run."""
+    for step in (path, *path.parents, path.resolve(), *path.resolve().parents):
+        if step.name and step.parent.resolve() == workspace:
+            if step.is_symlink():
+                raise ConfigError(f"code: {step} is a link that the code could replace. Give the path it points to.")
+            yield step.name
 
 
 async def run(

@@ -14,11 +14,7 @@ from patternry.tools.workspace import SANDBOX_PATH
 if TYPE_CHECKING:
     from patternry.tools.sandbox.settings import Sandbox
 
-_UNSUPPORTED = (ImportError, NotImplementedError)
-
-
-class _Flood(Exception):
-    pass
+_UNSUPPORTED = ("ModuleNotFoundError", "ImportError", "NotImplementedError", "AttributeError: module")
 
 
 async def run(sandbox: Sandbox, source: str, workspace: Path) -> Execution:
@@ -31,11 +27,12 @@ async def run(sandbox: Sandbox, source: str, workspace: Path) -> Execution:
     capture = Capture(sandbox)
     limit: Limit | None = None
     exit_code = 1
+    timer = asyncio.timeout(None)
 
     def keep(_stream: str, text: str) -> None:
         capture.add(text.encode())
-        if capture.flooded:
-            raise _Flood
+        if capture.flooded and not timer.expired():
+            timer.reschedule(0)
 
     limits = monty.ResourceLimits(max_memory=sandbox.memory_mb << 20, max_suspensions=1_000_000)
     with monty.MountDir(
@@ -46,21 +43,18 @@ async def run(sandbox: Sandbox, source: str, workspace: Path) -> Execution:
     ) as mount:
         try:
             async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
-                async with asyncio.timeout(sandbox.seconds):
+                async with timer:
+                    timer.reschedule(asyncio.get_running_loop().time() + sandbox.seconds)
                     # The last expression's value would be copied out of the sandbox, whatever its size.
                     await session.feed_run(f"{source}\nNone", print_callback=keep, mount=mount)
             exit_code = 0
         except TimeoutError:
-            limit = "time"
+            limit = "output" if capture.flooded else "time"
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
-            cause = error.exception()
-            if isinstance(cause, SystemExit) and (str(cause) or "0").isdigit():
-                exit_code = int(str(cause) or "0")
-            elif not capture.flooded:
-                capture.add(error.display().encode())
-            if isinstance(cause, _UNSUPPORTED):
+            capture.add(error.display().encode())
+            if error.display("type-msg").startswith(_UNSUPPORTED):
                 advice = bubblewrap.problem() or ""
                 capture.add(f"\nOnly a subset of Python runs here. The rest needs bubblewrap. {advice}".encode())
         except monty.MontyError as error:
             capture.add(f"The interpreter crashed: {error}".encode())
-    return capture.finish(exit_code, "output" if capture.flooded else limit)
+    return capture.finish(exit_code, limit)
