@@ -5,13 +5,16 @@ from __future__ import annotations
 import asyncio
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Generator, Iterable, Sequence
+from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from patternry.core.errors import Abandoned, ConfigError, Interrupt, LimitReached, PatternryError, Paused, Signal
+from patternry.core.journal import Suspended
 from patternry.core.run import Run
 from patternry.core.scope import SCOPE, Scope, current_scope
 
 T = TypeVar("T")
+_BRANCH: ContextVar[Handle[Any] | None] = ContextVar("patternry_branch", default=None)
 
 
 class Handle(Generic[T]):
@@ -24,11 +27,13 @@ class Handle(Generic[T]):
         self._value: T
         self._error: BaseException | None = None
         self._cancelled = False
+        self._spawned: list[Handle[Any]] = []
         self._task = asyncio.create_task(self._main(closing))
         self._task.add_done_callback(self._ended)
 
     async def _main(self, closing: int | None) -> None:
         SCOPE.set(Scope(self.key, closing))
+        _BRANCH.set(self)
         try:
             self._value = await self._work
         except (Exception, Signal) as error:
@@ -40,15 +45,20 @@ class Handle(Generic[T]):
             discard([self._work])
 
     def cancel(self) -> None:
-        """Give the branch up. Awaiting it afterwards is an error, even if it had finished."""
+        """Give the branch up, with those that it spawned. Awaiting it is then an error, even if it had finished."""
         if self._cancelled:
             return
         self._cancelled = True
         self._run.withdraw_requests(self.key)
         unfinished = not self._task.done() or isinstance(self._error, Interrupt)
-        if unfinished and not self._run.journal.was_cancelled(self.key):
-            self._run.journal.write("cancel", self.key, {})
+        journal = self._run.journal
+        if unfinished:
+            journal.given_up.add(self.key)
+            if not journal.broken and not journal.was_cancelled(self.key):
+                journal.write("cancel", self.key, {})
         self._task.cancel()
+        for handle in self._spawned:
+            handle.cancel()
 
     def __await__(self) -> Generator[Any, None, T]:
         return self._result().__await__()
@@ -56,7 +66,10 @@ class Handle(Generic[T]):
     async def _result(self) -> T:
         if not self._task.done():
             await asyncio.wait([self._task])
-        if self._cancelled:
+        # In a replay it may get to where it was cancelled before the code that cancels it does.
+        if self._cancelled or (
+            isinstance(self._error, Abandoned) and self._run.journal.past.fact("cancel", self.key) == {}
+        ):
             raise PatternryError(f"Branch {self.key} was cancelled, so it has no result.")
         if self._error:
             raise self._error
@@ -85,12 +98,18 @@ def _open(run: Run, works: Sequence[Awaitable[Any]]) -> tuple[str, int | None]:
 
 def spawn(run: Run, work: Awaitable[T]) -> Handle[T]:
     key, closing = _open(run, [work])
-    return Handle(run, key, work, closing)
+    return _below_current_branch(Handle(run, key, work, closing))
+
+
+def _below_current_branch(handle: Handle[T]) -> Handle[T]:
+    if (above := _BRANCH.get()) and above._run is handle._run:
+        above._spawned.append(handle)
+    return handle
 
 
 async def gather(run: Run, works: Sequence[Awaitable[Any]], return_exceptions: bool) -> list[Any]:
     key, closing = _open(run, works)
-    handles = [Handle(run, f"{key}.{place}", work, closing) for place, work in enumerate(works, 1)]
+    handles = [_below_current_branch(Handle(run, f"{key}.{n}", work, closing)) for n, work in enumerate(works, 1)]
 
     def ends_all(error: BaseException | None) -> bool:
         if error is None or isinstance(error, Interrupt):
@@ -166,12 +185,12 @@ class _Finished(Generic[T]):
 
 
 def strongest(interrupts: Iterable[BaseException | None]) -> Interrupt | None:
-    """A pause before a limit, so that no request is lost; among limits, the outermost."""
+    """A handover, then a pause, so that no request is lost, then the outermost limit."""
 
     def rank(interrupt: Interrupt) -> float:
         if isinstance(interrupt, LimitReached):
             return interrupt.depth
-        return -1 if isinstance(interrupt, Paused) else float("inf")
+        return -2 if isinstance(interrupt, Suspended) else -1 if isinstance(interrupt, Paused) else float("inf")
 
     return min((error for error in interrupts if isinstance(error, Interrupt)), key=rank, default=None)
 

@@ -11,7 +11,6 @@ from patternry.core.errors import ConfigError, Escalation, LimitReached, ToolErr
 from patternry.core.messages import Message, ToolCall
 from patternry.core.people import decide
 from patternry.core.plain import as_text, clean, fingerprint, plain, shorten
-from patternry.core.result import Pending
 from patternry.core.scope import SCOPE, Scope, current_scope
 from patternry.core.store import Record
 from patternry.core.threads import invoke
@@ -40,7 +39,7 @@ class ToolStep:
             raise LimitReached(record.data["reason"], record.data["depth"])
         # An agent's own steps say how much of it still stands, so it is replayed, not recalled.
         delegated = tool and tool.agent and f"{self.key}.1" in self.journal.past.steps
-        if record and record.kind == "tool" and not delegated:
+        if record and record.kind == "tool" and (not delegated or "arguments" in record.data):
             return self._recalled(record)
         try:
             value, is_error = await self._attempt(tool, record), False
@@ -72,12 +71,12 @@ class ToolStep:
         if tool.agent and record and record.kind in ("intent", "tool"):
             self._announce(replayed=True)
         else:
-            await self._admit(tool, arguments, attempts, asked=bool(record and record.kind == "question"))
+            await self._admit(tool, arguments, attempts, record if record and record.kind == "question" else None)
         if tool.agent:
             return await self._delegate(tool, arguments)
         return await self._invoke(tool, arguments)
 
-    async def _admit(self, tool: Tool, arguments: dict[str, Any], attempts: int, *, asked: bool) -> None:
+    async def _admit(self, tool: Tool, arguments: dict[str, Any], attempts: int, asked: Record | None) -> None:
         self.ctx._budget.check_time()
         if not attempts:
             self._check_limits()  # nobody should approve a call that a limit would refuse
@@ -97,7 +96,9 @@ class ToolStep:
             refusal = self.ctx._budget.check_tool(self.call.name)
         except LimitReached as limit:
             self.journal.go_live(self.key, self.what)
-            self._write("limit", {"reason": limit.reason, "depth": limit.depth})
+            self._write(
+                "limit", {"reason": limit.reason, "depth": limit.depth, "arguments": plain(self.call.arguments)}
+            )
             raise
         if refusal:
             raise ToolError(refusal)
@@ -117,18 +118,12 @@ class ToolStep:
             raise ConfigError(f'The approval rule of {tool.name!r} returned {ruling!r}, not "allow", "deny" or "ask".')
         return ruling in (True, "ask")
 
-    async def _get_approval(self, attempts: int, asked: bool) -> None:
-        # The run's id and the attempt are in the id, so neither a fork nor a second try inherits an approval.
-        pending = Pending(
-            id=fingerprint(self.run.id, self.key, self.request, attempts)[:12],
-            tool=self.call.name,
-            arguments=plain(self.call.arguments),
-            step=self.key,
-            agent=self.ctx.agent.label,
-            interrupted=attempts > 0,
-        )
-        asked = asked and self.journal.past.steps[self.key].data["pending"]["id"] == pending.id
-        decision = await decide(self.ctx, pending, self.request, attempts, asked=asked)
+    async def _get_approval(self, attempts: int, asked: Record | None) -> None:
+        if asked and asked.seq < self.journal.past.forked_at:
+            asked = None  # an approval in the original run is no licence to run the call again in a fork
+        question = {"digest": self.request, "tool": self.call.name, "attempt": attempts}
+        about = {"tool": self.call.name, "arguments": plain(self.call.arguments), "interrupted": attempts > 0}
+        decision = await decide(self.ctx, self.key, asked, question, about)
         if decision is not True:
             outcome = (
                 "This call was cut off and may or may not have taken effect. A person denied running it again."
@@ -153,7 +148,9 @@ class ToolStep:
                 return await invoke(tool.function, **arguments)
         except (ToolError, ConfigError):
             raise
-        except (Exception, SystemExit) as error:
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
+                raise  # otherwise it came from something that the tool was waiting for
             if timer.expired():
                 raise ToolError(f"{tool.name} timed out after {tool.timeout:g} seconds.") from None
             raise ToolError(f"{tool.name} failed with {type(error).__name__}: {error}") from error

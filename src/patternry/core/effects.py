@@ -38,6 +38,7 @@ async def perform(ctx: Context, name: str, function: Callable[..., Any], args: t
         failure = StepError(clean(f"{name} failed with {type(error).__name__}: {error}"))
         journal.blame(failure)
         journal.write("failure", key, data | {"error": str(failure)})
+        await journal.sync()
         raise failure from error
     finally:
         SCOPE.reset(token)

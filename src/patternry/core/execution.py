@@ -6,12 +6,12 @@ import asyncio
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import msgspec
-
 from patternry.core import branches
 from patternry.core.errors import Escalation, Interrupt, LimitReached, Paused, ReplyError, Stop
+from patternry.core.journal import Suspended
 from patternry.core.messages import Task, assistant
 from patternry.core.plain import as_text, clean, fingerprint, plain
+from patternry.core.recording import state_change
 from patternry.core.result import Result, Status
 from patternry.core.scope import SCOPE, Scope
 from patternry.core.shapes import read_value
@@ -35,13 +35,15 @@ async def execute(ctx: Context) -> Result:
     token = SCOPE.set(Scope(ctx._key, outer.closing if outer else None))
     try:
         result = await _conclude(ctx, record.clock)
+        if ctx._parent is None:
+            journal.require_all_taken()
     except BaseException as error:
-        _finish(ctx, result_of(ctx, *describe_ending(error)))
+        _finish(ctx, result_of(ctx, *describe_ending(error)), replayed, final=not isinstance(error, Suspended))
         raise
     finally:
         SCOPE.reset(token)
         journal.drop_thread_owner(ctx._key)
-    _finish(ctx, result)
+    _finish(ctx, result, replayed)
     return result
 
 
@@ -116,6 +118,7 @@ async def _solve_in_time(ctx: Context, deadline: float) -> Result:
         if not timer.expired():
             raise
         ctx._run.withdraw_requests(ctx._key)
+        journal.given_up.add(ctx._key)
         raise budget.reached("seconds") from None
     finally:
         if deadline and journal.clock.now() >= deadline:
@@ -175,18 +178,12 @@ def result_of(ctx: Context, status: Status, reason: str = "", text: str | None =
     )
 
 
-def _finish(ctx: Context, result: Result) -> None:
-    journal = ctx._run.journal
-    data = {
-        "status": result.status,
-        "reason": result.reason,
-        "answer": journal.keep_message(assistant(result.text)),
-        "state": plain(result.state),
-        "usage": msgspec.to_builtins(result.usage),
-    }
-    earlier = journal.past.fact("result", ctx._key)
-    replayed = earlier is not None and all(earlier[name] == data[name] for name in ("status", "answer"))
-    if not replayed and not journal.broken:
-        journal.write("result", ctx._key, data)
+def _finish(ctx: Context, result: Result, was_recorded: bool, *, final: bool = True) -> None:
+    journal, past = ctx._run.journal, ctx._run.journal.past
+    data = {"status": result.status, "reason": result.reason, "answer": journal.keep_message(assistant(result.text))}
+    earlier, before = past.result_of(ctx._key) if was_recorded else None, past.states.get(ctx._key, {})
+    replayed = earlier is not None and data.items() <= earlier.data.items() and before == result.state
+    if final and not replayed and not journal.broken:
+        journal.write("result", ctx._key, data | state_change(before, plain(result.state)))
     ending = {"status": result.status, "reason": result.reason, "usage": result.usage}
     ctx._run.emit("agent_end", ctx._key, ctx.agent.label, result.text, replayed, **ending)

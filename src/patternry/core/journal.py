@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.errors import Abandoned, Diverged, PatternryError, StoreError
+from patternry.core.errors import Abandoned, Diverged, Interrupt, PatternryError, StoreError
 from patternry.core.memory_store import _MemoryLease
 from patternry.core.messages import Message
 from patternry.core.plain import digest
@@ -28,6 +28,10 @@ _DESCRIPTIONS = {
     "limit": "a call that a limit refused",
     "failure": "a call that failed",
 }
+
+
+class Suspended(Interrupt):
+    """This process is handing the run over. Calls in flight finish, no other starts, and no ending is recorded."""
 
 
 class Clock:
@@ -57,8 +61,13 @@ class Clock:
 class Journal:
     """Without a lease it is offline: it replays, writes nothing, and allows no live step."""
 
-    def __init__(self, past: Recording, lease: Lease | None) -> None:
+    def __init__(self, past: Recording, lease: Lease | None, *, ended: dict[str, Any] | None = None) -> None:
         self.past = past
+        self.ended = ended
+        """How the run had ended before this resume."""
+        self.suspending = False
+        self.given_up: set[str] = set()
+        """Keys whose work this process cut short, perhaps before replaying all of it."""
         self.clock = Clock(past.records[-1].clock if past.records else 0.0)
         self.next_seq = len(past.records)
         self.visited: set[str] = set()
@@ -66,7 +75,7 @@ class Journal:
         """Once set, every later step raises it, so that no broad `except` can carry on past it."""
         self._lease = lease
         self._in_memory = isinstance(lease, _MemoryLease)
-        self._unsaved: list[Record] = []
+        self.unsaved: list[Record] = []
         self._saved_up_to = self.next_seq
         self._saving: asyncio.Task[None] | None = None
         self._stored = {key for kind, key in past.facts if kind in ("message", "thread")}
@@ -81,7 +90,7 @@ class Journal:
         now, worked = round(time.time(), 6), round(self.clock.now(), 4)
         record = Record(seq=self.next_seq, kind=kind, key=key, at=now, clock=worked, data=data)
         self.next_seq += 1
-        self._unsaved.append(record)
+        self.unsaved.append(record)
         return record
 
     async def sync(self) -> None:
@@ -99,7 +108,7 @@ class Journal:
             raise self.broken
 
     async def _save(self, lease: Lease) -> None:
-        batch, self._unsaved = self._unsaved, []
+        batch, self.unsaved = self.unsaved, []
         try:
             await lease.append(batch)
         except StoreError as error:
@@ -119,12 +128,12 @@ class Journal:
             if key and key in past.branching:
                 raise self.diverge(key, f"it is now {what}, but was parallel work")
             return None
-        self.visited.add(key)
-        if record.data["digest"] == request:
+        was = "" if record.data["digest"] == request else _DESCRIPTIONS[record.kind].format_map(record.data)
+        # A fork keeps its earlier steps, whatever has been reworded since. Calls and approvals have to match.
+        kept = record.seq < past.forked_at and record.seq not in past.tentative
+        if not was or (kept and was == what and record.kind not in ("intent", "tool", "question")):
+            self.visited.add(key)
             return record
-        was = _DESCRIPTIONS[record.kind].format_map(record.data)
-        if record.seq < past.forked_at and was == what and record.kind not in ("intent", "tool"):
-            return record  # a fork keeps its earlier steps, whatever has been reworded since
         if record.seq in past.tentative:
             return None
         raise self.diverge(key, f"it is {what} with other input" if was == what else f"it is now {what}, but was {was}")
@@ -136,15 +145,27 @@ class Journal:
             raise self.diverge(key, f"it is now parallel work, but was {was}")
 
     def was_cancelled(self, key: str) -> bool:
-        facts = self.past.facts
-        return bool(facts) and any(("cancel", above) in facts for above in (key, *ancestors(key)))
+        return self.past.was_cancelled(key)
 
     def go_live(self, key: str, what: str) -> None:
         """Call it before any effect that the journal could not supply."""
-        if self.was_cancelled(key):
+        if self.broken:
+            raise self.broken
+        if self.past.was_cancelled(key):
             raise Abandoned(key)
         if self.offline:
             raise self.diverge(key, f"it is {what}, which was never recorded")
+        if self.suspending:
+            raise Suspended
+
+    def require_all_taken(self) -> None:
+        """Code that leaves out a recorded step has changed, just as code that alters one has."""
+        past = self.past
+        for key, record in past.steps.items():
+            if key in self.visited or record.seq in past.tentative or record.seq < past.forked_at:
+                continue
+            if not past.was_cancelled(key) and self.given_up.isdisjoint((key, *ancestors(key))):
+                raise self.diverge(key, "it was recorded, but the agent no longer takes it")
 
     def diverge(self, key: str, difference: str) -> PatternryError:
         self.broken = self.broken or Diverged(key, difference)
@@ -176,6 +197,10 @@ class Journal:
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
         recent[owner] = recent[digests[0]] = (name, digests)
         return name
+
+    def continue_thread(self, name: str, owner: str) -> None:
+        """Have the owner's next list stored as a change to this recorded one."""
+        self._recent_threads[owner] = (name, self.past.thread_digests(name))
 
     def drop_thread_owner(self, owner: str) -> None:
         self._recent_threads.pop(owner, None)

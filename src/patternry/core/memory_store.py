@@ -43,13 +43,16 @@ class MemoryStore(Store):
             and (before is None or run.started < before)
             and any((search or "").casefold() in text.casefold() for text in (run.run_id, run.agent, run.task))
         ]
-        return sorted(found, key=lambda run: run.started, reverse=True)[:limit]
+        return sorted(found, key=lambda run: run.started, reverse=True)[: max(limit, 0)]
 
     async def delete(self, run_id: str) -> None:
         await self.summary(run_id)
         with self._lock:
             self._require_free(run_id)
             self._forget(run_id)
+
+    async def is_owned(self, run_id: str) -> bool:
+        return run_id in self._owned
 
     def _require_free(self, run_id: str) -> None:
         if run_id in self._owned:
@@ -86,11 +89,16 @@ class RecentRuns(MemoryStore):
 
 class _MemoryLease(Lease):
     def __init__(self, store: MemoryStore, run_id: str) -> None:
-        self._store, self._run_id = store, run_id
+        self._store, self._run_id, self._held = store, run_id, True
         self.records = list(store._records.get(run_id, ()))
 
     async def append(self, records: Sequence[Record]) -> None:
-        self._store._append(self._run_id, records)
+        if not self._held:
+            raise RunBusy(f"Run {self._run_id!r} was released, so this lease may no longer write to it.")
+        if records:
+            self._store._append(self._run_id, records)
 
     async def release(self) -> None:
-        self._store._release(self._run_id)
+        if self._held:
+            self._held = False
+            self._store._release(self._run_id)

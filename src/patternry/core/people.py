@@ -13,6 +13,7 @@ from patternry.core.plain import clean, fingerprint
 from patternry.core.result import Pending
 from patternry.core.run import Decision
 from patternry.core.scope import current_scope
+from patternry.core.store import Record
 from patternry.core.threads import invoke
 
 if TYPE_CHECKING:
@@ -23,15 +24,24 @@ async def ask_person(ctx: Context, **about: Any) -> Decision:
     """A step that is nothing but a request: `ctx.approve` or `ctx.ask_human`."""
     key, request = current_scope().next_key(), fingerprint("person", about)
     record = ctx._run.journal.recall(key, request, "a request to a person")
-    if record:
-        return await decide(ctx, msgspec.convert(record.data["pending"], Pending), request, 0, asked=True)
-    pending = Pending(id=fingerprint(key, request)[:12], step=key, agent=ctx.agent.label, **about)
-    return await decide(ctx, pending, request, 0, asked=False)
+    return await decide(ctx, key, record, {"digest": request}, about)
 
 
-async def decide(ctx: Context, pending: Pending, request: str, attempt: int, *, asked: bool) -> Decision:
-    """The decision on `pending`: from the journal, else from the run's callback. With neither, the branch pauses."""
+async def decide(
+    ctx: Context, key: str, asked: Record | None, question: dict[str, Any], about: Mapping[str, Any]
+) -> Decision:
+    """The decision on a request: from the journal, else from the run's callback. With neither, the branch pauses.
+
+    `asked` is the record of the request if it was made before, and `question` what to record with it otherwise.
+    """
     run, journal = ctx._run, ctx._run.journal
+    if asked:
+        pending = msgspec.convert(asked.data["pending"], Pending)
+    else:
+        # Each asking has an id of its own, so no other run, fork or second try inherits its approval.
+        earlier = journal.past.steps.get(key)
+        name = fingerprint(run.id, key, question, earlier and earlier.seq)[:12]
+        pending = Pending(id=name, step=key, agent=ctx.agent.label, **about)
     if pending.id in run.decisions:
         return run.decisions[pending.id]
     if journal.was_cancelled(pending.step):
@@ -39,8 +49,7 @@ async def decide(ctx: Context, pending: Pending, request: str, attempt: int, *, 
     ctx._budget.check_time()
     if not asked:
         journal.go_live(pending.step, "a request to a person")
-        data = {"digest": request, "attempt": attempt, "pending": msgspec.to_builtins(pending)}
-        journal.write("question", pending.step, data)
+        journal.write("question", key, question | {"pending": msgspec.to_builtins(pending)})
         await journal.sync()
     if run.approve:
         with journal.clock.stopped():
@@ -69,12 +78,12 @@ def _record(journal: Journal, pending: Pending, decision: object) -> Decision:
     return checked
 
 
-def take_decisions(journal: Journal, given: Mapping[str, Decision]) -> dict[str, Decision]:
-    """Record `given`, all of it or none, and return every decision of the run. Repeating one is harmless."""
-    past = journal.past
-    made = {key: record.data["value"] for (kind, key), record in past.facts.items() if kind == "decision"}
-    asked = [msgspec.convert(r.data["pending"], Pending) for r in past.steps.values() if r.kind == "question"]
-    open_requests = {pending.id: pending for pending in asked if pending.id not in made}
+def take_decisions(journal: Journal, given: Mapping[str, Decision]) -> None:
+    """Record `given`, all of it or none. Repeating a decision is harmless."""
+    if not given:
+        return
+    made = journal.past.decisions
+    open_requests = {pending.id: pending for pending in journal.past.open_requests}
     for name, decision in given.items():
         if name in open_requests:
             _checked(open_requests[name], decision)
@@ -82,4 +91,6 @@ def take_decisions(journal: Journal, given: Mapping[str, Decision]) -> dict[str,
             raise ConfigError(unknown_name("pending request", str(name), open_requests))
         elif made[name] != decision:
             raise ConfigError(f"Request {name} was already decided: {made[name]!r}.")
-    return made | {name: _record(journal, open_requests[name], given[name]) for name in given if name not in made}
+    for name, decision in given.items():
+        if name in open_requests:
+            _record(journal, open_requests[name], decision)

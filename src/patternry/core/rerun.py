@@ -11,10 +11,8 @@ from patternry.core import registry
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, Diverged, PatternryError
 from patternry.core.journal import Journal
-from patternry.core.limits import Limits
-from patternry.core.people import take_decisions
 from patternry.core.plain import plain, shorten
-from patternry.core.recording import Recording
+from patternry.core.recording import Recording, ancestors
 from patternry.core.result import Result
 from patternry.core.run import Run
 from patternry.core.runner import (
@@ -23,7 +21,6 @@ from patternry.core.runner import (
     check_run_id,
     drive,
     new_run_id,
-    recorded_settings,
     root_context,
 )
 from patternry.core.store import Record
@@ -32,22 +29,21 @@ from patternry.core.threads import block_on
 
 async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *, deps: Any = None) -> Result:
     past = Recording(records)
-    journal, settings = Journal(past, None), recorded_settings(past)
-    run = Run(id=run_id, journal=journal, deps=deps, workspace=settings["workspace"])
-    run.decisions = take_decisions(journal, {})
+    run = Run(id=run_id, journal=Journal(past, None), deps=deps)
+    if past.end is None or past.end["status"] == "cancelled":
+        raise ConfigError(
+            f"Run {run_id!r} was cut off or is still running, so it has no ending to replay. Resume it first."
+        )
     try:
-        result = await drive(root_context(run, agent, past.task, Limits(**settings["limits"])))
+        result = await drive(root_context(run, agent, past.task, past.settings))
     except PatternryError as error:
         if error.fatal or error.result is None:
             raise
         result = error.result  # a recorded failure is an outcome like any other
-    for key, record in past.steps.items():
-        if key not in journal.visited and record.seq not in past.tentative and not journal.was_cancelled(key):
-            raise Diverged(key, "it was recorded, but the agent no longer takes it")
-    if end := past.end:
-        was, now = (end["status"], past.message(end["answer"]).text), (result.status, result.text)
-        if was != now:
-            raise Diverged("end", f"it was {shorten(repr(was), 200)} and is now {shorten(repr(now), 200)}")
+    run.journal.require_all_taken()
+    was, now = (past.end["status"], past.message(past.end["answer"]).text), (result.status, result.text)
+    if was != now:
+        raise Diverged("end", f"it was {shorten(repr(was), 200)} and is now {shorten(repr(now), 200)}")
     return result
 
 
@@ -80,10 +76,23 @@ async def copy_until(
         if lease.records:
             raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
         journal = Journal(Recording(kept), None)
-        await lease.append([*kept, journal.write("fork", "", {"run": run_id, "at": at})])
+        _finish_siblings(journal, past, at)
+        journal.write("fork", "", {"run": run_id, "at": at})
+        await lease.append([*kept, *journal.unsaved])
     finally:
         await lease.release()
     return new_id
+
+
+def _finish_siblings(journal: Journal, original: Recording, at: str) -> None:
+    """Calls that were in flight beside step `at` went on to finish. The fork takes their results, and repeats none."""
+    for key, record in journal.past.steps.items():
+        outcome = original.steps.get(key)
+        if record.kind != "intent" or key in ancestors(at) or key in original.branching or outcome is None:
+            continue
+        if outcome.kind == "tool" and outcome.data["digest"] == record.data["digest"]:
+            journal.keep_message(original.message(outcome.data["message"]))
+            journal.write("tool", key, outcome.data)
 
 
 async def afork(

@@ -5,43 +5,30 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypedDict
 
-import msgspec
-
-from patternry.core import registry
+from patternry.core import registry, reopening
 from patternry.core.context import Context
-from patternry.core.errors import (
-    Abandoned,
-    ConfigError,
-    Diverged,
-    PatternryError,
-    Paused,
-    RunNotFound,
-    StoreError,
-    unknown_name,
-)
+from patternry.core.errors import Abandoned, ConfigError, Diverged, PatternryError, Paused, StoreError, unknown_name
 from patternry.core.events import Listener
 from patternry.core.execution import describe_ending, execute, result_of
-from patternry.core.journal import Journal
+from patternry.core.journal import Journal, Suspended
 from patternry.core.limits import NO_LIMITS, Limits
 from patternry.core.memory_store import RecentRuns
-from patternry.core.messages import Task, assistant
+from patternry.core.messages import Task
 from patternry.core.people import take_decisions
-from patternry.core.plain import plain
-from patternry.core.recording import Recording
+from patternry.core.recording import Recording, place_in_tree
 from patternry.core.result import Result
 from patternry.core.run import Approver, Decision, Run
-from patternry.core.store import FORMAT, Lease, Store
+from patternry.core.store import Lease, Store
 
 if TYPE_CHECKING:
     from patternry.core.agent import Agent
 
 StoreLike = Store | str | os.PathLike[str]
 RECENT_RUNS = RecentRuns()
-_SETTLED = ("done", "limit", "needs_human")
 _RUN_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
 
 
@@ -75,14 +62,16 @@ async def launch(
     listener: Listener | None = None,
 ) -> Result:
     """Start a run, or go on with the one that has this id. Without a `task` it has to exist."""
-    _check(task, run_id, options)
+    check_options(task, run_id, options)
+    if not isinstance(decisions, Mapping | None):
+        raise ConfigError("decisions maps the id of each pending request to its decision.")
     is_named, run_id = run_id is not None, run_id or new_run_id()
     store = RECENT_RUNS if (given := options.get("store")) is None else registry.resolve_store(given)
+    if task is None and store is not RECENT_RUNS:
+        await store.summary(run_id)  # so that a mistyped path makes no new store
     lease = await store.claim(run_id)
     try:
-        if task is None and not lease.records:
-            raise RunNotFound(f"There is no run {run_id!r} here. Check the id, and pass the store that it ran with.")
-        ctx = await _prepare(agent, None if task is None else Task.of(task), run_id, lease, decisions or {}, options)
+        ctx = await prepare(agent, None if task is None else Task.of(task), run_id, lease, decisions or {}, options)
         ctx._run.folder = store.folder
         ctx._run.listeners += filter(None, (listener, registry.tracer()))
         ctx._run.streams_text = listener is not None
@@ -94,7 +83,7 @@ async def launch(
         await lease.release()
 
 
-def _check(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
+def check_options(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise ConfigError(unknown_name("run option", name, [*RunOptions.__annotations__, "run_id"]))
     if task is not None and not (task := Task.of(task)).text.strip() and not task.images:
@@ -105,87 +94,34 @@ def _check(task: str | Task | None, run_id: str | None, options: RunOptions) -> 
         check_run_id(run_id)
     if not isinstance(options.get("limits"), Limits | None):
         raise ConfigError("limits must be a Limits, such as Limits(model_calls=10).")
+    if not isinstance(options.get("metadata"), Mapping | None):
+        raise ConfigError("metadata must be a dict of plain data.")
     if options.get("approve") is not None and not callable(options["approve"]):
         raise ConfigError("approve must be a function that takes the pending request and returns a decision.")
 
 
-async def _prepare(
+async def prepare(
     agent: Agent, task: Task | None, run_id: str, lease: Lease, decisions: Mapping[str, Decision], options: RunOptions
 ) -> Context:
-    past = Recording(lease.records)
-    if past.records:
-        if task is not None and task != past.task:
-            raise ConfigError(f"Run {run_id!r} already exists, with another task. Use a new id.")
-        task = past.task
-    assert task is not None
-    earlier = recorded_settings(past)
-    limits = Limits(**earlier.get("limits", {})).overridden_by(options.get("limits"))
-    workspace = os.path.abspath(given) if (given := options.get("workspace")) else earlier.get("workspace")
-    settings = {"limits": plain(limits), "workspace": workspace}
-    allowances = dict(_allowances(agent, ""), run=settings["limits"])
-
-    journal = Journal(past, lease)
-    if past.records and (since := _supersede_from(past, allowances)) is not None:
-        verdict = journal.write("supersede", "", {"from": since, "allowances": allowances})
-        await journal.sync()
-        journal = Journal(Recording([*past.records, verdict]), lease)
-    decided = take_decisions(journal, decisions)
-    if not past.records:
-        data = {"format": FORMAT, "agent": agent.label, "pattern": agent.pattern, "title": task.text[:300]}
-        data |= settings | {"allowances": allowances, "metadata": plain(dict(options.get("metadata") or {}))}
-        start = journal.write("start", "", data)
-        start.data["task"] = journal.keep_thread(task.messages, "task")
-    elif decisions or not _has_settled(journal.past) or settings != {name: earlier[name] for name in settings}:
-        journal.write("resume", "", settings)
-    await journal.sync()
-    run = Run(
-        id=run_id,
-        journal=journal,
-        deps=options.get("deps"),
-        approve=options.get("approve"),
-        workspace=workspace,
-        decisions=decided,
-    )
-    return root_context(run, agent, task, limits)
+    if task is not None and not lease.records:
+        take_decisions(Journal(Recording([]), None), decisions)  # a new run has nothing to decide: this refuses any
+        journal = await reopening.begin(agent, task, lease, options)
+        settings = reopening.settings_for(journal.past, options)
+    else:
+        past = reopening.existing(run_id, lease)
+        reopening.check_same_task(run_id, past, task)
+        task, settings = past.task, reopening.settings_for(past, options)
+        journal = await reopening.reopen(agent, past, lease, decisions, settings)
+        settings = journal.past.settings
+    approve = None if journal.offline else options.get("approve")
+    run = Run(id=run_id, journal=journal, deps=options.get("deps"), approve=approve)
+    return root_context(run, agent, task, settings)
 
 
-def root_context(run: Run, agent: Agent, task: Task, limits: Limits) -> Context:
-    return Context(run, agent, task, limits=(agent.limits or NO_LIMITS).overridden_by(limits), model=agent.model)
-
-
-def recorded_settings(past: Recording) -> dict[str, Any]:
-    """The limits and workspace that the run last had."""
-    return past.fact("resume") or past.fact("start") or {}
-
-
-def _has_settled(past: Recording) -> bool:
-    """Whether running it again will only repeat its result, so that there is nothing to record."""
-    return past.end is not None and past.records[-1].kind == "end" and past.end["status"] in _SETTLED
-
-
-def _supersede_from(past: Recording, allowances: dict[str, Any]) -> int | None:
-    """Where verdicts stop binding: at the failure that ended the run, or at a limit that has changed since."""
-    end = past.end or {}
-    if end.get("status") == "done":
-        return None
-    places = [end.get("retry_from")]
-    if allowances != (past.fact("supersede") or past.start)["allowances"]:
-        places.append(past.first_verdict())
-    return min((place for place in places if place is not None), default=None)
-
-
-def _allowances(value: object, path: str) -> Iterator[tuple[str, object]]:
-    """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
-    if type(value) in (int, float):
-        yield path, plain(value)
-    elif isinstance(value, Limits) or (hasattr(value, "solve") and dataclasses.is_dataclass(value)):
-        for field in dataclasses.fields(value):
-            yield from _allowances(getattr(value, field.name), f"{path}.{field.name}")
-    elif isinstance(value, list | tuple | dict):
-        for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _allowances(item, f"{path}.{name}")
-    elif hasattr(agent := getattr(value, "agent", None), "solve"):
-        yield from _allowances(agent, path)
+def root_context(run: Run, agent: Agent, task: Task, settings: Mapping[str, Any]) -> Context:
+    run.workspace, run.decisions = settings["workspace"], run.journal.past.decisions
+    limits = (agent.limits or NO_LIMITS).overridden_by(Limits(**settings["limits"]))
+    return Context(run, agent, task, limits=limits, model=agent.model)
 
 
 async def drive(ctx: Context) -> Result:
@@ -203,14 +139,21 @@ async def drive(ctx: Context) -> Result:
             raise journal.broken
         if run.pending and result.status != "waiting":  # the pattern swallowed a pause
             result = result_of(ctx, *describe_ending(Paused()))
-        result = _completed(run, result)
-        await _record_end(journal, result, None)
+    except Suspended:
+        await journal.sync()
+        raise
     except BaseException as error:
         result = _completed(run, result_of(ctx, *describe_ending(error)))
         if isinstance(error, PatternryError):
             error.result = result
         with suppress(StoreError):
             await _record_end(journal, result, error)
+        raise
+    result = _completed(run, result)
+    try:
+        await _record_end(journal, result, None)
+    except StoreError as error:
+        error.result = result
         raise
     if result.text and run.last_streamed != result.text and result.status != "waiting":
         run.emit("text", "", ctx.agent.label, result.text)
@@ -219,33 +162,29 @@ async def drive(ctx: Context) -> Result:
 
 def _completed(run: Run, result: Result) -> Result:
     pending = sorted(run.pending.values(), key=lambda request: place_in_tree(request.step))
-    waiting = pending if result.status == "waiting" else []
-    return dataclasses.replace(result, pending=waiting, workspace=run.used_workspace or run.workspace)
-
-
-def place_in_tree(key: str) -> list[int]:
-    return [int(part) for part in key.split(".") if part]
+    workspace = run.used_workspace or run.workspace or (run.journal.past.fact("end") or {}).get("workspace")
+    return dataclasses.replace(result, pending=pending if result.status == "waiting" else [], workspace=workspace)
 
 
 async def _record_end(journal: Journal, result: Result, error: BaseException | None) -> None:
-    past = journal.past
-    if isinstance(error, Diverged) and past.end is not None:
-        # The changed code was at fault, not the run: it stays as it was, for the right code to resume.
-        journal.write("end", "", past.end)
-        await journal.sync()
+    if journal.offline:
         return
-    if journal.offline or (journal.next_seq == len(past.records) and _has_settled(past)):
-        return
-    data = {
-        "status": result.status,
-        "reason": result.reason,
-        "answer": journal.keep_message(assistant(result.text)),
-        "messages": journal.keep_thread(result.messages, ""),
-        "usage": msgspec.to_builtins(result.usage),
-        "pending": msgspec.to_builtins(result.pending),
-        "output": plain(result.output) if result.output != result.text else None,
-        "workspace": result.workspace or (past.fact("end") or {}).get("workspace"),
-        "retry_from": vars(error).get("_retry_from") if error else None,
-    }
-    journal.write("end", "", data)
+    if isinstance(journal.broken, Diverged):
+        # The changed code was at fault, not the run. Nothing that it wrote binds the right code.
+        journal.write("supersede", "", {"from": len(journal.past.records)})
+        journal.visited.update(journal.past.standing)
+    if isinstance(journal.broken, Diverged) and journal.ended:
+        undecided = [request for request in journal.ended["pending"] if request["id"] not in journal.past.decisions]
+        journal.write("end", "", journal.ended | {"pending": undecided})
+    else:
+        reopening.write_end(journal, result, retry_from=_retry_from(error))
     await journal.sync()
+
+
+def _retry_from(error: BaseException | None) -> int | None:
+    """The earliest record that `error`, or an error that it was raised from, is to blame for."""
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return min((vars(link)["_retry_from"] for link in chain if "_retry_from" in vars(link)), default=None)

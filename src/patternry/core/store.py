@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from patternry.core.errors import RunBusy
+
 if TYPE_CHECKING:
     from pathlib import Path
 
@@ -100,3 +102,12 @@ class Store(ABC):
     @abstractmethod
     async def delete(self, run_id: str) -> None:
         """Remove a run, or raise `RunNotFound` or `RunBusy`."""
+
+    async def is_owned(self, run_id: str) -> bool:
+        """Whether a live process holds the run. Override it if that can be told without claiming it for a moment."""
+        try:
+            lease = await self.claim(run_id)
+        except RunBusy:
+            return True
+        await lease.release()
+        return False

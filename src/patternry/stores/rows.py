@@ -1,0 +1,98 @@
+"""What the SQL stores share: one row for each append, and one for each run."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from patternry.core.errors import RunBusy, RunNotFound, StoreError
+from patternry.core.plain import clean
+from patternry.core.store import Record, RunSummary
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[tuple[str, str, float, float, dict[str, Any]]]).decode
+
+
+class Batch(NamedTuple):
+    """The records of one append as a JSON array. `seq` is that of the first."""
+
+    seq: int
+    checksum: int
+    records: bytes
+
+
+class Listing(NamedTuple):
+    """A run's summary, beside the columns that lists filter and sort by."""
+
+    status: str
+    started: float
+    words: str
+    summary: str
+
+
+def pack(records: Sequence[Record]) -> Batch:
+    body = _encode([(r.kind, r.key, r.at, r.clock, r.data) for r in records])
+    return Batch(records[0].seq, zlib.crc32(body), body)
+
+
+def unpack(run_id: str, batches: Iterable[Sequence[Any]], start: int = 0) -> list[Record]:
+    records: list[Record] = []
+    expected = None if start else 0
+    for first, checksum, body in batches:
+        if expected not in (None, first) or not isinstance(body, bytes) or zlib.crc32(body) != checksum:
+            raise StoreError(f"Run {run_id!r} is damaged from record {expected or 0} on. Restore it from a backup.")
+        entries = _decode(body)
+        expected = first + len(entries)
+        records += [
+            Record(seq=seq, kind=kind, key=key, at=at, clock=clock, data=data)
+            for seq, (kind, key, at, clock, data) in enumerate(entries, first)
+            if seq >= start
+        ]
+    return records
+
+
+def listing(summary: RunSummary) -> Listing:
+    words = "\n".join(map(searchable, (summary.run_id, summary.agent, summary.task)))
+    return Listing(summary.status, summary.started, words, _encode(summary).decode())
+
+
+def searchable(text: str) -> str:
+    return storable(text.casefold())
+
+
+def storable(text: str) -> str:
+    """Text that a database accepts, which rules out NUL and lone surrogates."""
+    return clean(text).replace("\0", "\ufffd")
+
+
+def summary_of(text: str | bytes) -> RunSummary:
+    try:
+        return msgspec.json.decode(text, type=RunSummary)
+    except (msgspec.DecodeError, UnicodeError, TypeError):
+        raise StoreError("The list of runs is damaged. Restore the store from a backup.") from None
+
+
+def filters(status: str | None, search: str | None, before: float | None) -> dict[str, object]:
+    """The filters that were given, by the name of the column that each applies to."""
+    given = {"status": status and storable(status), "words": search and searchable(search), "started": before}
+    return {name: value for name, value in given.items() if value not in (None, "")}
+
+
+def not_found(run_id: str, place: object) -> RunNotFound:
+    return RunNotFound(f"There is no run {run_id!r} in {place}.")
+
+
+def busy(run_id: str) -> RunBusy:
+    return RunBusy(f"Run {run_id!r} is running. Wait for it to end, or stop the process that runs it.")
+
+
+def lost(run_id: str) -> RunBusy:
+    return RunBusy(f"Run {run_id!r} has passed to another owner, so this one may no longer write to it.")
+
+
+def check_version(found: int, known: int, place: object) -> None:
+    if found > known:
+        raise StoreError(f"{place} is in format {found}, newer than this Patternry's {known}. Upgrade Patternry.")
