@@ -1,0 +1,97 @@
+"""What the agents of a review may touch."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, fields, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+from patternry.core.agent import Agent
+from patternry.core.errors import ToolError
+from patternry.core.threads import invoke
+from patternry.core.tool import Tool, ToolContext, ToolLike, ToolSource, flatten
+from patternry.patterns.reasoning.react import ReAct
+from patternry.patterns.review.changes import is_context_file
+from patternry.patterns.workflows.workers import rebuilt
+from patternry.tools.file_tools import Files
+from patternry.tools.workspace import Workspace
+
+Screen = Callable[[Tool], Tool | None]
+"""Gives the tool to offer in place of this one, if any."""
+
+
+class _Blind(Workspace):
+    """The workspace without the findings, the journal and git's history, which all tell of earlier iterations."""
+
+    def locate(self, path: str) -> Path:
+        place = super().locate(path)
+        if _is_private(place):
+            raise ToolError(f"{path} is not part of the work under review.")
+        return place
+
+    def walk(self, path: str = ".") -> Iterator[tuple[str, os.stat_result]]:
+        return (entry for entry in super().walk(path) if not _is_private(Path(entry[0])))
+
+
+def _is_private(place: Path) -> bool:
+    return is_context_file(place.name) or any(part.casefold() in (".git", ".patternry") for part in place.parts)
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class _CriticFiles(Files):
+    def _open(self, context: ToolContext) -> Workspace:
+        return _Blind(context.workspace)
+
+
+CRITIC_FILES = _CriticFiles(read_only=True)
+
+
+@dataclass(frozen=True)
+class _ScreenedSource(ToolSource):
+    source: ToolSource
+    screen: Screen
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Sequence[Tool]]:
+        async with self.source.connect() as tools:
+            yield list(filter(None, map(self.screen, tools)))
+
+
+def screened_tools(tools: ToolLike, screen: Screen) -> list[Tool | ToolSource]:
+    """An agent that serves as a tool stays: it is its own tools that are screened."""
+    offered = (
+        _ScreenedSource(item, screen) if isinstance(item, ToolSource) else item if item.agent else screen(item)
+        for item in flatten(tools)
+    )
+    return [item for item in offered if item is not None]
+
+
+def screened(agent: Agent, screen: Screen) -> Agent:
+    """`agent` with `screen` applied to its tools and to those of every agent within it."""
+
+    def change(inner: Any) -> Any:
+        has_tools = any(field.name == "tools" for field in fields(inner))
+        return replace(inner, tools=screened_tools(inner.tools, screen)) if has_tools else inner
+
+    return rebuilt(agent, change)  # type: ignore[no-any-return]
+
+
+def intercepted(tool: Tool, around: Callable[..., Any]) -> Tool:
+    """`around` gets the arguments and a function that makes the call."""
+
+    @wraps(tool.function)
+    async def function(**arguments: Any) -> Any:
+        return await around(arguments, lambda: invoke(tool.function, **arguments))
+
+    return replace(tool, function=function)
+
+
+def as_react(agent: Agent) -> ReAct:
+    """An agent with the same model and instructions that can use the tools it is lent."""
+    if isinstance(agent, ReAct):
+        return agent
+    return ReAct(name=agent.label, instructions=agent.instructions, model=agent.model, limits=agent.limits)

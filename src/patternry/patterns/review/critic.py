@@ -1,0 +1,135 @@
+"""The critic's turn. Its brief is built from `Work` alone, so nothing else can reach it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import ConfigError, ReplyError
+from patternry.core.messages import Image, Task
+from patternry.core.plain import as_text
+from patternry.core.tool import Tool
+from patternry.patterns.function import Function, Worker, as_agent
+from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.react import ReAct
+from patternry.patterns.review.access import CRITIC_FILES, as_react, intercepted, screened
+from patternry.patterns.review.findings import PARTS, SEVERITIES, Finding, read_critique
+from patternry.patterns.review.rubric import Rubric
+from patternry.patterns.workflows.workers import bullets, object_schema, rebuilt
+
+_ATTEMPTS = 3
+_MAX_STEPS = 16
+_MAX_LISTED = 500
+_PART = {"type": "string", "minLength": 3, "maxLength": 160}
+_FINDING = object_schema(severity={"type": "string", "enum": list(SEVERITIES)}, **dict.fromkeys(PARTS[1:], _PART))
+_CRITIQUE = object_schema(
+    verdict={"type": "string", "enum": ["APPROVE", "REVISE"]},
+    findings={"type": "array", "items": _FINDING, "maxItems": 3},
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Work:
+    """All that a critic is told."""
+
+    task: str
+    images: Sequence[Image] = ()
+    criteria: Sequence[str] = ()
+    rubric: Rubric | None = None
+    deferred: Sequence[Finding] = ()
+    changes: Mapping[str, str] = field(default_factory=dict)
+    output: str | None = None
+
+    def brief(self, ctx: Context) -> str:
+        files = [f"{path if path.isprintable() else repr(path)} ({how})" for path, how in self.changes.items()]
+        if len(files) > _MAX_LISTED:
+            files[_MAX_LISTED:] = [f"and {len(files) - _MAX_LISTED} more"]
+        lists = {
+            "criteria": bullets(self.criteria),
+            "rubric": self.rubric.describe() if self.rubric else "",
+            "deferred": bullets(f"{f.category} | {f.location} | {f.root_cause}" for f in self.deferred),
+            "files": bullets(files),
+        }
+        parts = [ctx.prompt("critic_task", task=self.task)]
+        parts += [ctx.prompt(f"critic_{name}", **{name: text}) for name, text in lists.items() if text]
+        parts += [] if self.output is None else [ctx.prompt("critic_output", output=self.output)]
+        return ctx.prompt("critic", brief="\n\n".join(parts))
+
+
+@dataclass(frozen=True)
+class _OneCall(Agent):
+    """The default critic where there is nothing to read. A small model keeps to the form only if decoding holds it."""
+
+    pattern = "critic"
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        return (await ctx.ask(task, schema=None if ctx.native_tools() else _CRITIQUE)).text
+
+
+def check_critic(critic: Worker) -> None:
+    def refuse_writers(agent: Agent) -> Agent:
+        if hasattr(agent, "workspace") or hasattr(agent, "sandbox"):
+            raise ConfigError(
+                f"{type(agent).__name__} can change files, so it cannot be a critic. Use ReAct or Direct."
+            )
+        return agent
+
+    rebuilt(as_agent(critic), refuse_writers)
+
+
+async def criticise(
+    ctx: Context, critic: Worker | None, work: Work, *, has_files: bool, earlier: Sequence[Finding] = ()
+) -> list[Finding]:
+    """The findings. `earlier` ones are blanked out of whatever the critic's own tools return.
+
+    Raises `ReplyError` if the critic gave neither a clear approval nor a finding to act on.
+    """
+    if critic is None:
+        agent: Agent = ReAct(name="critic", max_steps=_MAX_STEPS) if has_files else _OneCall()
+    else:
+        agent = screened(as_agent(critic), partial(_for_critic, ctx, earlier))
+        agent = as_react(agent) if work.changes and isinstance(agent, Direct) else agent
+    brief = work.brief(ctx)
+    task, findings = Task(brief, work.images), dict[tuple[str, ...], Finding]()
+    for _ in range(_ATTEMPTS):
+        result = await ctx.run(
+            agent, task, role="critic", tools=CRITIC_FILES if has_files else (), quiet=True, check=False
+        )
+        if result.status == "needs_human":
+            ctx.stop("needs_human", result.reason)
+        if isinstance(agent, Function) and result.text in ("", "[]"):
+            return list(findings.values())
+        critique = read_critique(result.text)
+        for finding in critique.findings:  # a complete finding stands, even if the next reply leaves it out
+            findings.setdefault((finding.severity, finding.category, finding.location, finding.root_cause), finding)
+        # One that stopped short has not seen everything, and its text may be a file that it read.
+        if result.status == "done" and not critique.incomplete and (critique.findings or critique.approves):
+            return list(findings.values())
+        lines = "\n".join(critique.incomplete)
+        again = ctx.prompt("incomplete", lines=lines) if lines else ctx.prompt("no_verdict")
+        task = Task(f"{brief}\n\n{again}") if isinstance(agent, Function) else Task(again, history=result.messages)
+        agent = _OneCall() if critic is None else agent
+    if any(finding.blocks for finding in findings.values()):
+        return list(findings.values())
+    raise ReplyError(f"The critic gave no usable review in {_ATTEMPTS} tries. {lines or result.reason}".strip())
+
+
+def _for_critic(ctx: Context, earlier: Sequence[Finding], tool: Tool) -> Tool | None:
+    if any(tool.name == ours.name for ours in CRITIC_FILES):
+        return None
+    if not tool.read_only:
+        ctx.warn(f"The critic does not get {tool.name}. If it only reads, mark it: tool(function, read_only=True).")
+        return None
+
+    async def blanked(_: object, call: Callable[[], Awaitable[Any]]) -> Any:
+        value = await call()
+        text = whole = as_text(value)
+        for finding in earlier:
+            text = text.replace(finding.text, "[not shown]")
+        return value if text == whole else text
+
+    return intercepted(tool, blanked) if earlier else tool

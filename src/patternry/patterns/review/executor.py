@@ -1,0 +1,141 @@
+"""The executor's turn after a review: read the findings, acknowledge them, and only then change anything."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NoReturn
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.messages import Message, Task
+from patternry.core.plain import as_text
+from patternry.core.result import Result
+from patternry.core.tool import Tool, flatten
+from patternry.patterns.function import Function
+from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.react import ReAct
+from patternry.patterns.review.access import as_react
+from patternry.patterns.review.findings import Response, first_json, read_response
+from patternry.patterns.review.ledger import Ledger
+from patternry.patterns.workflows.workers import object_schema
+from patternry.tools.file_tools import files
+
+_ATTEMPTS = 3
+_READ_FILE = files["read_file"]
+
+
+@dataclass(frozen=True)
+class _Acknowledge(Agent):
+    """Asks for the missing lines. A small model keeps to the form only if decoding holds it."""
+
+    ids: Sequence[str]
+
+    pattern = "acknowledge"
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        form = object_schema(**{name: {"type": "string", "minLength": 3, "maxLength": 200} for name in self.ids})
+        text = (await ctx.ask(task, schema=None if ctx.native_tools() else form)).text
+        filled = value if isinstance(value := first_json(text), dict) else {}
+        lines = [f"ADDRESSED: {name} | {' '.join(str(filled[name]).split())}" for name in self.ids if filled.get(name)]
+        return "\n".join(lines) or text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Executor:
+    ctx: Context
+    agent: Agent
+    task: Task
+    lent: Sequence[Tool]
+    ledger: Ledger
+    path: str
+
+    async def attempt(self) -> Response:
+        return self._heard(Response(), await self._run(self.agent, self.task, self.lent))
+
+    async def revise(self, previous: str | None) -> Response:
+        """`previous` is its last answer, where that is the work and no file holds it."""
+        ctx, response = self.ctx, Response()
+        in_one_go = isinstance(self.agent, Function) or not self._can_change()
+        text = self.task.text if previous is None else f"{self.task.text}\n\n{ctx.prompt('previous', answer=previous)}"
+        text = self._prompt(
+            "acknowledge", response, task=text, then=ctx.prompt("then_answer" if in_one_go else "then_stop")
+        )
+        if isinstance(self.agent, Function):
+            return await self._revise_by_function(text)
+
+        history = await self._acknowledge(self.task.with_text(text), response)
+        if in_one_go and response.answer.strip():
+            return response
+        task = Task(ctx.prompt("revise", path=self.path, task=self.task.text), history=history)
+        return self._heard(response, await self._run(self.agent, task, self._with_reader(self.lent)))
+
+    async def _acknowledge(self, task: Task, response: Response) -> list[Message]:
+        """The executor's model, with only tools that read, until it has seen and answered every open finding."""
+        loop = as_react(self.agent)
+        own = [tool for tool in flatten(loop.tools) if isinstance(tool, Tool) and tool.read_only]
+        reading = {tool.name: tool for tool in (*self.lent, *own, _READ_FILE) if tool.read_only}
+        reader = agent = replace(loop, tools=list(reading.values()), output=None)
+        seen = ""
+        for _ in range(_ATTEMPTS):
+            result = await self.ctx.run(agent, task, role="executor", tools=(), quiet=True, check=False)
+            for step in result.state.get("steps", ()):
+                if self._has_read(seen):
+                    self._heard(response, step["thought"])
+                if step["tool"] == _READ_FILE.name and self.path in as_text(step["arguments"]):
+                    seen += step["observation"]
+            if not self._has_read(seen):
+                agent, again = reader, self.ctx.prompt("unread", path=self.path)
+            elif missing := self._unaddressed(self._heard(response, result.text)):
+                agent = _Acknowledge(missing, name=loop.label, model=loop.model, instructions=loop.instructions)
+                again = self._prompt("unaddressed", response)
+            else:
+                if agent is not reader or result.status != "done":
+                    response.answer = ""
+                return result.messages
+            task = Task(again, history=result.messages)
+        self._give_up(
+            f"acknowledge {', '.join(self._unaddressed(response))}" if self._has_read(seen) else f"read {self.path}"
+        )
+
+    async def _revise_by_function(self, text: str) -> Response:
+        """A function has no tools to watch or to withhold, so only its lines can be checked."""
+        response = self._heard(Response(), await self._run(self.agent, self.task.with_text(text), ()))
+        if missing := self._unaddressed(response):
+            self._give_up(f"acknowledge {', '.join(missing)}")
+        return response
+
+    async def _run(self, agent: Agent, task: Task, tools: Sequence[Tool]) -> str:
+        result: Result = await self.ctx.run(agent, task, role="executor", tools=tools, quiet=True)
+        return result.text
+
+    def _heard(self, response: Response, text: str) -> Response:
+        said = read_response(text)
+        response.answer = said.answer
+        response.addressed = said.addressed | response.addressed
+        self.ledger.defer(said.deferrals)
+        return response
+
+    def _can_change(self) -> bool:
+        if type(self.agent) not in (Direct, ReAct) or self.agent.output is not None:
+            return True
+        tools = flatten([self.agent.tools, self.lent]) if isinstance(self.agent, ReAct) else ()
+        return not all(isinstance(tool, Tool) and tool.read_only for tool in tools)
+
+    def _with_reader(self, tools: Sequence[Tool]) -> list[Tool]:
+        return list({tool.name: tool for tool in (_READ_FILE, *tools)}.values())
+
+    def _has_read(self, seen: str) -> bool:
+        return all(
+            f"\n{finding.id}:" in f"\n{seen}" or f"{finding.id} (came back" in seen for finding in self.ledger.open
+        )
+
+    def _unaddressed(self, response: Response) -> list[str]:
+        return [finding.id for finding in self.ledger.open if finding.id not in response.addressed]
+
+    def _prompt(self, step: str, response: Response, **values: str) -> str:
+        ids = self._unaddressed(response)
+        return self.ctx.prompt(step, path=self.path, ids=", ".join(ids), first=ids[0], **values)
+
+    def _give_up(self, what: str) -> NoReturn:
+        self.ctx.stop("needs_human", f"The executor did not {what}. Still open:\n{self.ledger.describe_open()}")

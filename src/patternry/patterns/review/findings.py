@@ -1,0 +1,174 @@
+"""Findings, and the lines in which critics and executors write about them."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args
+
+import msgspec
+
+from patternry.core.reading import Unreadable, json_values, without_thinking
+
+Severity = Literal["BLOCKER", "WARNING", "SUGGESTION"]
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+PARTS = ("severity", "category", "location", "root_cause", "fix")
+
+_LEAD = r"[ \t>#*_`|•\[-]{0,12}(?:\d{1,3}[.)][ *_`\[]{1,4})?"
+_FINDING = re.compile(
+    rf"{_LEAD}(?:F\d{{1,4}}[ *:.)|-]{{1,6}})?(BLOCKER|WARNING|SUGGESTION)(S?)\b[*_`\] ]{{0,6}}(.*)", re.I
+)
+_VERDICT = re.compile(
+    rf"{_LEAD}(?:(?:final )?verdict[*_` ]{{0,4}}:[*_` ]{{0,6}}(\w+).*"
+    r"|(approved?|revise|reject(?:ed)?)[*_`.! ]{0,6}$"
+    r"|(?-i:(APPROVE)D?)[*_`]{0,2}(?:[.:!]| [-—]) .*)",
+    re.I,
+)
+_ADDRESSED = re.compile(rf"{_LEAD}ADDRESSED[*_` ]{{0,4}}:[*_` \[]{{0,6}}(F\d{{1,4}})\b[*_`\] ]{{0,4}}(?:\|(.*))?", re.I)
+_ACKNOWLEDGED = re.compile(rf"{_LEAD}ACKNOWLEDGED[*_` ]{{0,4}}:[*_` ]{{0,6}}(.*\|.*)", re.I)
+_NOTHING = ("", "none", "none found", "n/a", "0")
+_FILLER = frozenset(
+    ["a", "an", "and", "are", "for", "has", "in", "is", "it", "of", "on", "still", "that", "the", "this", "to"]
+)
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """`text` is the critic's own line. `repeats` is the id of an earlier finding that said the same."""
+
+    id: str = ""
+    severity: Severity
+    category: str
+    location: str
+    root_cause: str
+    fix: str
+    text: str
+    repeats: str = ""
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity != "SUGGESTION"
+
+    def likeness(self, category: str, location: str, issue: str) -> float:
+        """From 0 to 1: the share of the shorter description's words that the other has too. Elsewhere it is 0."""
+        if _place(location) != _place(self.location):
+            return 0.0
+        ours, theirs = _words(self.root_cause), _words(issue)
+        size = min if folded(category) == folded(self.category) else max
+        return len(ours & theirs) / max(size(len(ours), len(theirs)), 1)
+
+    def is_about(self, category: str, location: str) -> bool:
+        return folded(category) == folded(self.category) and _place(location) == _place(self.location)
+
+
+def folded(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def _place(location: str) -> str:
+    """The file without its line, since edits move lines; else the section."""
+    path = next((word for word in re.findall(r"[\w./-]+", location) if re.search(r"\w\.[A-Za-z]|/", word)), "")
+    return path.removeprefix("./").rstrip(".").casefold() or folded(location)
+
+
+def _words(text: str) -> set[str]:
+    return {word.removesuffix("s") for word in folded(text).split() if word not in _FILLER}
+
+
+@dataclass
+class Critique:
+    findings: list[Finding] = field(default_factory=list)
+    incomplete: list[str] = field(default_factory=list)
+    approves: bool = False
+    """What the critic said. It matters only where there is no finding, to tell approval from nonsense."""
+
+
+def read_critique(text: str) -> Critique:
+    critique, verdicts = Critique(), []
+    for line in _lines(without_thinking(text)):
+        if said := _VERDICT.match(line):
+            verdicts.append((said[1] or said[2] or said[3]).upper().startswith("APPROVE"))
+        elif start := _FINDING.match(line):
+            _read_finding(line, start, critique)
+        elif line.strip("| ").count("|") >= 3 and re.search(r"\w", line) and "severity" not in line[:24].casefold():
+            critique.incomplete.append(line)
+    critique.approves = bool(verdicts) and all(verdicts)
+    return critique
+
+
+def _read_finding(line: str, start: re.Match[str], critique: Critique) -> None:
+    rest = line[start.start(3) :]
+    if "|" not in rest:
+        is_claim = rest[:1] in ":-—(" or start[1].isupper()  # not a sentence that happens to start with the word
+        if is_claim and rest.strip(":-—*_. ").casefold() not in _NOTHING:
+            critique.incomplete.append(line)
+        return
+    body = rest.removeprefix("|" if rest.startswith("|") else ":")
+    parts = [part.strip() for part in (body.removesuffix("|") if line.startswith("|") else body).split("|", 3)]
+    if len(parts) < 4 or not all(part.strip(".-?*_ ") for part in parts):
+        critique.incomplete.append(line)
+    else:
+        fields = dict(zip(PARTS, [start[1].upper(), *parts], strict=True))
+        critique.findings.append(msgspec.convert(fields | {"text": line}, Finding))
+
+
+def _lines(text: str) -> list[str]:
+    """JSON is written out as lines. An indented line that follows a finding belongs to it."""
+    entries: list[list[str]] = []
+    is_open = False
+    for line in _from_json(text) or re.split(r"\r?\n", text):
+        starts = bool(_FINDING.match(line) or _VERDICT.match(line))
+        if is_open and line[:1] in (" ", "\t") and line.strip() and not starts and "|" not in line:
+            entries[-1].append(line)
+        else:
+            entries.append([line])
+            is_open = starts and "|" in line
+    return ["\n".join(entry).strip() for entry in entries]
+
+
+def _from_json(text: str) -> list[str]:
+    if not text.lstrip().startswith(("{", "[", "```json")) or _FINDING.match(text.lstrip()):
+        return []
+    value = first_json(text)
+    items = value.get("findings", []) if isinstance(value, dict) else value
+    if not isinstance(items, list):
+        return []
+    verdict = [f"VERDICT: {value['verdict']}"] if isinstance(value, dict) and "verdict" in value else []
+    return [*map(_as_line, items), *verdict]
+
+
+def first_json(text: str) -> Any:
+    try:
+        return next(json_values(text), None)
+    except Unreadable:
+        return None
+
+
+def _as_line(item: Any) -> str:
+    if not isinstance(item, dict):
+        return str(item)
+    fields = {folded(name): " ".join(str(value or "").split()) for name, value in item.items()}
+    return " | ".join(fields.get(folded(part), "").replace("|", "|" if part == "fix" else "/") or "?" for part in PARTS)
+
+
+@dataclass
+class Response:
+    """An executor's reply, taken apart."""
+
+    answer: str = ""
+    addressed: dict[str, str] = field(default_factory=dict)
+    deferrals: list[str] = field(default_factory=list)
+
+
+def read_response(text: str) -> Response:
+    response, kept = Response(), []
+    for line in text.split("\n"):
+        if addressed := _ADDRESSED.match(line):
+            if how := (addressed[2] or "").strip():
+                response.addressed[addressed[1].upper()] = how
+        elif acknowledged := _ACKNOWLEDGED.match(line):
+            response.deferrals.append(acknowledged[1].strip())
+        else:
+            kept.append(line)
+    answer = "\n".join(kept)
+    response.answer = answer if answer == text else answer.strip("\r\n")
+    return response
