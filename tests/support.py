@@ -1,6 +1,9 @@
 """Helpers that many tests share."""
 
+import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,3 +24,22 @@ def program(name):
     if path is None:
         pytest.skip(f"{name} is not installed")
     return path
+
+
+def patternry(*arguments, cwd, env=None, stdin=b""):
+    """Run the command line as a user would. The output comes back as text."""
+    command = [sys.executable, "-m", "patternry", *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), input=stdin, capture_output=True)
+    return subprocess.CompletedProcess(command, done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def local_model(size="135M"):
+    """The name of a small real model, fetched once and cached."""
+    from patternry.models.local.weights import Unavailable, gguf_path
+
+    source = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
+    try:
+        gguf_path(source)
+    except Unavailable as error:
+        pytest.skip(f"the weights of {source} are absent: {error}")
+    return f"local:{source}"

@@ -31,6 +31,8 @@ def searcher(asked):
         '**Action:** `search`\r\n**Action Input:** {"query": "the moon"}',
         'Action: search\nAction Input:\n```json\n{"query": "the moon"}\n```',
         'Action: search("the moon")',
+        'Action: search(query="the moon")',
+        'Action: search\nAction Input: query: "the moon"',
         "TOOL: search\nINPUT: the moon\nREASONING: hm",
         "REASONING: hm\nTOOL: search\nINPUT: the moon\nANSWER: invented",
         "Action: search\nAction Input: the moon\nObservation: invented\nFinal Answer: invented",

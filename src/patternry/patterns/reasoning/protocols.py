@@ -23,11 +23,8 @@ PROMPTS = {
 You have these tools:
 {tools}
 
-Reply with one JSON object: a tool call, or the answer once the results give it. An example with another tool:
-User: How tall is the north tower?
-You: {"tool": "measure", "arguments": {"thing": "north tower"}}
-User: measure returned: 52 m
-You: {"answer": "The north tower is 52 m tall."}""",
+To use a tool, reply {"tool": NAME, "arguments": {...}} and its result comes back.
+When you can answer, or no tool fits, reply {"answer": TEXT}.""",
     "text_protocol": """\
 You have these tools:
 {tools}
@@ -35,7 +32,7 @@ You have these tools:
 To use one, write these three lines and then stop:
 Thought: what you need next
 Action: the tool's name
-Action Input: its arguments as JSON
+Action Input: {"argument": value}
 
 An Observation comes back. When you know the answer, write:
 Thought: why you are sure

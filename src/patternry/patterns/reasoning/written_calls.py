@@ -134,6 +134,8 @@ def written_call(name: str, given: str, tools: Mapping[str, Tool]) -> ToolCall:
     if given.startswith("{") or len(needed) != 1:
         arguments, problem = read_arguments(given)
         return ToolCall(name=tool.name, arguments=arguments, problem=problem)
+    if labelled := re.match(rf"{re.escape(needed[0])}(?: ?=(?!=)|: )\s*(?=\S)", given):
+        given = given[labelled.end() :]  # `city: "Oslo"` and `city="Oslo"` mean the value
     form = properties.get(needed[0])
     if isinstance(form, dict) and form.get("type") == "array":
         return ToolCall(name=tool.name, arguments={needed[0]: next(json_values(given), given)})
