@@ -17,12 +17,12 @@ from patternry.tools.file_tools import files
 from patternry.tools.sandbox import Sandbox
 
 SUCCEEDED = "exitcode: 0 (execution succeeded)"
-_MAX_BLOCKS = 20
+_MAX_BLOCKS, _MAX_CHARACTERS = 20, 1_000_000
 
 PROMPTS = {
     "no_code": "No code was found, so nothing ran. Put code in a fenced block tagged python or sh.",
     "cut_off": "A code block was never closed, so nothing ran. Send it again in full.",
-    "too_many": "Nothing ran: a message may hold at most {limit} code blocks.",
+    "too_much": "Nothing ran: a message may hold at most {blocks} code blocks and {characters} characters of code.",
     "skipped": "Block {number} did not run: it is not tagged python or sh.",
     "same_failure": "This same code has already failed. Sending it again will not help: change it.",
 }
@@ -48,8 +48,8 @@ class CodeExecutor(Agent):
             return ctx.prompt("no_code")
         if not blocks[-1].closed:
             return ctx.prompt("cut_off")
-        if len(blocks) > _MAX_BLOCKS:
-            return ctx.prompt("too_many", limit=_MAX_BLOCKS)
+        if len(blocks) > _MAX_BLOCKS or sum(len(block.code) for block in blocks) > _MAX_CHARACTERS:
+            return ctx.prompt("too_much", blocks=_MAX_BLOCKS, characters=_MAX_CHARACTERS)
 
         exit_code, outputs, notes = 0, [], []
         for number, (block, language) in enumerate(with_languages(blocks), 1):

@@ -41,12 +41,12 @@ def decision_schema(choices: Sequence[str]) -> dict[str, Any]:
 
 def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:
     """Work that is handed out wins over an answer in the same reply, which could only be a guess."""
-    fields = _fields(text)
+    fields = _fields(text, choices)
     selected, task = fields.get("selected", ""), fields.get("task", "")
     answer = fields.get("answer") or fields.get("final answer")
     reasoning = fields.get("reasoning", "")
     name = None
-    if selected.strip("\"'`*[](). ").casefold() not in _NOBODY or selected in choices:
+    if _bare(selected.partition("\n")[0]) not in _NOBODY or selected in choices:
         try:
             name = read_choice(selected.partition("\n")[0], [*choices])
         except Unreadable:
@@ -70,23 +70,42 @@ def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:
     )
 
 
-def _fields(text: str) -> Mapping[str, str]:
+def _fields(text: str, choices: Sequence[str]) -> Mapping[str, str]:
+    text = _unfenced(text.strip())
     parts = labelled_parts(text, _FIELDS)
     # JSON after a label belongs to that label's value, such as a tool's arguments.
     deciding = [start for label, _, start in parts if label in ("selected", "question", "answer", "final answer")]
     for value in json_values(text[: min(deciding, default=len(text))]):
         if isinstance(value, dict) and (found := _from_json(value)).keys() & {"selected", "answer", "final answer"}:
             return found
-    fields: dict[str, str] = {}
+    return _from_labels(text, parts, {name.casefold() for name in (*choices, *_NOBODY)})
+
+
+def _unfenced(text: str) -> str:
+    return text.partition("\n")[2].removesuffix("```") if text.startswith("```") and text.endswith("```") else text
+
+
+def _from_labels(text: str, parts: list[tuple[str, str, int]], names: set[str]) -> dict[str, str]:
+    """A line of code, of an answer or of a task may well begin with a word such as "Task:", and is then part of it."""
+    pieces: dict[str, list[str]] = {}
+    latest, in_code = "", False
     ends = [start for _, _, start in parts[1:]] + [len(text)]
-    latest = ""
     for (label, value, start), end in zip(parts, ends, strict=False):
-        # A line of an answer or a task may well begin with a word such as "Task:", and is then part of it.
-        if label in fields or (latest.endswith("answer") and label not in ("reasoning", "selected")):
-            fields[latest] += f"\n{text[start:end].rstrip()}"
+        is_order = label == "selected" and _bare(value.partition("\n")[0]) in names
+        if in_code or (latest.endswith("answer") and label != "reasoning" and not is_order):
+            pieces[latest].append(text[start:end])
+        elif label in pieces and (is_order or label == "reasoning"):
+            break  # a second decision, made without the result of the first
+        elif label in pieces:
+            pieces[latest].append(text[start:end])
         else:
-            fields[label], latest = value, label
-    return fields
+            pieces[label], latest = [value, text[start + len(text[start:end].rstrip()) : end]], label
+        in_code ^= text.count("```", start, end) % 2 == 1
+    return {label: "".join(texts).strip() for label, texts in pieces.items()}
+
+
+def _bare(name: str) -> str:
+    return name.strip("\"'`*[](). \r").casefold()
 
 
 def _from_json(value: dict[str, Any]) -> dict[str, str]:

@@ -55,7 +55,7 @@ def _closes(before: str, after: str) -> bool:
     """Models also close a fence at the end of a line of code, or go on writing after it."""
     if before.strip():
         return not after.strip() and not before.lstrip().startswith("#")
-    return not after or after[0].isspace()
+    return not after or after[0].isspace() or after.startswith("TERMINATE")
 
 
 def with_languages(blocks: list[Block]) -> list[tuple[Block, Language | None]]:
