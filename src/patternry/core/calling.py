@@ -53,7 +53,7 @@ class ToolStep:
             message = self._message(message.text, message.is_error)
         self._announce(replayed=True)
         self._emit("tool_end", message.text, True, is_error=message.is_error)
-        return ToolResult(message=message, value=record.data.get("value", message.text))
+        return ToolResult(message=message, value=plain(record.data.get("value", message.text)))
 
     async def _attempt(self, tool: Tool | None, record: Record | None) -> Any:
         if self.call.problem:

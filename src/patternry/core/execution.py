@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from patternry.core import branches
 from patternry.core.errors import Escalation, Interrupt, LimitReached, Paused, ReplyError, Stop
-from patternry.core.journal import Suspended
 from patternry.core.messages import Task, assistant
 from patternry.core.plain import as_text, clean, fingerprint, plain
 from patternry.core.recording import state_change
@@ -38,7 +37,7 @@ async def execute(ctx: Context) -> Result:
         if ctx._parent is None:
             journal.require_all_taken()
     except BaseException as error:
-        _finish(ctx, result_of(ctx, *describe_ending(error)), replayed, final=not isinstance(error, Suspended))
+        _finish(ctx, result_of(ctx, *describe_ending(error)), replayed, final=not journal.is_handing_over(error))
         raise
     finally:
         SCOPE.reset(token)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -65,7 +66,8 @@ class Journal:
         self.past = past
         self.ended = ended
         """How the run had ended before this resume."""
-        self.suspending = False
+        self.handover: threading.Event | None = None
+        """Once it is set, no further step starts."""
         self.given_up: set[str] = set()
         """Keys whose work this process cut short, perhaps before replaying all of it."""
         self.clock = Clock(past.records[-1].clock if past.records else 0.0)
@@ -84,6 +86,14 @@ class Journal:
     @property
     def offline(self) -> bool:
         return self._lease is None
+
+    @property
+    def suspending(self) -> bool:
+        return self.handover is not None and self.handover.is_set()
+
+    def is_handing_over(self, error: BaseException) -> bool:
+        """Whether `error` ends only this process's part of the run."""
+        return self.suspending and isinstance(error, Suspended | asyncio.CancelledError)
 
     def write(self, kind: str, key: str, data: dict[str, Any]) -> Record:
         """Append a record. It is durable after the next `sync`, along with every record before it."""

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Sequence
 
 from patternry.core.errors import RunBusy, RunNotFound
-from patternry.core.store import Lease, Record, RunSummary, Store
+from patternry.core.store import Lease, Record, RunSummary, Store, require_next
 
 
 class MemoryStore(Store):
@@ -63,6 +63,7 @@ class MemoryStore(Store):
         self._summaries.pop(run_id, None)
 
     def _append(self, run_id: str, records: Sequence[Record]) -> None:
+        require_next(run_id, records, len(self._records.get(run_id, ())))
         self._records.setdefault(run_id, []).extend(records)
         self._summaries[run_id] = (self._summaries.get(run_id) or RunSummary(run_id=run_id)).after(records)
 

@@ -71,16 +71,13 @@ async def copy_until(
     if metadata is not None:
         kept[0] = msgspec.structs.replace(kept[0], data=kept[0].data | {"metadata": plain(dict(metadata))})
     check_run_id(new_id := new_id or new_run_id())
-    lease = await opened.claim(new_id)
-    try:
+    async with await opened.claim(new_id) as lease:
         if lease.records:
             raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
         journal = Journal(Recording(kept), None)
         _finish_siblings(journal, past, at)
         journal.write("fork", "", {"run": run_id, "at": at})
         await lease.append([*kept, *journal.unsaved])
-    finally:
-        await lease.release()
     return new_id
 
 

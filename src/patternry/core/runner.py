@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
+import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypedDict
@@ -14,7 +15,7 @@ from patternry.core.context import Context
 from patternry.core.errors import Abandoned, ConfigError, Diverged, PatternryError, Paused, StoreError, unknown_name
 from patternry.core.events import Listener
 from patternry.core.execution import describe_ending, execute, result_of
-from patternry.core.journal import Journal, Suspended
+from patternry.core.journal import Journal
 from patternry.core.limits import NO_LIMITS, Limits
 from patternry.core.memory_store import RecentRuns
 from patternry.core.messages import Task
@@ -60,8 +61,14 @@ async def launch(
     decisions: Mapping[str, Decision] | None,
     options: RunOptions,
     listener: Listener | None = None,
+    *,
+    handover: threading.Event | None = None,
 ) -> Result:
-    """Start a run, or go on with the one that has this id. Without a `task` it has to exist."""
+    """Start a run, or go on with the one that has this id. Without a `task` it has to exist.
+
+    Setting `handover` leaves the run unfinished in the store, for another process: calls in flight finish, and the
+    next step raises `Suspended`. Cancelling after that cuts them short, and records no ending either.
+    """
     check_options(task, run_id, options)
     if not isinstance(decisions, Mapping | None):
         raise ConfigError("decisions maps the id of each pending request to its decision.")
@@ -69,18 +76,15 @@ async def launch(
     store = RECENT_RUNS if (given := options.get("store")) is None else registry.resolve_store(given)
     if task is None and store is not RECENT_RUNS:
         await store.summary(run_id)  # so that a mistyped path makes no new store
-    lease = await store.claim(run_id)
-    try:
+    async with await store.claim(run_id) as lease:
         ctx = await prepare(agent, None if task is None else Task.of(task), run_id, lease, decisions or {}, options)
-        ctx._run.folder = store.folder
-        ctx._run.listeners += filter(None, (listener, registry.tracer()))
-        ctx._run.streams_text = listener is not None
+        run = ctx._run
+        run.folder, run.journal.handover, run.streams_text = store.folder, handover, listener is not None
+        run.listeners += filter(None, (listener, None if run.journal.offline else registry.tracer()))
         result = await drive(ctx)
         if store is RECENT_RUNS and result.status == "done" and not is_named:
             RECENT_RUNS.forget(run_id)
         return result
-    finally:
-        await lease.release()
 
 
 def check_options(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
@@ -139,10 +143,10 @@ async def drive(ctx: Context) -> Result:
             raise journal.broken
         if run.pending and result.status != "waiting":  # the pattern swallowed a pause
             result = result_of(ctx, *describe_ending(Paused()))
-    except Suspended:
-        await journal.sync()
-        raise
     except BaseException as error:
+        if journal.is_handing_over(error):
+            await journal.sync()
+            raise
         result = _completed(run, result_of(ctx, *describe_ending(error)))
         if isinstance(error, PatternryError):
             error.result = result

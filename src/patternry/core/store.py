@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
-from patternry.core.errors import RunBusy
+from patternry.core.errors import RunBusy, StoreError
+from patternry.core.result import Pending
+from patternry.core.usage import Usage
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -29,7 +31,10 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
-    """A run in brief. Its status is `running` until it ends, and stays so if its process died."""
+    """A run in brief. Its status is `running` until it ends, and stays so if its process died.
+
+    `updated` and `usage` are as of its latest start, resume or end.
+    """
 
     run_id: str
     agent: str = ""
@@ -39,8 +44,8 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     reason: str = ""
     started: float = 0.0
     updated: float = 0.0
-    usage: dict[str, Any] = {}
-    pending: list[dict[str, Any]] = []
+    usage: Usage = msgspec.field(default_factory=Usage)
+    pending: list[Pending] = []
 
     def after(self, records: Sequence[Record]) -> RunSummary:
         """The summary once `records` are appended: the same object if they change nothing."""
@@ -54,7 +59,9 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
                 change = {"status": "running", "reason": "", "pending": []}
                 change |= {"started": record.at} if record.kind == "fork" else {}
             elif record.kind == "end":
-                change = {name: data[name] for name in ("status", "reason", "usage", "pending")}
+                change = {"status": data["status"], "reason": data["reason"]}
+                change["usage"] = msgspec.convert(data["usage"], Usage)
+                change["pending"] = msgspec.convert(data["pending"], list[Pending])
             else:
                 continue
             summary = msgspec.structs.replace(summary, updated=record.at, **change)
@@ -62,17 +69,33 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Lease(ABC):
-    """The sole right to append to one run."""
+    """The sole right to append to one run. `async with` releases it."""
 
     records: list[Record]
     """What the run held when it was claimed."""
 
     @abstractmethod
     async def append(self, records: Sequence[Record]) -> None:
-        """Store all of `records` durably or none, else raise `StoreError`. Calls never overlap."""
+        """Store all of `records` durably, or none and raise `StoreError`. Calls never overlap.
+
+        The write is conditional: on this lease being the run's latest (else `RunBusy`), and on the first record's
+        `seq` being the run's next.
+        """
 
     @abstractmethod
-    async def release(self) -> None: ...
+    async def release(self) -> None:
+        """Give the run up. It never raises, and never frees the run from a later owner."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.release()
+
+
+def require_next(run_id: str, records: Sequence[Record], stored: int) -> None:
+    if records[0].seq != stored:
+        raise StoreError(f"Run {run_id!r} has {stored} records, so record {records[0].seq} cannot come next.")
 
 
 class Store(ABC):
@@ -83,7 +106,7 @@ class Store(ABC):
 
     @abstractmethod
     async def claim(self, run_id: str) -> Lease:
-        """Own a run, or raise `RunBusy`. A new id has no records, and is not listed until it has some."""
+        """Own a run, or raise `RunBusy` if its owner lives. A new id has no records, and is listed once it has."""
 
     @abstractmethod
     async def read(self, run_id: str, *, start: int = 0) -> list[Record]:

@@ -21,16 +21,19 @@ def read_file(path: object) -> bytes:
 
 
 def make_workspace(path: str | os.PathLike[str] | None, run_id: str, beside: Path | None) -> Path:
-    """The given folder, or else the run's own. That follows from its id, so a resumed run finds it again."""
+    """The given folder, or else the run's own."""
     try:
-        if path is None:
-            name = run_id if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", run_id) else fingerprint(run_id)
-            path = (beside / "workspaces" if beside else _private_temporary_folder()) / name
-        folder = Path(path).expanduser().resolve()
+        folder = Path(own_workspace(run_id, beside) if path is None else path).expanduser().resolve()
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise ConfigError(f"Cannot use {error.filename} as a workspace: {error.strerror}.") from None
     return folder
+
+
+def own_workspace(run_id: str, beside: Path | None) -> Path:
+    """It follows from the run's id, so a resumed run finds it again."""
+    name = run_id if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", run_id) else fingerprint(run_id)
+    return (beside / "workspaces" if beside else _private_temporary_folder()) / name
 
 
 def _private_temporary_folder() -> Path:

@@ -73,6 +73,8 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a commit in the drive's cache
         connection.execute("PRAGMA secure_delete = ON")
+        if not version:  # it can only be chosen for an empty file
+            connection.execute("PRAGMA auto_vacuum = FULL")  # deleting runs shrinks the file
         _use_wal(connection)
         if version < len(MIGRATIONS):
             _migrate(connection, path)

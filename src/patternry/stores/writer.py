@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from patternry.core.store import Lease, Record, RunSummary
+from patternry.core.store import Lease, Record, RunSummary, require_next
 from patternry.stores import rows
 
 T = TypeVar("T")
@@ -42,15 +42,18 @@ class RowLease(Lease):
         self.records = []
         self._writer = writer
         self._summary: RunSummary | None = None
+        self._appended = 0
 
     async def append(self, records: Sequence[Record]) -> None:
         if not records:
             return
+        require_next(self.run_id, records, len(self.records) + self._appended)
         before = self._summary or RunSummary(run_id=self.run_id).after(self.records)
         after = before.after(records)
         changed = after is not before or records[0].seq == 0
         await self._writer.submit(Append(self, rows.pack(records), rows.listing(after) if changed else None))
         self._summary = after
+        self._appended += len(records)
 
     async def release(self) -> None:
         await self._writer.submit(lambda: self._writer.release(self))

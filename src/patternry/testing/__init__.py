@@ -2,6 +2,8 @@
 
 from patternry.testing.provider import FakeProvider
 from patternry.testing.provider_server import HttpReply
+from patternry.testing.recorded import assert_replays
 from patternry.testing.scripted import ScriptedModel, ScriptError, call
+from patternry.testing.store_contract import StoreContract
 
-__all__ = ["FakeProvider", "HttpReply", "ScriptError", "ScriptedModel", "call"]
+__all__ = ["FakeProvider", "HttpReply", "ScriptError", "ScriptedModel", "StoreContract", "assert_replays", "call"]
