@@ -72,6 +72,7 @@ def _fetched(source: str) -> Path | None:
 
 
 def _from_hub(repository: str, wanted: str, notify: Notify) -> Path:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the client reads it when it is imported
     from huggingface_hub import HfApi, hf_hub_download, snapshot_download
 
     from patternry.models.local.convert import check_convertible
