@@ -1,0 +1,16 @@
+from patternry import Reflexion
+
+TASK = "In one word, what is the capital of Norway?"
+
+
+def in_capitals(answer):
+    """The task does not mention this rule, so the first attempt fails and the second has a lesson to use."""
+    return answer.isupper(), "Write the word in uppercase letters only."
+
+
+def build():
+    return Reflexion(evaluator=in_capitals)
+
+
+def is_right(result):
+    return "OSLO" in result.text

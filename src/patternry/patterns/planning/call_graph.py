@@ -1,0 +1,242 @@
+"""A plan as a graph of tool calls, each of which starts the moment that its own inputs are ready."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from patternry.core.branches import Handle
+from patternry.core.context import Context
+from patternry.core.messages import ToolCall
+from patternry.core.plain import as_text, fingerprint
+from patternry.core.reading import Unreadable
+from patternry.core.tool import Tool, ToolResult
+
+MOST_CALLS = 500
+"""In one plan."""
+
+
+@dataclass(frozen=True)
+class Notation:
+    """How a plan refers to a result. A match of `pattern` with no group is an escape, for its first character."""
+
+    pattern: re.Pattern[str]
+    mark: str
+
+    def references(self, value: object) -> Iterator[str]:
+        if isinstance(value, str):
+            yield from (match[match.lastindex] for match in self.pattern.finditer(value) if match.lastindex)
+        elif isinstance(value, list | dict):
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from self.references(item)
+
+    def substitute(self, value: Any, result_of: Callable[[str], Any]) -> Any:
+        """Replace references at any depth, in one pass. One that is a whole value keeps its result's type."""
+        if isinstance(value, dict):
+            return {key: self.substitute(item, result_of) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.substitute(item, result_of) for item in value]
+        if not isinstance(value, str):
+            return value
+        if (whole := self.pattern.fullmatch(value)) and whole.lastindex:
+            return result_of(whole[whole.lastindex])
+        return self.pattern.sub(lambda m: as_text(result_of(m[m.lastindex])) if m.lastindex else m[0][0], value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planned:
+    """One call as the planner wrote it. It waits for the results that it refers to, and for those in `after`."""
+
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    notation: Notation
+    thought: str = ""
+    after: Sequence[str] = ()
+
+    @property
+    def needs(self) -> list[str]:
+        return list(dict.fromkeys([*self.notation.references(self.arguments), *self.after]))
+
+
+@dataclass(eq=False)
+class Node:
+    id: str
+    """The planner's own, unless an earlier plan had used it."""
+    planned: Planned
+    inputs: dict[str, Node]
+    round: int
+    handle: Handle[ToolResult | None] = field(init=False)
+    status: Literal["pending", "done", "failed", "skipped"] = "pending"
+    """As far as the pattern has seen. A replay sees the same, however the branches happen to run."""
+    result: str = ""
+
+    @property
+    def mark(self) -> str:
+        return self.planned.notation.mark.format(self.id)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return dict(self.planned.notation.substitute(self.planned.arguments, lambda name: self.inputs[name].mark))
+
+    def to_state(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "tool": self.planned.tool,
+            "arguments": self.arguments,
+            "needs": [node.id for node in self.inputs.values()],
+            "thought": self.planned.thought,
+            "round": self.round,
+            "status": self.status,
+            "result": self.result,
+        }
+
+
+class CallGraph:
+    """Add a plan's calls as they come, `close_plan`, then read `outcomes`. A later plan builds on the earlier ones."""
+
+    def __init__(self, ctx: Context, tools: Mapping[str, Tool]) -> None:
+        self.ctx, self.tools = ctx, tools
+        self.nodes: dict[str, Node] = {}
+        self._round = 1
+        self._earlier: dict[str, Node] = {}
+        self._written: dict[str, Node] = {}
+        """The open plan's calls, by the ids that it gave them."""
+        self._blocked: dict[str, Planned] = {}
+        self._problems: list[str] = []
+        self._by_identity: dict[str, Node] = {}
+        self._state: dict[str, dict[str, Any]] = {}
+        self._note()
+
+    @property
+    def next_number(self) -> int:
+        return max((int(name) for name in self.nodes if name.isdecimal()), default=0) + 1
+
+    @property
+    def plan_size(self) -> int:
+        return len(self._written) + len(self._blocked)
+
+    def reject(self, problem: str) -> None:
+        self._problems.append(problem)
+
+    def add(self, planned: Planned) -> None:
+        if planned.id in self._written or planned.id in self._blocked:
+            return self.reject(f"{planned.notation.mark.format(planned.id)} is defined twice")
+        if self.plan_size >= MOST_CALLS:
+            return self.reject(f"it has more than {MOST_CALLS} calls")
+        self._blocked[planned.id] = planned
+        while ready := next((call for call in self._blocked.values() if all(map(self._find, call.needs))), None):
+            self._start(self._blocked.pop(ready.id))
+        return None
+
+    def close_plan(self) -> str:
+        """What was wrong with the plan, if anything. Its sound calls have started all the same."""
+        known = [name for name in (*self._earlier, *self._written) if self._find(name)]
+        problems = [*self._problems, *_dangling(list(self._blocked.values()), known)]
+        self._earlier, self._written, self._blocked, self._problems = dict(self.nodes), {}, {}, []
+        self._round += 1
+        return "; ".join(list(dict.fromkeys(problems))[:5])
+
+    async def outcomes(self) -> AsyncGenerator[Node]:
+        """The pending calls, as they end. Those that are left when the caller stops reading go on running."""
+        pending = {node.handle: node for node in self.nodes.values() if node.status == "pending"}
+        async for handle in self.ctx.as_completed(pending):
+            node, result = pending[handle], await handle
+            if result is None:
+                continue
+            node.status, node.result = "failed" if result.is_error else "done", result.text
+            if result.is_error:
+                self._skip_dependents()
+            else:
+                self.ctx.draft(result.text)
+            self._note(node)
+            yield node
+
+    def report(self) -> str:
+        """Every call with what came of it, for a model."""
+        entries = []
+        for node in self.nodes.values():
+            thought = f"Plan: {node.planned.thought}\n" if node.planned.thought else ""
+            written = ", ".join(f"{name}={as_text([value])[1:-1]}" for name, value in node.arguments.items())
+            label = {"pending": "Still running.", "done": "Result:", "failed": "Failed:", "skipped": "Not run:"}
+            entries.append(f"{thought}{node.mark} = {node.planned.tool}({written})\n{label[node.status]} {node.result}")
+        return "\n".join(entry.strip() for entry in entries) or "(none)"
+
+    def _find(self, name: str) -> Node | None:
+        node = self._written.get(name) or (None if name in self._blocked else self._earlier.get(name))
+        return node if node and node.status in ("pending", "done") else None
+
+    def _start(self, planned: Planned) -> None:
+        inputs = {name: node for name in planned.needs if (node := self._find(name))}
+        name = str(self.next_number) if planned.id in self.nodes else planned.id
+        node = Node(name, planned, inputs, self._round)
+        identity, tool = fingerprint(planned.tool, node.arguments), self.tools.get(planned.tool)
+        twin = self._by_identity.get(identity)
+        if twin and twin.round < self._round and twin.status in ("pending", "done") and not (tool and tool.poll):
+            self._written[planned.id] = twin  # a new plan never redoes work
+            return
+        node.handle = self.ctx.spawn(self._run(node))
+        self.nodes[name] = self._written[planned.id] = self._by_identity[identity] = node
+        self._note(node)
+
+    async def _run(self, node: Node) -> ToolResult | None:
+        values = {}
+        for name, source in node.inputs.items():
+            result = await source.handle
+            if result is None or result.is_error:
+                return None
+            values[name] = result.value
+        arguments = node.planned.notation.substitute(node.planned.arguments, values.__getitem__)
+        if tool := self.tools.get(node.planned.tool):
+            arguments = _with_text_where_due(arguments, tool)
+        return await self.ctx.call(ToolCall(name=node.planned.tool, arguments=arguments), self.tools)
+
+    def _skip_dependents(self) -> None:
+        for node in self.nodes.values():  # inputs come before the calls that need them
+            lost = next((source for source in node.inputs.values() if source.status in ("failed", "skipped")), None)
+            if lost and node.status == "pending":
+                node.status, node.result = "skipped", f"it needs {lost.mark}."
+                self._state[node.id] = node.to_state()
+
+    def _note(self, changed: Node | None = None) -> None:
+        if changed:
+            self._state[changed.id] = changed.to_state()
+        self.ctx.note(calls=list(self._state.values()))
+
+
+def check_plan(calls: Sequence[Planned]) -> Sequence[Planned]:
+    """Refuse a whole plan, before any of it runs, unless every call in it can."""
+    if len(calls) > MOST_CALLS:
+        raise Unreadable(f"it has more than {MOST_CALLS} calls")
+    left: dict[str, Planned] = {}
+    for call in calls:
+        if left.setdefault(call.id, call) is not call:
+            raise Unreadable(f"{call.notation.mark.format(call.id)} is defined twice")
+    needs, known = {call.id: set(call.needs) for call in calls}, set[str]()
+    while ready := [name for name in left if needs[name] <= known]:
+        known.update(left.pop(name).id for name in ready)
+    if left:
+        raise Unreadable("; ".join(_dangling(list(left.values()), known)[:5]))
+    return calls
+
+
+def _dangling(blocked: Sequence[Planned], known: Collection[str]) -> list[str]:
+    """Why calls could never start: references to nothing or, failing that, a cycle."""
+    defined = {*known, *(call.id for call in blocked)}
+    unknown = [
+        f"{call.notation.mark.format(call.id)} uses {call.notation.mark.format(name)}, which has no result"
+        for call in blocked
+        for name in call.needs
+        if name not in defined
+    ]
+    marks = ", ".join(call.notation.mark.format(call.id) for call in blocked)
+    return unknown or ([f"there is a cycle among {marks}"] if blocked else [])
+
+
+def _with_text_where_due(arguments: dict[str, Any], tool: Tool) -> dict[str, Any]:
+    """A result keeps its type, except where the tool takes text."""
+    forms = tool.parameters.get("properties", {})
+    texts = {name for name, form in forms.items() if isinstance(form, dict) and form.get("type") == "string"}
+    return {name: as_text(v) if name in texts and v is not None else v for name, v in arguments.items()}

@@ -1,0 +1,150 @@
+"""How ReWOO's and LLMCompiler's plans are written: a call to a line, or JSON where decoding is constrained."""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from patternry.core.plain import as_text, plain
+from patternry.core.reading import Unreadable, json_values, read_labels
+from patternry.core.tool import Tool
+from patternry.patterns.planning.call_graph import Notation, Planned
+from patternry.patterns.planning.outlines import read_outline
+from patternry.patterns.reasoning.verdicts import TEXT, record
+from patternry.patterns.reasoning.written_calls import written_call
+
+DOLLAR = Notation(re.compile(r"\$\$(?=\{?\d)|\$\{(\d{1,4})\}|\$(\d{1,4}+)(?!\d|\.\d)"), "${}")
+EVIDENCE = Notation(re.compile(r"#E(\d{1,4}+)(?!\d)"), "#E{}")
+
+LONGEST_LINE = 50_000
+_CALL = re.compile(
+    r"[ \t>*_`-]*+(?:step ?|\$|#E)?(?P<id>\d{1,4}+)[*_`]*+ ?[.):=][ \t*`]*+(?:(?:\$|#E)\d{1,4}+ ?= ?)?"
+    r"(?P<tool>[\w.-]++(?=[(\[])|(?<== )[\w .-]{1,64}+)(?P<input>[(\[].*)",
+    re.IGNORECASE,
+)
+_QUOTED = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_MOST_CONSTRAINED_CALLS = 8
+
+
+class PlanReader:
+    """Reads a plan line by line. The words before a call are its thought."""
+
+    def __init__(self, tools: Mapping[str, Tool], notation: Notation) -> None:
+        self.tools, self.notation = tools, notation
+        self._thought = ""
+        self._has_ended = False
+
+    def line(self, line: str) -> Planned | None:
+        if self._has_ended:
+            return None
+        if len(line) > LONGEST_LINE:
+            raise Unreadable(f"a line is longer than {LONGEST_LINE} characters")
+        inline = re.search(r"#E\d{1,4}+ ?=", line) if self.notation is EVIDENCE else None
+        before, line = (line[: inline.start()], line[inline.start() :]) if inline else ("", line)
+        match = _CALL.fullmatch(line.rstrip())
+        if thoughts := read_labels(before if match else line, ("Plan", "Thought")):
+            self._thought = next(iter(thoughts.values()))
+        if not match:
+            return None
+        name, given = match["tool"].strip(), match["input"]
+        if name.lower() == "join" and (name not in self.tools or given.startswith("()")):
+            self._has_ended = True
+            return None
+        name = next(
+            (known for known in (name, *self.tools) if known in self.tools and known.lower() == name.lower()), name
+        )
+        thought, self._thought = self._thought, ""
+        arguments = self._arguments(name, given)
+        return Planned(
+            id=str(int(match["id"])), tool=name, arguments=arguments, notation=self.notation, thought=thought
+        )
+
+    def whole(self, text: str) -> list[Planned]:
+        return [call for call in map(self.line, text.split("\n")) if call] or self.json(text)
+
+    def json(self, text: str, first: int = 1) -> list[Planned]:
+        """The calls of a reply that had none in its lines. No calls at all is a plan too."""
+        for value in json_values(text):
+            calls = value.get("calls") if isinstance(value, dict) else value
+            if isinstance(calls, list) and all(isinstance(call, dict) and "tool" in call for call in calls):
+                return [self._from_json(call, number) for number, call in enumerate(calls, first)]
+        is_json = text.lstrip("` \n").removeprefix("json").lstrip().startswith(("{", "["))
+        if is_json or (read_outline(text) and not self._has_ended):
+            raise Unreadable("it holds no call in the form that was asked for")
+        return []
+
+    def _from_json(self, data: dict[str, Any], number: int) -> Planned:
+        call = written_call(as_text(data["tool"]), as_text(data.get("arguments") or ""), self.tools)
+        if call.problem:
+            raise Unreadable(f"the arguments of {call.name} must be a JSON object")
+        given = re.search(r"\d{1,4}", as_text(data.get("id", "")))
+        name, thought = str(int(given[0]) if given else number), as_text(data.get("why") or "")
+        return Planned(id=name, tool=call.name, arguments=call.arguments, notation=self.notation, thought=thought)
+
+    def _arguments(self, name: str, given: str) -> dict[str, Any]:
+        """Python's or JSON's form or, for a tool that needs one argument, bare text."""
+        end = given.rfind(")" if given[0] == "(" else "]")
+        if end < 0:
+            raise Unreadable(f"the call to {name} must end on the line where it starts")
+        tool, inside = self.tools.get(name), given[1:end].strip()
+        names = list(tool.parameters.get("properties", {})) if tool else ["input"]
+        try:
+            positional, keywords = self._parse(f"f({given[1:]}" if given[0] == "(" else f"f({inside})", inside)
+            if (
+                len(positional) == 1
+                and isinstance(positional[0], dict)
+                and (not tool or positional[0].keys() <= {*names})
+            ):
+                return positional[0] | keywords
+            if len(positional) <= len(names):
+                return dict(zip(names, positional, strict=False)) | keywords
+        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            pass
+        call = written_call(name, inside, self.tools)
+        if call.problem or any(re.match(rf"{re.escape(key)} ?=(?!=)", inside) for key in names):
+            raise Unreadable(f'the arguments of {name} must be plain values, as in {name}(name="text", number=2)')
+        return call.arguments
+
+    def _parse(self, source: str, inside: str) -> tuple[list[Any], dict[str, Any]]:
+        """Only literals are read, and nothing is evaluated. `source` may end in a comment, and `inside` never does."""
+        tokens = re.compile(f"{_QUOTED}|(?P<reference>{self.notation.pattern.pattern})")
+        for attempt in (source, f"f({inside})"):
+            quoted = tokens.sub(lambda match: f'"{match[0]}"' if match["reference"] else match[0], attempt)
+            with warnings.catch_warnings(action="ignore"):  # of escapes such as \d, which stay as they are
+                try:
+                    call = ast.parse(quoted, mode="eval").body
+                except SyntaxError:
+                    continue
+            if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and all(k.arg for k in call.keywords):
+                return [*map(_literal, call.args)], {str(k.arg): _literal(k.value) for k in call.keywords}
+        raise ValueError("not a call")
+
+
+class _JsonConstants(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Constant(_CONSTANTS[node.id]) if node.id in _CONSTANTS else node
+
+
+def _literal(node: ast.expr) -> Any:
+    return plain(ast.literal_eval(_JsonConstants().visit(node)), strict=True)
+
+
+def plan_schema(tools: Mapping[str, Tool], notation: Notation) -> dict[str, Any]:
+    """A JSON Schema that allows only calls to `tools`, with a reference in place of any argument."""
+    reference = {"type": "string", "pattern": "^" + notation.mark.replace("$", "[$]").format("[1-9][0-9]?") + "$"}
+
+    def arguments(tool: Tool) -> dict[str, Any]:
+        if "$defs" in tool.parameters:
+            return {"type": "object"}
+        forms = tool.parameters.get("properties", {})
+        is_text = {name: isinstance(form, dict) and form.get("type") == "string" for name, form in forms.items()}
+        either = {name: form if is_text[name] else {"anyOf": [form, reference]} for name, form in forms.items()}
+        return tool.parameters | {"properties": either}
+
+    why = {"why": TEXT} if notation is EVIDENCE else {}
+    calls = [record(**why, tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
+    return record(calls={"type": "array", "items": {"anyOf": calls}, "maxItems": _MOST_CONSTRAINED_CALLS})

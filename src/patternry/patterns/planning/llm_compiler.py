@@ -1,0 +1,158 @@
+"""LLMCompiler (Kim et al. 2023, arXiv 2312.04511): stream a graph of calls, run each when it is ready, then join."""
+
+from __future__ import annotations
+
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import partial
+
+from patternry.core.agent import Agent
+from patternry.core.asking import READ_ATTEMPTS
+from patternry.core.context import Context
+from patternry.core.errors import ReplyError, require_count
+from patternry.core.messages import Task, assistant, user
+from patternry.core.reading import Unreadable, read_labels
+from patternry.core.tool import ToolLike, check_tools
+from patternry.patterns.planning.call_graph import CallGraph
+from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
+from patternry.patterns.reasoning.written_calls import describe_tools
+
+PROMPTS = {
+    "plan": """\
+Tools:
+{tools}
+
+Plan the calls that the task needs, one to a numbered line. $1 stands for the result of call 1, and $$1 for one dollar. \
+Calls that do not use each other's results run at the same time. End with join(). An example with other tools:
+
+1. price(item="chain")
+2. price(item="saddle")
+3. total(amounts=[$1, $2])
+4. join()
+
+{earlier}Write only the plan, for this task:
+{task}""",
+    "plan_json": """\
+Tools:
+{tools}
+
+Plan the fewest calls that the task needs, as JSON. $1 stands for the first call's result. An example with other tools:
+Task: How old is the owner of the Petrel?
+{"calls": [{"tool": "owner", "arguments": {"boat": "Petrel"}}, {"tool": "age", "arguments": {"person": "$1"}}]}
+
+{earlier}Task: {task}""",
+    "replan": """\
+These calls were made already:
+{calls}
+
+That was not enough: {reason}
+Plan only the new calls, numbered from {next}. They may use the results above.
+
+""",
+    "fix_plan": "Part of that plan cannot run: {problem}. These calls stand:\n{calls}\n\n"
+    "Write only the calls that are still needed, numbered from {next}.",
+    "join": """\
+These calls were made:
+{calls}
+
+If more calls are needed, reply only "Replan:" and what is missing. Otherwise give the answer to this task:
+{task}""",
+    "answer": """\
+These calls were made, and no more can be:
+{calls}
+
+Give your best answer to this task:
+{task}""",
+}
+
+
+@dataclass(frozen=True)
+class LLMCompiler(Agent):
+    """Plan tool calls as a graph and run them in parallel, starting while the plan is still being written."""
+
+    tools: ToolLike = ()
+    replans: int = 2
+
+    pattern = "llm-compiler"
+    roles = ("planner", "joiner")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_tools(self.tools)
+        require_count("replans", self.replans, at_least=0)
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        graph = CallGraph(ctx, await ctx.tools(self.tools))
+        reasons: list[str] = []
+        ctx.note(replans=reasons)
+
+        async with ctx.closing(partial(self._answer, task, ctx, graph)):
+            while graph.tools:
+                await self._plan(task, ctx, graph, reasons[-1] if reasons else "")
+                may_replan = len(reasons) < self.replans
+                reason = await _wait(graph, until_failure=may_replan)
+                if not may_replan:
+                    break
+                if not reason:
+                    answer, reason = await self._join(task, ctx, graph)
+                    if not reason:
+                        return answer
+                reasons.append(reason)
+        return await self._answer(task, ctx, graph)
+
+    async def _plan(self, task: Task, ctx: Context, graph: CallGraph, reason: str) -> None:
+        """Start each call as its line arrives. Whatever cannot run goes back to the planner."""
+        schema = None if ctx.native_tools("planner") else plan_schema(graph.tools, DOLLAR)
+        earlier = reason and ctx.prompt("replan", calls=graph.report(), reason=reason, next=graph.next_number)
+        values = {"task": task.text, "tools": describe_tools(graph.tools), "earlier": earlier}
+        conversation = ctx.conversation(ctx.prompt("plan_json" if schema else "plan", **values))
+        for _ in range(READ_ATTEMPTS):
+            reader = PlanReader(graph.tools, DOLLAR)
+            start = partial(_start_line, graph, reader)
+            reply = await ctx.ask(conversation, role="planner", schema=schema, on_line=start, quiet=True)
+            if not graph.plan_size:
+                _start_json(graph, reader, reply.text)
+            if not (problem := graph.close_plan()):
+                return
+            fix = ctx.prompt("fix_plan", problem=problem, calls=graph.report(), next=graph.next_number)
+            conversation.add(assistant(reply.text), user(fix))
+        raise ReplyError(f"The model's plan could not be used: {problem}.")
+
+    async def _join(self, task: Task, ctx: Context, graph: CallGraph) -> tuple[str, str]:
+        """The answer, or else the reason for a new plan."""
+        prompt = ctx.prompt("join", task=task.text, calls=graph.report())
+        text = (await ctx.ask(prompt, role="joiner", quiet=True)).text
+        reason = read_labels(text, ["Replan"]).get("Replan")
+        if reason is not None or text.strip(" \n*.\"'`").lower() == "replan":
+            return "", reason or "more calls are needed."
+        return text, ""
+
+    async def _answer(self, task: Task, ctx: Context, graph: CallGraph) -> str:
+        prompt = ctx.prompt("answer", task=task.text, calls=graph.report())
+        return (await ctx.ask(prompt, role="joiner", output=self.output)).text
+
+
+async def _wait(graph: CallGraph, *, until_failure: bool) -> str:
+    """Wait for every call, or only until one fails, and then say which."""
+    async with aclosing(graph.outcomes()) as outcomes:
+        async for node in outcomes:
+            if until_failure and node.status == "failed":
+                return f"{node.mark} failed."
+    return ""
+
+
+def _start_line(graph: CallGraph, reader: PlanReader, line: str) -> None:
+    try:
+        if call := reader.line(line):
+            graph.add(call)
+    except Unreadable as problem:
+        graph.reject(str(problem))
+
+
+def _start_json(graph: CallGraph, reader: PlanReader, text: str) -> None:
+    try:
+        for call in reader.json(text, graph.next_number):
+            graph.add(call)
+    except Unreadable as problem:
+        graph.reject(str(problem))

@@ -1,0 +1,95 @@
+"""ReWOO (Xu et al. 2023, arXiv 2305.18323): plan every call before seeing any result, gather evidence, then solve."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.messages import Task
+from patternry.core.tool import Tool, ToolLike, check_tools
+from patternry.patterns.planning.call_graph import CallGraph, Planned, check_plan
+from patternry.patterns.planning.call_syntax import EVIDENCE, PlanReader, plan_schema
+from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.written_calls import describe_tools
+
+PROMPTS = {
+    "plan": """\
+Tools:
+{tools}
+
+Plan all the calls that the task needs, before any runs. Give each a reason and a variable for its evidence, which \
+later calls may use. Keep each call on one line. An example with other tools:
+
+Plan: Find the bridge's page.
+#E1 = lookup(title="Forth Bridge")
+Plan: Pick out the year.
+#E2 = LLM(task="In what year did the bridge open? #E1")
+
+Write only the plan, for this task:
+{task}""",
+    "plan_json": """\
+Tools:
+{tools}
+
+Plan the fewest calls that the task needs, as JSON. #E1 stands for the first call's result. An example with other tools:
+Task: How old is the owner of the Petrel?
+{"calls": [{"why": "Find the owner.", "tool": "owner", "arguments": {"boat": "Petrel"}}, \
+{"why": "Find that person's age.", "tool": "age", "arguments": {"person": "#E1"}}]}
+
+Task: {task}""",
+    "solve": """\
+These calls were made to gather evidence. Some of it may be wrong or beside the point.
+
+{evidence}
+
+Give the answer to this task:
+{task}""",
+}
+
+
+@dataclass(frozen=True)
+class ReWOO(Agent):
+    """Plan all tool calls at once, run them, and answer from their results: two model calls however many tools."""
+
+    tools: ToolLike = ()
+
+    pattern = "rewoo"
+    roles = ("planner", "worker", "solver")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_tools(self.tools)
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        tools = await ctx.tools(self.tools)
+        tools.setdefault("LLM", self._model_as_tool())
+        graph = CallGraph(ctx, tools)
+
+        async with ctx.closing(partial(self._solver, task, ctx, graph)):
+            for call in await self._plan(task, ctx, tools):
+                graph.add(call)
+            async for _ in graph.outcomes():
+                pass  # a failure is evidence too: there is no second plan
+        return await self._solver(task, ctx, graph)
+
+    async def _plan(self, task: Task, ctx: Context, tools: Mapping[str, Tool]) -> Sequence[Planned]:
+        schema = None if ctx.native_tools("planner") else plan_schema(tools, EVIDENCE)
+        prompt = ctx.prompt("plan_json" if schema else "plan", task=task.text, tools=describe_tools(tools))
+
+        def read(text: str) -> Sequence[Planned]:
+            return check_plan(PlanReader(tools, EVIDENCE).whole(text))
+
+        return list((await ctx.ask(prompt, role="planner", schema=schema, read=read, quiet=True)).value)
+
+    async def _solver(self, task: Task, ctx: Context, graph: CallGraph) -> str:
+        prompt = ctx.prompt("solve", task=task.text, evidence=graph.report())
+        return (await ctx.ask(prompt, role="solver", output=self.output)).text
+
+    def _model_as_tool(self) -> Tool:
+        description = "A language model, to pick a fact out of earlier evidence. It sees only what you give it."
+        model = self.models.get("worker")
+        return Direct(name="LLM", description=description, instructions=self.instructions, model=model).as_tool()

@@ -1,0 +1,48 @@
+"""Running a worker on a task, for the patterns that then judge its work or build on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import Escalation
+from patternry.core.messages import Task
+from patternry.core.plain import as_text, shorten
+from patternry.core.prompts import RUNTIME_PROMPTS
+from patternry.core.result import Result
+from patternry.core.tool import Tool
+from patternry.patterns.function import Worker, as_agent
+from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.react import ReAct
+
+_LONGEST_OBSERVATION = 1000
+
+
+def worker_or_default(
+    ctx: Context, worker: Worker | None, name: str, tools: Mapping[str, Tool], output: Any = None
+) -> Agent:
+    """By default a loop over the tools or, with none, one call. It has the pattern's instructions."""
+    if worker is not None:
+        return as_agent(worker)
+    prompts = {step: text for step, text in ctx.agent.prompts.items() if step in RUNTIME_PROMPTS}
+    return (ReAct if tools else Direct)(name=name, instructions=ctx.agent.instructions, prompts=prompts, output=output)
+
+
+async def attempt(ctx: Context, worker: Agent, task: Task, role: str, tools: Mapping[str, Tool]) -> Result:
+    """A worker that fails or reaches a limit of its own gives a result like any other. A person's turn is passed up."""
+    result = await ctx.run(worker, task, role=role, tools=list(tools.values()), quiet=True, candidate=True, check=False)
+    if result.status == "needs_human":
+        raise Escalation(result)
+    return result
+
+
+def trajectory(result: Result, task: Task) -> str:
+    """What the worker did about `task`: its calls, what they returned, and its answer."""
+    lines = []
+    for turn in result.messages[len(task.messages) :]:
+        if turn.text:
+            lines.append(turn.text if turn.role == "assistant" else f"> {shorten(turn.text, _LONGEST_OBSERVATION)}")
+        lines += [f"{call.name}({as_text(call.arguments)})" for call in turn.calls]
+    return "\n".join(lines) or "(no answer)"

@@ -1,0 +1,90 @@
+"""Reflection, after Self-Refine (Madaan et al. 2023, arXiv 2303.17651): draft, critique, revise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from patternry.core.agent import Agent
+from patternry.core.context import Context
+from patternry.core.errors import require_count
+from patternry.core.messages import Task
+from patternry.patterns.function import Worker, as_agent
+from patternry.patterns.reasoning.attempts import attempt, worker_or_default
+from patternry.patterns.reasoning.verdicts import CRITIQUE, read_critique
+
+PROMPTS = {
+    "critique": """\
+Task:
+{task}
+
+{earlier}Draft to review:
+{draft}
+
+Does this draft do the task fully and correctly? Reply as JSON: \
+{"critique": "exactly what to change, briefly", "verdict": "approve" or "revise"}""",
+    "revise": """\
+{earlier}Write a better answer that deals with the critique. Give only the answer to this task:
+{task}""",
+}
+
+
+@dataclass
+class Draft:
+    text: str
+    critique: str = ""
+    approved: bool = False
+
+
+@dataclass(frozen=True)
+class Reflection(Agent):
+    """Write a draft, then revise it until a critic approves."""
+
+    writer: Worker | None = None
+    critic: Worker | None = None
+    rounds: int = 3
+    """The most critiques. Each one that does not approve is followed by a revision."""
+
+    roles = ("writer", "critic")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("rounds", self.rounds, at_least=0)
+        for worker in (self.writer, self.critic):
+            if worker is not None:
+                as_agent(worker)
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        drafts: list[Draft] = []
+        while True:
+            draft = Draft(await self._write(task, ctx, drafts))
+            drafts.append(draft)
+            ctx.draft(draft.text)
+            ctx.note(drafts=drafts)
+            if len(drafts) > self.rounds:
+                return draft.text
+            draft.critique, draft.approved = await self._critique(task, ctx, drafts)
+            if draft.approved:
+                return draft.text
+
+    async def _write(self, task: Task, ctx: Context, earlier: Sequence[Draft]) -> str:
+        if earlier:
+            task = task.with_text(ctx.prompt("revise", task=task.text, earlier=_shown(earlier)))
+        tools = await ctx.tools()
+        writer = worker_or_default(ctx, self.writer, "writer", tools, self.output)
+        result = await attempt(ctx, writer, task, "writer", tools)
+        if result.status == "failed" or (result.status != "done" and not result.text):
+            ctx.stop(result.status, result.reason)
+        return result.text
+
+    async def _critique(self, task: Task, ctx: Context, drafts: Sequence[Draft]) -> tuple[str, bool]:
+        prompt = ctx.prompt("critique", task=task.text, earlier=_shown(drafts[:-1]), draft=drafts[-1].text)
+        if self.critic is None:
+            return read_critique((await ctx.ask(prompt, role="critic", schema=CRITIQUE, quiet=True)).text)
+        result = await ctx.run(as_agent(self.critic), task.with_text(prompt), role="critic", tools=(), quiet=True)
+        return read_critique(result.text)
+
+
+def _shown(drafts: Sequence[Draft]) -> str:
+    return "".join(f"Draft {n}:\n{draft.text}\nCritique: {draft.critique}\n\n" for n, draft in enumerate(drafts, 1))

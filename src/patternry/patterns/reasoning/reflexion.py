@@ -1,0 +1,127 @@
+"""Reflexion (Shinn et al. 2023, arXiv 2303.11366): try, be judged, draw a lesson, and try again from the start."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from patternry.core.agent import Agent
+from patternry.core.checks import Check, Evaluation
+from patternry.core.context import Context
+from patternry.core.errors import require_count
+from patternry.core.messages import Task
+from patternry.core.result import Result
+from patternry.core.tool import ToolLike, check_tools
+from patternry.patterns.function import Worker, as_agent
+from patternry.patterns.reasoning import judging
+from patternry.patterns.reasoning.attempts import attempt, trajectory, worker_or_default
+from patternry.patterns.reasoning.judging import Judge, check_judging
+from patternry.patterns.workflows.workers import bullets
+
+PROMPTS = {
+    "reflect": """\
+Task:
+{task}
+
+Your attempt:
+{trajectory}
+
+It failed. {feedback}
+
+In two sentences at most: what went wrong, and what will you do differently?""",
+    "retry": """\
+Your last attempt at the task below failed:
+{answer}
+
+{feedback}
+
+Lessons from your attempts:
+{lessons}
+
+Try again. The task:
+{task}""",
+    **judging.PROMPTS,
+}
+
+
+@dataclass
+class Trial:
+    answer: str
+    trajectory: str
+    score: float
+    feedback: str
+    lesson: str = ""
+
+
+@dataclass(frozen=True)
+class Reflexion(Agent):
+    """Make whole attempts until one passes, carrying lessons from each failure to the next."""
+
+    actor: Worker | None = None
+    evaluator: Check | Agent | None = None
+    trials: int = 3
+    _: KW_ONLY
+    tools: ToolLike = ()
+    """Lent to the actor."""
+    tests: Sequence[str] | bool = ()
+    """Python tests of the code in an answer, which judge it in place of an evaluator. True has the model write them."""
+    threshold: float = 1.0
+    memory: int = 3
+    """How many of the latest lessons the actor sees."""
+
+    roles = ("actor", "evaluator", "reflector")
+    default_prompts = PROMPTS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_count("trials", self.trials)
+        require_count("memory", self.memory)
+        check_tools(self.tools)
+        check_judging(self.evaluator, self.tests, self.threshold)
+        if self.actor is not None:
+            as_agent(self.actor)
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        judge = await Judge.prepare(ctx, task, self.evaluator, self.tests)
+        trials: list[Trial] = []
+        lessons: list[str] = []
+        while True:
+            trial = await self._try(task, ctx, judge, trials, lessons)
+            trials.append(trial)
+            ctx.draft(best_of(trials).answer)
+            ctx.note(trials=trials, lessons=lessons, solved=trial.score >= self.threshold)
+            if trial.score >= self.threshold:
+                return trial.answer
+            if len(trials) >= self.trials:
+                return await self._give_up(task, ctx, trials, lessons)
+            trial.lesson = await self._reflect(task, ctx, trial)
+            lessons[:] = [*lessons, trial.lesson][-self.memory :]
+
+    async def _try(self, task: Task, ctx: Context, judge: Judge, trials: list[Trial], lessons: list[str]) -> Trial:
+        if trials:
+            last = {"answer": trials[-1].answer, "feedback": trials[-1].feedback}
+            task = task.with_text(ctx.prompt("retry", task=task.text, lessons=bullets(lessons), **last))
+        tools = await ctx.tools(self.tools)
+        actor = worker_or_default(ctx, self.actor, "actor", tools, self.output)
+        result = await attempt(ctx, actor, task, "actor", tools)
+        verdict = await _judged(result, judge)
+        return Trial(result.text, trajectory(result, task), verdict.score, verdict.feedback)
+
+    async def _reflect(self, task: Task, ctx: Context, trial: Trial) -> str:
+        prompt = ctx.prompt("reflect", task=task.text, trajectory=trial.trajectory, feedback=trial.feedback)
+        return (await ctx.ask(prompt, role="reflector", quiet=True)).text.strip()
+
+    async def _give_up(self, task: Task, ctx: Context, trials: list[Trial], lessons: list[str]) -> str:
+        ctx.stop("limit", f"No attempt passed in trials={self.trials}. The best scored {best_of(trials).score:g}.")
+
+
+def best_of(trials: Sequence[Trial]) -> Trial:
+    """Of equals the latest, which had the most lessons."""
+    return max(reversed(trials), key=lambda trial: (trial.score, bool(trial.answer.strip())))
+
+
+async def _judged(result: Result, judge: Judge) -> Evaluation:
+    if result.status == "failed" or result.output is None or not result.text.strip():
+        return Evaluation(score=0, feedback=f"The attempt gave no usable answer. {result.reason}".strip())
+    verdict = await judge(result.output)
+    return Evaluation(score=verdict.score, feedback=f"{verdict.feedback} {result.reason}".strip())
