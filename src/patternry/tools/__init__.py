@@ -10,6 +10,7 @@ from patternry.tools.naming import HOMES, NAMES, from_data, named, to_data
 
 if TYPE_CHECKING:
     from patternry.tools.arithmetic import calculator
+    from patternry.tools.definitions import from_schema
     from patternry.tools.doc_search import docs
     from patternry.tools.file_tools import files
     from patternry.tools.mcp_client import mcp
@@ -27,6 +28,7 @@ __all__ = [
     "docs",
     "files",
     "from_data",
+    "from_schema",
     "mcp",
     "named",
     "think",
@@ -39,7 +41,8 @@ if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name
     def __getattr__(name: str) -> object:
         if name not in __all__:
             raise AttributeError(f"module 'patternry.tools' has no attribute {name!r}")
-        return getattr(import_module(HOMES["code" if name == "Sandbox" else name]), name)
+        homes = HOMES | {"Sandbox": HOMES["code"], "from_schema": "patternry.tools.definitions"}
+        return getattr(import_module(homes[name]), name)
 
     def __dir__() -> list[str]:
         return list(__all__)

@@ -65,8 +65,7 @@ _FROM_MATH = "sqrt cbrt exp log log2 log10 sin cos tan asin acos atan degrees ra
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in _FROM_MATH.split()},
     **{name: _counting(getattr(math, name)) for name in ("factorial", "comb")},
-    **{"ln": math.log, "abs": abs, "min": min, "max": max, "pow": _power, "round": _round},
-}
+} | {"ln": math.log, "abs": abs, "min": min, "max": max, "pow": _power, "round": _round}
 _CONSTANTS = {"pi": math.pi, "e": math.e}
 
 

@@ -22,7 +22,7 @@ class Thinker(Agent):
     default_prompts = {"think": _PROMPT}
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        goal = ctx._parent.task if ctx._parent else task
+        goal = ctx.parent_task or task
         return (await ctx.ask(goal.with_text(ctx.prompt("think", goal=goal.text, task=task.text)))).text
 
 

@@ -42,11 +42,10 @@ async def run(sandbox: Sandbox, source: str, workspace: Path) -> Execution:
         write_bytes_limit=sandbox.file_mb << 20,
     ) as mount:
         try:
-            async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session:
-                async with timer:
-                    timer.reschedule(asyncio.get_running_loop().time() + sandbox.seconds)
-                    # The last expression's value would be copied out of the sandbox, whatever its size.
-                    await session.feed_run(f"{source}\nNone", print_callback=keep, mount=mount)
+            async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session, timer:
+                timer.reschedule(asyncio.get_running_loop().time() + sandbox.seconds)
+                # The last expression's value would be copied out of the sandbox, whatever its size.
+                await session.feed_run(f"{source}\nNone", print_callback=keep, mount=mount)
             exit_code = 0
         except TimeoutError:
             limit = "output" if capture.flooded else "time"
