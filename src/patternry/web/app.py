@@ -1,0 +1,158 @@
+"""Puts the application together."""
+
+from __future__ import annotations
+
+import mimetypes
+import os
+import re
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from fastapi import FastAPI, Request, Response, Security
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import FileResponse
+from fastapi.security import HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from starlette.exceptions import HTTPException
+
+from patternry import __version__
+from patternry.agentfile import AgentSource, Policy
+from patternry.core import registry
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError, require_count
+from patternry.core.model import Model
+from patternry.core.runner import StoreLike
+from patternry.core.tool import ToolLike, check_tools
+from patternry.web.guards import Guards, Refusal, host_name
+from patternry.web.library import Library
+from patternry.web.manager import Manager
+from patternry.web.routes import agents as agent_routes
+from patternry.web.routes import chat, files, reports, runs
+from patternry.web.schemas import Problem
+from patternry.web.services import Services
+from patternry.web.views import Views
+
+DEFAULT_TOOLS = ("calculator", "clock", "files", "think")
+_STATIC = Path(__file__).with_name("static")
+_STATUSES = {RunNotFound: 404, RunBusy: 409, StoreError: 503, ConfigError: 422, PatternryError: 409}
+
+
+def create_app(
+    *,
+    token: str | None = None,
+    store: StoreLike = ".patternry/runs.db",
+    models: Sequence[str] | Mapping[str, Model | str] = (),
+    tools: Sequence[str] | Mapping[str, ToolLike] = DEFAULT_TOOLS,
+    agents: Mapping[str, Agent | AgentSource] | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    hosts: Iterable[str] = (),
+    max_runs: int = 16,
+    deps: Any = None,
+) -> FastAPI:
+    """The web UI, `/api` and `/v1`, to serve or to mount.
+
+    Args:
+        token: What clients send as a bearer token. Default: `PATTERNRY_TOKEN`.
+        models: Those that clients may choose from, the default first. Default: `PATTERNRY_MODEL`, else `local`.
+        tools: Those that clients may give an agent: toolbox names, or a name for each of your own.
+        agents: Your own, by name. Clients can run them, and cannot change them.
+        folder: Holds `agents/`, `compare/` and `in-flight/`. Default: the store's folder, else `.patternry`.
+        hosts: The names by which the server is reached, besides the loopback ones.
+        max_runs: How many runs it works on at once. It refuses more.
+        deps: Given to every run.
+    """
+    token, hosts = _checked_token(token), _checked_hosts(hosts)
+    require_count("max_runs", max_runs)
+    opened = registry.resolve_store(store)
+    home = Path(folder or opened.folder or ".patternry").absolute()
+    library = Library(home / "agents", _policy(models, tools), agents or {})
+    library.add_starters()
+    manager = Manager(opened, library, home / "in-flight", max_runs, deps)
+
+    @asynccontextmanager
+    async def lifespan(_: object) -> AsyncIterator[None]:
+        manager.recover()
+        try:
+            yield
+        finally:
+            await manager.stop()
+
+    app = FastAPI(
+        title="Patternry",
+        version=__version__,
+        lifespan=lifespan,
+        docs_url=None,  # both pages would load from a CDN
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers=dict.fromkeys((Refusal, PatternryError, HTTPException, RequestValidationError), _explain),
+    )
+    app.state.services = Services(
+        store=opened, library=library, manager=manager, views=Views(opened), reports=home / "compare"
+    )
+    app.add_middleware(Guards, token=token, hosts=hosts)
+    _add_routes(app)
+    return app
+
+
+def _checked_token(token: str | None) -> str:
+    token = (os.environ.get("PATTERNRY_TOKEN", "") if token is None else token).strip()
+    if not re.fullmatch(r"[!-~]+", token):
+        raise ConfigError("Pass token=, or set PATTERNRY_TOKEN, to a long random text of ASCII with no spaces.")
+    return token
+
+
+def _checked_hosts(hosts: Iterable[str]) -> list[str]:
+    names = [hosts] if isinstance(hosts, str) else list(hosts)
+    for name in names:
+        if host_name(name) is None:
+            raise ConfigError(f"{name!r} is no host name. Write it without a scheme or a wildcard: agents.example.com.")
+    return names
+
+
+def _policy(models: Sequence[str] | Mapping[str, Model | str], tools: Sequence[str] | Mapping[str, ToolLike]) -> Policy:
+    def by_name(given: Any) -> dict[str, Any]:
+        entries = [given] if isinstance(given, str) else given
+        if not all(isinstance(name, str) for name in entries):
+            raise ConfigError('Give models and tools as names, or as a dict with a name for each: {"orders": order}.')
+        return dict(entries) if isinstance(entries, Mapping) else {name: name for name in entries}
+
+    offered_models, offered_tools = by_name(models or os.environ.get("PATTERNRY_MODEL") or "local"), by_name(tools)
+    for model in offered_models.values():
+        registry.resolve_model(model)
+    for entry in offered_tools.values():
+        check_tools(entry)
+    return Policy(models=offered_models, tools=offered_tools)
+
+
+def _add_routes(app: FastAPI) -> None:
+    shared: dict[str, Any] = {
+        "dependencies": [Security(HTTPBearer(auto_error=False))],  # for OpenAPI: Guards does the checking
+        "responses": {"4XX": {"model": Problem, "description": "Refused, with what to do about it."}},
+    }
+    for router in (agent_routes.router, files.router, runs.router, reports.router):
+        app.include_router(router, prefix="/api", **shared)
+    app.include_router(chat.router, prefix="/v1", **shared)
+    app.include_router(reports.frames)
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise, and browsers then refuse it
+    app.mount("/static", StaticFiles(directory=_STATIC))
+
+    @app.get("/", include_in_schema=False)
+    async def page() -> Response:
+        return FileResponse(_STATIC / "index.html")
+
+    @app.get("/healthz", include_in_schema=False)
+    async def health() -> Response:
+        return Response("ok", media_type="text/plain")
+
+
+async def _explain(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        problems = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors()[:5]]
+        error = Refusal(422, " ".join(problems))
+    elif isinstance(error, HTTPException):
+        error = Refusal(error.status_code, error.detail, **(error.headers or {}))
+    elif not isinstance(error, Refusal):
+        error = Refusal(next(status for kind, status in _STATUSES.items() if isinstance(error, kind)), str(error))
+    return error.response()

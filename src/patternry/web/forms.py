@@ -1,0 +1,103 @@
+"""Describes patterns and tools for the form, from their own declarations, so that a plug-in's pattern gets one too."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+import textwrap
+from functools import cache
+from itertools import pairwise
+from typing import Any
+
+from patternry.agentfile import Policy, pattern_class, pattern_names
+from patternry.agentfile.catalog import can_use_tools
+from patternry.agentfile.hints import REQUIRED, Field, Hint, Tools, fields_of
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError
+from patternry.core.model import Model
+from patternry.core.tool import Tool, flatten
+
+_SCALARS = {bool: "boolean", int: "integer", float: "number", str: "text"}
+
+
+def describe_patterns(policy: Policy) -> list[dict[str, Any]]:
+    described = []
+    for name in pattern_names():
+        try:
+            policy.check_pattern(name)
+            described.append(_describe(name))
+        except (ConfigError, ImportError):
+            continue  # not allowed here, or a broken plug-in
+    return described
+
+
+def describe_tools(policy: Policy) -> list[dict[str, Any]]:
+    return [
+        {"name": name, "functions": [item.name for item in flatten(policy.tool(name)) if isinstance(item, Tool)]}
+        for name in policy.tools
+    ]
+
+
+@cache
+def _describe(name: str) -> dict[str, Any]:
+    kind = pattern_class(name)
+    notes = _field_notes(kind)
+    own = [field for field in fields_of(kind).values() if field.name not in fields_of(Agent)]
+    usual = {field.name for field in dataclasses.fields(kind) if not field.kw_only}
+    controls = [
+        entry | {"help": notes.get(field.name, ""), "advanced": bool(usual) and field.name not in usual}
+        for field in own
+        if (entry := _control(field))
+    ]
+    return {
+        "name": name,
+        "family": kind.__module__.split(".")[2] if kind.__module__.startswith("patternry.patterns.") else "other",
+        "summary": " ".join((inspect.getdoc(kind) or "").partition("\n\n")[0].replace("`", "").split()),
+        "takes_tools": can_use_tools(kind),
+        "fields": controls,
+        "roles": list(kind.roles),
+        "prompts": dict(kind.default_prompts),
+    }
+
+
+def _control(field: Field) -> dict[str, Any] | None:
+    """None for a field that only Python or a path could fill."""
+    if field.name == "workspace" or (kind := _kind(field.hint)) is None:
+        return None
+    default = field.default if isinstance(field.default, str | int | float) else None
+    entry = {"name": field.name, "kind": kind, "default": default, "required": field.default is REQUIRED}
+    return entry | {"choices": field.hint.words}
+
+
+def _kind(hint: Hint) -> str | None:
+    if hint.has(Tools):
+        return None
+    if hint.items and hint.items.takes_agent:
+        return "agents"
+    if hint.values and hint.values.takes_agent:
+        return "named_agents"
+    if hint.first(Model):
+        return "model"
+    if hint.takes_agent:
+        return "agent"
+    if hint.words:
+        return "choice"
+    if hint.items and hint.items.has(str):
+        return "lines"
+    return next((kind for scalar, kind in _SCALARS.items() if hint.has(scalar)), None)
+
+
+def _field_notes(kind: type) -> dict[str, str]:
+    """The docstring under each field. Python keeps none of them, so they are read from the source."""
+    notes = {}
+    for base in reversed(kind.__mro__):
+        try:
+            body = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0]
+        except (OSError, TypeError, SyntaxError):
+            continue
+        for line, below in pairwise(getattr(body, "body", ())):
+            match line, below:
+                case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(note))):
+                    notes[name] = " ".join(note.replace("`", "").split())
+    return notes

@@ -1,0 +1,55 @@
+"""What lets runs outlive the server: a note of each one in flight."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from patternry.core.errors import StoreError
+from patternry.core.plain import fingerprint
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader, or the next process, finds the old content or the new."""
+    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+class Note(msgspec.Struct):
+    run_id: str
+    decisions: dict[str, bool | str] = {}
+    """Given while the run was working, and perhaps not in its journal yet."""
+
+
+class Notes:
+    """The store cannot tell our unfinished runs from those of a terminal that was closed. These files can."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def keep(self, note: Note) -> None:
+        write_whole(self._path(note.run_id), msgspec.json.encode(note))
+
+    def drop(self, run_id: str) -> None:
+        with suppress(OSError):
+            self._path(run_id).unlink()
+
+    def all(self) -> list[Note]:
+        notes = []
+        for path in self._folder.glob("*.json"):
+            with suppress(OSError, msgspec.DecodeError):
+                notes.append(msgspec.json.decode(path.read_bytes(), type=Note))
+        return notes
+
+    def _path(self, run_id: str) -> Path:
+        return self._folder / f"{fingerprint(run_id)}.json"

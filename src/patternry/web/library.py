@@ -1,0 +1,151 @@
+"""The agents that the server can run: files saved over HTTP, and those that it was started with."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from patternry import agentfile
+from patternry.agentfile import AgentSource, Policy
+from patternry.agentfile.decoding import MAX_BYTES, read_toml
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError, unknown_name
+from patternry.core.recording import Recording
+from patternry.core.tool import Tool, flatten
+from patternry.web.guards import Refusal
+from patternry.web.inflight import write_whole
+
+NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
+_STARTERS = Path(__file__).with_name("starters")
+
+
+@dataclass(frozen=True)
+class Built:
+    """An agent, and what its run must keep so that it can be built again."""
+
+    agent: Agent
+    metadata: dict[str, Any]
+
+
+class Library:
+    """Files in `folder` are read under the policy every time, whoever wrote them. `fixed` agents are trusted."""
+
+    def __init__(self, folder: Path, policy: Policy, fixed: Mapping[str, Agent | AgentSource]) -> None:
+        self.policy = policy
+        self.default_model = next(iter(policy.models))
+        self._folder = folder
+        self._fixed = {name: self._trusted(name, given) for name, given in fixed.items()}
+
+    def _trusted(self, name: str, given: Agent | AgentSource) -> Built:
+        if not isinstance(given, Agent | AgentSource):
+            raise ConfigError(f"agents maps a name to an Agent, and {name!r} is a {type(given).__name__}.")
+        agent, kept = (given, {}) if isinstance(given, Agent) else (given.build(), given.metadata())
+        built = Built(agent, kept | {"web": {"agent": name}})
+        return self.with_model(built, None if agent.model else self.default_model)
+
+    def add_starters(self) -> None:
+        """Only in a new folder, so that a starter that was deleted stays deleted."""
+        if self._folder.exists():
+            return
+        for path in sorted(_STARTERS.glob("*.toml")):
+            try:
+                self.define(read_toml(path))
+            except ConfigError:
+                continue  # it needs a tool that this server lacks
+            write_whole(self._folder / path.name, path.read_bytes())
+
+    def names(self) -> list[str]:
+        saved = (path.stem for path in self._folder.glob("*.toml") if re.fullmatch(NAME, path.stem))
+        return sorted({*saved, *self._fixed})
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """A file that cannot be used is described with its `problem`, so that it can be repaired."""
+        entry: dict[str, Any] = {"name": name, "editable": name not in self._fixed}
+        try:
+            if entry["editable"]:
+                entry["definition"] = read_toml(self._saved(name))
+            agent = self.build(name).agent
+        except ConfigError as error:
+            return entry | {"problem": str(error)}
+        tools = [item.name for item in flatten(getattr(agent, "tools", ())) if isinstance(item, Tool)]
+        return entry | {
+            "label": agent.label,
+            "pattern": agent.pattern,
+            "description": agent.description,
+            "tools": tools,
+        }
+
+    def build(self, name: str) -> Built:
+        if name in self._fixed:
+            return self._fixed[name]
+        return self.define({"name": name} | read_toml(self._saved(name)))
+
+    def define(self, definition: Mapping[str, Any]) -> Built:
+        """The one way from a client's data to an agent."""
+        model = None if definition.get("model") else self.default_model
+        source = AgentSource(data=definition, model=model, default_model=None)
+        return Built(source.build(self.policy), source.metadata() | {"web": {"restricted": True}})
+
+    def with_model(self, built: Built, name: str | None) -> Built:
+        if name is None:
+            return built
+        model = self.policy.model(name)
+        metadata = built.metadata | {"web": built.metadata.get("web", {}) | {"model": name}}
+        if "agent_source" in metadata and model == name:  # so that the command line resumes with it too
+            metadata |= replace(AgentSource.from_metadata(metadata), model=name).metadata()
+        return Built(replace(built.agent, model=model), metadata)
+
+    def rebuild(self, past: Recording) -> Built:
+        """The agent of a stored run."""
+        metadata = dict(past.metadata)
+        ours = metadata.get("web") or {}
+        if "agent_source" in metadata:
+            agent = AgentSource.from_metadata(metadata).build(self.policy if ours.get("restricted") else None)
+        elif ours.get("agent") in self._fixed:
+            agent = self._fixed[ours["agent"]].agent
+        else:
+            agent = self._lookalike(past.start)
+        return self.with_model(Built(agent, metadata), ours.get("model"))
+
+    def _lookalike(self, start: Mapping[str, Any]) -> Agent:
+        for built in self._fixed.values():
+            if (built.agent.label, built.agent.pattern) == (start["agent"], start["pattern"]):
+                return built.agent
+        advice = "Start the server with --agent file.py:name, or go on from Python."
+        raise Refusal(
+            409, f"This run was started from Python, and the server has no agent {start['agent']!r}. {advice}"
+        )
+
+    def save(self, name: str, definition: Mapping[str, Any], *, overwrite: bool) -> None:
+        self._require_editable(name)
+        if not overwrite and name in self.names():
+            raise Refusal(412, f"An agent named {name!r} exists already. Choose another name.")
+        self.define(definition)
+        try:
+            content = agentfile.dumps(definition).encode()
+        except (TypeError, ValueError) as error:
+            raise ConfigError(f"This cannot be written as TOML: {error}") from None
+        if len(content) > MAX_BYTES:
+            raise ConfigError(f"An agent file holds at most {MAX_BYTES:,} bytes.")
+        write_whole(self._folder / f"{name}.toml", content)
+
+    def content(self, name: str) -> bytes:
+        self._require_editable(name)
+        return self._saved(name).read_bytes()
+
+    def delete(self, name: str) -> None:
+        self._require_editable(name)
+        self._saved(name).unlink(missing_ok=True)
+
+    def _require_editable(self, name: str) -> None:
+        if name in self._fixed:
+            raise Refusal(409, f"The server was started with {name!r}, so it has no file here to change.")
+
+    def _saved(self, name: str) -> Path:
+        path = self._folder / f"{name}.toml"
+        if not re.fullmatch(NAME, name) or not path.is_file():
+            raise Refusal(404, unknown_name("agent", name[:100], self.names()))
+        return path

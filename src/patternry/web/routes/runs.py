@@ -1,0 +1,155 @@
+"""Starting, reading, watching and steering runs.
+
+A run's id may hold a slash, so the routes that end in a fixed word come before the bare one.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Header, Query, Response
+
+from patternry.core.errors import RunNotFound, StoreError
+from patternry.core.plain import clean
+from patternry.core.reopening import check_same_task
+from patternry.core.rerun import copy_until
+from patternry.core.runner import new_run_id
+from patternry.web import schemas
+from patternry.web.feed import KEEP_ALIVE, EventStream, frame
+from patternry.web.services import RunId, Server, Services, json_response
+
+router = APIRouter(tags=["runs"])
+
+MAX_INBOX = 200
+_POLL_SECONDS = 0.5
+
+
+async def _overview(server: Services, run_id: str, *, steps: bool = False, status: int = 200) -> Response:
+    active = await server.manager.is_active(run_id)  # asked first: a run that ends meanwhile must not seem abandoned
+    view = await server.views.open(run_id)
+    run = view.overview(active=active and view.trace.past.end is None)
+    run["pending"] = server.manager.undecided(run_id, run["pending"])
+    return json_response(run | {"steps": await asyncio.to_thread(view.rows) if steps else None}, status)
+
+
+@router.get("/runs", response_model=list[schemas.RunSummary])
+async def list_runs(
+    server: Server,
+    status: schemas.RunStatus | None = None,
+    search: Annotated[str, Query(max_length=200, description="Text in the id, agent or task.")] = "",
+    before: Annotated[float | None, Query(allow_inf_nan=False, description="The last page's last `started`.")] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Response:
+    """Every run in the store, whoever started it, newest first."""
+    search = clean(search).replace("\0", "").strip()
+    runs = await server.store.runs(status=status, search=search or None, before=before, limit=limit)
+    return json_response([msgspec.structs.asdict(run) | {"usage": run.usage.to_dict()} for run in runs])
+
+
+@router.post("/runs", status_code=201, response_model=schemas.Run)
+async def start_run(server: Server, body: schemas.NewRun) -> Response:
+    """Answers as soon as the run is stored. Follow it at `events`."""
+    library, task = server.library, body.to_task()
+    if body.run_id:
+        with suppress(RunNotFound):
+            check_same_task(body.run_id, (await server.views.open(body.run_id)).trace.past, task)
+            return await _overview(server, body.run_id, status=201)
+    built = library.build(body.agent) if isinstance(body.agent, str) else library.define(body.agent)
+    run_id, limits = body.run_id or new_run_id(), body.limits.build() if body.limits else None
+    await server.manager.start(run_id, library.with_model(built, body.model), task, limits)
+    return await _overview(server, run_id, status=201)
+
+
+@router.get("/inbox", response_model=list[schemas.InboxEntry])
+async def list_inbox(server: Server) -> Response:
+    """The approvals and questions of the newest 200 waiting runs, and of runs whose other branches still work."""
+    manager = server.manager
+    asking = {run_id: list(live.pending.values()) for run_id, live in manager.live.items() if live.pending}
+    runs = {run_id: await server.store.summary(run_id) for run_id in asking}
+    runs |= {run.run_id: run for run in await server.store.runs(status="waiting", limit=MAX_INBOX)}
+    return json_response(
+        [
+            {"run_id": run.run_id, "task": run.task, "since": run.updated, "pending": pending}
+            for run in runs.values()
+            for pending in manager.undecided(run.run_id, run.pending or asking.get(run.run_id, []))
+        ]
+    )
+
+
+@router.get("/runs/{run_id:path}/events", response_class=Response, responses=EventStream.DOCUMENTED)
+async def follow_run(server: Server, run_id: RunId, last_event_id: Annotated[str, Header()] = "") -> Response:
+    """Server-sent events, each a JSON object with a `kind`. The last is `result`, once the run has stopped."""
+    await server.store.summary(run_id)
+    return EventStream(_events(server, run_id, last_event_id))
+
+
+async def _events(server: Services, run_id: str, last_id: str) -> AsyncIterator[bytes]:
+    """Of a run that another process works on, only the journal's growth can be told."""
+    followed, told = None, None
+    with suppress(StoreError):  # the client reconnects, and is then told what is wrong
+        while not server.manager.stopping:
+            summary = await server.store.summary(run_id)
+            feed = server.manager.feed(run_id, summary.updated)
+            if feed and feed is not followed:
+                async for frames in feed.follow(last_id):
+                    yield frames
+                followed, last_id = feed, "stale"
+                continue
+            active, view = await server.manager.is_active(run_id), await server.views.open(run_id)
+            if view.trace.past.end is not None:
+                yield frame({"kind": "result", "run_id": run_id, "result": view.result()})
+                return
+            progress = {"kind": "progress", "run_id": run_id, "data": {"records": len(view.records), "active": active}}
+            yield KEEP_ALIVE if progress == told else frame(progress)
+            told = progress
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+@router.get("/runs/{run_id:path}/steps/{key}", response_model=schemas.Step)
+async def get_step(server: Server, run_id: RunId, key: str) -> Response:
+    """One step's exact input and output. The root's key is written `root`."""
+    view = await server.views.open(run_id)
+    return json_response(await asyncio.to_thread(view.detail, key))
+
+
+@router.post("/runs/{run_id:path}/resume", response_model=schemas.Run)
+async def resume_run(server: Server, run_id: RunId, body: schemas.Resumption | None = None) -> Response:
+    """Go on: with decisions, with higher limits, or after a crash, a failure or a cancel."""
+    body = body or schemas.Resumption()
+    await server.manager.resume(run_id, body.decisions, body.limits.build() if body.limits else None)
+    return await _overview(server, run_id)
+
+
+@router.post("/runs/{run_id:path}/cancel", response_model=schemas.Run)
+async def cancel_run(server: Server, run_id: RunId) -> Response:
+    """Stop a run that is working or waiting. It can be resumed later."""
+    await server.manager.cancel(run_id)
+    return await _overview(server, run_id)
+
+
+@router.post("/runs/{run_id:path}/fork", status_code=201, response_model=schemas.Run)
+async def fork_run(server: Server, run_id: RunId, body: schemas.Fork) -> Response:
+    """A new run that keeps the steps before `at` and goes on live."""
+    library, past = server.library, (await server.views.open(run_id)).trace.past
+    built = library.with_model(library.build(body.agent) if body.agent else library.rebuild(past), body.model)
+    server.manager.require_room()
+    new_id = await copy_until(server.store, run_id, body.at, metadata=built.metadata)
+    await server.manager.resume(new_id, {})
+    return await _overview(server, new_id, status=201)
+
+
+@router.get("/runs/{run_id:path}", response_model=schemas.Run)
+async def get_run(
+    server: Server, run_id: RunId, steps: Annotated[bool, Query(description="Add every step, in brief.")] = False
+) -> Any:
+    return await _overview(server, run_id, steps=steps)
+
+
+@router.delete("/runs/{run_id:path}", status_code=204)
+async def delete_run(server: Server, run_id: RunId) -> None:
+    """Remove its journal. The files in its workspace stay."""
+    await server.manager.delete(run_id)

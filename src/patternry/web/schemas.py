@@ -1,0 +1,215 @@
+"""The bodies of requests and responses, as OpenAPI describes them."""
+
+from __future__ import annotations
+
+import base64
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from patternry.core import limits
+from patternry.core.errors import ConfigError
+from patternry.core.messages import Image, Task
+
+RunStatus = Literal["running", "done", "limit", "waiting", "needs_human", "cancelled", "failed"]
+Count = Annotated[int, Field(ge=0, le=2**53)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+def inline_image(url: str) -> Image:
+    """Any other kind of address would have the server, or a provider, fetch what a client names."""
+    head, _, content = url.partition(",")
+    try:
+        if head.startswith("data:") and head.endswith(";base64"):
+            return Image.of(base64.b64decode(content, validate=True))
+    except ConfigError:
+        raise
+    except ValueError:
+        pass
+    raise ConfigError("Send an image as a base64 data: URL. The server opens no addresses or paths for a client.")
+
+
+class Body(BaseModel):
+    """A misspelt key is refused: a limit that was silently ignored would cost money."""
+
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Limits(Body):
+    model_calls: Count | None = None
+    tool_calls: Count | None = None
+    per_tool: dict[str, Count] = {}
+    tokens: Count | None = None
+    usd: Amount | None = None
+    seconds: Amount | None = None
+
+    def build(self) -> limits.Limits:
+        return limits.Limits(**self.model_dump())
+
+
+class Turn(Body):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class NewRun(Body):
+    model_config = ConfigDict(json_schema_extra={"examples": [{"agent": "assistant", "task": "What is 17 * 23?"}]})
+
+    agent: str | dict[str, Any] = Field(description="A saved agent's name, or a definition.")
+    task: str
+    images: list[str] = Field([], description="Base64 `data:` URLs.")
+    history: list[Turn] = []
+    model: str | None = Field(None, description="Another of the server's models.")
+    limits: Limits | None = None
+    run_id: str | None = Field(None, pattern=r"^[A-Za-z0-9][\w.:-]{0,199}$", description="The same id is one run.")
+
+    def to_task(self) -> Task:
+        return Task(self.task, list(map(inline_image, self.images)), [turn.model_dump() for turn in self.history])
+
+
+class Resumption(Body):
+    decisions: dict[str, bool | str] = Field(
+        {}, description="By request id. `true` approves; `false` or a reason denies; to a question, text answers."
+    )
+    limits: Limits | None = None
+
+
+class Fork(Body):
+    at: str = Field(description="The key of the first step to take again.")
+    agent: str | None = Field(None, description="A saved agent to go on with, such as one with other prompts.")
+    model: str | None = None
+
+
+class Usage(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    model_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    usd: float = 0
+    unpriced_calls: int = 0
+
+
+class Pending(BaseModel):
+    id: str
+    tool: str | None
+    arguments: dict[str, Any] | None
+    question: str | None
+    step: str
+    agent: str
+    interrupted: bool = Field(description="The call was cut off once already, and may have taken effect.")
+
+
+class InboxEntry(BaseModel):
+    run_id: str
+    task: str
+    since: float
+    pending: Pending
+
+
+class RunSummary(BaseModel):
+    run_id: str
+    agent: str
+    pattern: str
+    task: str
+    status: RunStatus
+    reason: str
+    started: float
+    updated: float
+    usage: Usage
+    pending: list[Pending]
+
+
+class StepRow(BaseModel):
+    key: str = Field(description="Its place in the tree. Its parent is the step with the longest key that starts it.")
+    kind: Literal["agent", "model", "tool", "step", "question"]
+    name: str
+    agent: str
+    status: str
+    start: float = Field(description="Seconds that the run had worked, without waits for a person.")
+    seconds: float
+    tokens: int
+    preview: str
+
+
+class Step(StepRow):
+    model: str | None
+    input: Any
+    output: Any
+    usage: Usage
+    details: dict[str, Any]
+    messages: list[dict[str, Any]] = Field(description="Every message that a model call sent.")
+
+
+class Run(BaseModel):
+    run_id: str
+    agent: str
+    pattern: str
+    task: str
+    status: RunStatus
+    reason: str
+    text: str
+    output: Any
+    state: dict[str, Any]
+    usage: Usage
+    limits: dict[str, float]
+    pending: list[Pending]
+    active: bool = Field(description="Whether some process is working on it. One that died leaves it `running`.")
+    started: float
+    seconds: float = Field(description="Working time, at the Unix time `as_of`.")
+    as_of: float
+    forked_from: dict[str, str] | None
+    steps: list[StepRow] | None = None
+
+
+class File(BaseModel):
+    path: str
+    bytes: int
+    modified: float
+
+
+class Files(BaseModel):
+    files: list[File]
+    more: bool
+
+
+class AgentEntry(BaseModel):
+    name: str
+    editable: bool
+    label: str = Field("", description="The `agent` of its runs.")
+    pattern: str = ""
+    description: str = ""
+    tools: list[str] = []
+    definition: dict[str, Any] | None = None
+    problem: str | None = Field(None, description="Why this server cannot run it.")
+
+
+class Catalog(BaseModel):
+    patterns: list[dict[str, Any]]
+    tools: list[dict[str, Any]]
+    models: list[str] = Field(description="The first is the default.")
+    max_runs: int
+    max_request_bytes: int
+
+
+class ReportEntry(BaseModel):
+    name: str
+    title: str
+    verdict: str
+    recommended: str | None
+    cases: int
+    written: float
+
+
+class Link(BaseModel):
+    url: str
+
+
+class Reason(BaseModel):
+    message: str
+    type: str
+
+
+class Problem(BaseModel):
+    error: Reason

@@ -1,0 +1,35 @@
+"""Serves the application with uvicorn."""
+
+from __future__ import annotations
+
+import os
+import socket
+
+import uvicorn
+from fastapi import FastAPI
+
+from patternry.core.errors import ConfigError
+
+_GRACE_SECONDS = 5
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Bound before anything else happens, so that a taken port is a clear error and port 0 has a number."""
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError, TypeError) as error:
+        reason = os.strerror(error.errno) if isinstance(error, OSError) and (error.errno or 0) > 0 else error
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port.") from None
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: FastAPI) -> None:
+        config = uvicorn.Config(
+            app, log_level="warning", ws="none", server_header=False, timeout_graceful_shutdown=_GRACE_SECONDS
+        )
+        super().__init__(config)
+        self._manager = app.state.services.manager
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._manager.stop()  # uvicorn waits for event streams, and they end only when their runs do
+        await super().shutdown(sockets)

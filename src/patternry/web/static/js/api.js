@@ -1,0 +1,79 @@
+// Requests to the server, with the token.
+
+import { sleep } from "./dom.js";
+
+const TOKEN = "patternry-token";
+
+export const saveToken = (token) => localStorage.setItem(TOKEN, token);
+export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
+
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export async function request(path, { method = "GET", body, query = {}, headers = {}, signal } = {}) {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
+  const token = localStorage.getItem(TOKEN) ?? "";
+  const response = await fetch(`api/${path}?${search}`, {
+    method,
+    signal,
+    body: body && JSON.stringify(body),
+    headers: { authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}`, "content-type": "application/json", ...headers },
+  }).catch((error) => {
+    throw error.name === "AbortError" ? error : new ApiError(0, "The server cannot be reached.");
+  });
+  if (response.ok) return response;
+  const problem = await response.json().catch(() => null);
+  throw new ApiError(response.status, problem?.error?.message ?? `The server answered ${response.status}.`);
+}
+
+export async function api(path, options) {
+  const response = await request(path, options);
+  return response.status === 204 ? null : parse(await response.text());
+}
+
+export const post = (path, body = {}) => api(path, { method: "POST", body });
+
+/** JSON.parse rounds long integers, and nobody should approve a rounded account number. */
+function parse(text) {
+  if (!JSON.rawJSON || !/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
+  const isLong = (value, source) => Number.isInteger(value) && !Number.isSafeInteger(value) && source;
+  return JSON.parse(text, (_, value, { source }) => (isLong(value, source) ? JSON.rawJSON(source) : value));
+}
+
+/** Hands on a run's events until its `result`, reconnecting as needed. EventSource cannot send a token. */
+export async function follow(id, { signal, onEvent, onTrouble }) {
+  let lastId = "";
+  while (!signal.aborted) {
+    try {
+      const response = await request(`${runPath(id)}/events`, { signal, headers: { "last-event-id": lastId } });
+      onTrouble(null);
+      for await (const line of lines(response)) {
+        if (line.startsWith("id: ")) lastId = line.slice(4);
+        if (!line.startsWith("data: ")) continue;
+        const event = parse(line.slice(6));
+        onEvent(event);
+        if (event.kind === "result") return;
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      onTrouble(error);
+      if (error.status === 404) return;
+    }
+    await sleep(1000);
+  }
+}
+
+async function* lines(response) {
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let open = "";
+  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+    const parts = chunk.value.split("\n");
+    parts[0] = open + parts[0];
+    open = parts.pop();
+    yield* parts;
+  }
+}

@@ -1,0 +1,49 @@
+// Plans as graphs, and a search as a tree.
+
+import { asText } from "../format.js";
+import { statusName, tone } from "../widgets.js";
+import { diagram, placeGraph, placeTree } from "./diagram.js";
+
+export function callGraph({ calls }) {
+  const node = ({ id, tool, arguments: values, needs, status, result, thought, round }) => ({
+    id,
+    from: needs,
+    title: `${id}. ${tool}`,
+    figure: status === "done" ? "" : statusName(status),
+    line: [Object.values(values ?? {}).map(asText).join(", "), result].filter(Boolean).join(" → "),
+    tone: tone(status),
+    details: { tool, thought, arguments: values, result, plan: round > 1 ? round : null },
+  });
+  return diagram(placeGraph(calls.map(node)));
+}
+
+export function subtaskGraph({ subtasks }) {
+  const node = ({ id, depends_on: from, status, ...details }) => ({
+    id,
+    from,
+    title: `Subtask ${id}`,
+    figure: statusName(status),
+    line: details.task,
+    tone: status === "waiting" ? "plain" : tone(status),
+    details,
+  });
+  return diagram(placeGraph(subtasks.map(node)));
+}
+
+export function searchTree({ tree, best_path: best = [] }) {
+  const node = ({ id, parent, ...details }) => {
+    const { action, answer, thought, observation, score, value, visits, solved } = details;
+    const isRoot = parent == null;
+    return {
+      id,
+      from: isRoot ? [] : [parent],
+      title: isRoot ? "Start" : answer != null ? `Answer: ${answer}` : action || thought,
+      figure: score == null ? "" : score.toFixed(2),
+      line: [`${visits} visit${visits === 1 ? "" : "s"}`, `value ${value.toFixed(2)}`, observation].filter(Boolean).join(" · "),
+      tone: score == null ? "plain" : solved || score >= 0.7 ? "good" : score >= 0.4 ? "warn" : "bad",
+      strong: best.includes(id),
+      details,
+    };
+  };
+  return diagram(placeTree(tree.map(node)));
+}

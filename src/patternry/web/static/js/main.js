@@ -1,0 +1,84 @@
+// Shows the page that the address names, and keeps the frame around it up to date.
+
+import { api, saveToken } from "./api.js";
+import { every, fill } from "./dom.js";
+import { agentPage } from "./pages/agent.js";
+import { agentsPage } from "./pages/agents.js";
+import { editorPage } from "./pages/editor.js";
+import { inboxPage } from "./pages/inbox.js";
+import { reportPage, reportsPage } from "./pages/reports.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
+import { signInPage } from "./pages/sign-in.js";
+import { heading, page } from "./widgets.js";
+
+// A page is a function from {name, query, signal} to an element. The signal aborts when the page is left.
+const ROUTES = [
+  [/^\/?(?:agents)?$/, "agents", agentsPage],
+  [/^\/new$/, "agents", editorPage],
+  [/^\/agents\/([^/]+)$/, "agents", agentPage],
+  [/^\/agents\/([^/]+)\/edit$/, "agents", editorPage],
+  [/^\/runs$/, "runs", runsPage],
+  [/^\/runs\/(.+)$/, "runs", runPage],
+  [/^\/inbox$/, "inbox", inboxPage],
+  [/^\/reports$/, "reports", reportsPage],
+  [/^\/reports\/([^/]+)$/, "reports", reportPage],
+];
+
+const main = document.querySelector("main");
+let visit;
+
+async function show() {
+  visit?.abort();
+  const { signal } = (visit = new AbortController());
+  let content;
+  try {
+    takeToken();
+    const [path, search] = location.hash.slice(1).split("?");
+    const [pattern, section, draw] = ROUTES.find(([each]) => each.test(path)) ?? [];
+    for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+    if (!draw) throw new Error("There is no such page.");
+    content = await draw({ name: decodeURIComponent(path.match(pattern)[1] ?? ""), query: new URLSearchParams(search), signal });
+    countInbox().catch(() => {});
+  } catch (error) {
+    if (signal.aborted) return;
+    content = error.status === 401 ? signInPage(show) : page("narrow", heading("This page cannot be shown", error.message));
+  }
+  if (signal.aborted) return;
+  fill(main, content);
+  scrollTo(0, 0);
+  (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
+}
+
+/** The printed link holds the token after the #, which a browser sends to no server. */
+function takeToken() {
+  if (!location.hash.startsWith("#token=")) return;
+  saveToken(decodeURIComponent(location.hash.slice("#token=".length)));
+  history.replaceState(null, "", "#/agents");
+}
+
+async function countInbox() {
+  const { length } = await api("inbox");
+  Object.assign(document.querySelector("#inbox-count"), { textContent: length, hidden: !length });
+}
+
+function offerThemes() {
+  const button = document.querySelector("#theme");
+  const { dataset } = document.documentElement;
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const other = () => ((dataset.theme ? dataset.theme === "dark" : system.matches) ? "light" : "dark");
+  const label = () => (button.textContent = other() === "dark" ? "Dark theme" : "Light theme");
+  button.addEventListener("click", () => {
+    localStorage.setItem("patternry-theme", (dataset.theme = other()));
+    label();
+  });
+  system.addEventListener("change", label);
+  label();
+}
+
+document.querySelector("#skip").addEventListener("click", () => main.focus());
+addEventListener("hashchange", show);
+addEventListener("inboxchange", () => countInbox().catch(() => {}));
+every(4000, null, countInbox);
+offerThemes();
+show();

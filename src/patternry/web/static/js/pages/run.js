@@ -1,0 +1,138 @@
+// One run, live or stored.
+
+import { api, runPath } from "../api.js";
+import { every, h, perFrame, refill } from "../dom.js";
+import { drawing } from "../drawings/index.js";
+import { showRequests } from "../requests.js";
+import { offerFork, runActions } from "../run/actions.js";
+import { filesCard } from "../run/files.js";
+import { inspect } from "../run/inspector.js";
+import { meters } from "../run/meters.js";
+import { StepTree } from "../run/steps.js";
+import { Watcher } from "../run/watcher.js";
+import { action, badge, page, runLink, tag, toast, tone, when } from "../widgets.js";
+
+export async function runPage({ name: id, query, signal }) {
+  const view = new RunView(id, signal);
+  await view.watcher.load();
+  view.draw();
+  if (query.get("step")) requestAnimationFrame(() => view.tree.select(query.get("step")));
+  every(250, signal, async () => view.watcher.run.active && view.drawClock());
+  return view.element;
+}
+
+class RunView {
+  about = h("div.row.faint.small");
+  actions = h("div.row");
+  title = h("h1.run-title");
+  callouts = h("div.stack.tight", { role: "status" });
+  requests = h("div.stack");
+  meters = h("section.card.meters", { "aria-label": "Spending" });
+  answer = h("section.card.stack.tight", { "aria-label": "Answer" });
+  drawing = h("section.card.stack", { "aria-label": "Working" });
+  inspector = h("section.card.stack.inspector", { "aria-label": "Selected step", tabindex: 0 });
+  files = h("section.card.stack.tight", { "aria-label": "Files" });
+  preview = h("div.stack.tight.preview");
+  nested = h("section.card.stack", { "aria-label": "Working of the selected agent" });
+  rows = [];
+  detail = null;
+
+  constructor(id, signal) {
+    const redraw = perFrame(() => signal.aborted || this.draw());
+    Object.assign(this, { id, signal, redraw, watcher: new Watcher(id, signal, redraw), tree: new StepTree((key) => this.select(key)) });
+    const header = h("header.heading", h("div.stack.tight", this.title, this.about), this.actions);
+    const trace = h("div.trace", this.tree.element, this.inspector);
+    this.element = page("full", header, this.callouts, this.requests, this.meters, this.answer, this.drawing, trace, this.nested, this.files);
+  }
+
+  select(key) {
+    history.replaceState(null, "", `${runLink(this.id)}?step=${encodeURIComponent(key)}`);
+    this.inspector.scrollTop = 0;
+    this.redraw();
+  }
+
+  draw() {
+    const { id, watcher } = this;
+    const { run, live, files } = watcher;
+    const { status, active, limits } = run;
+    const reload = () => watcher.load();
+    document.title = `${run.task.slice(0, 60) || id} · Patternry`;
+    refill(this.title, run.task || id, (task) => task);
+    refill(this.about, [status, active], () => about(run));
+    refill(this.actions, { id, status, active, limits }, (facts) => runActions(facts, reload));
+    refill(this.callouts, callouts(watcher), (list) => list.map(([kind, text]) => h(`p.callout.${kind}`, text)));
+    showRequests(this.requests, run.pending.map((pending) => ({ run_id: id, pending })), reload);
+    refill(this.files, files, () => filesCard(id, files, this.preview));
+
+    const state = status === "running" ? { ...run.state, ...live.states.get("") } : run.state;
+    refill(this.drawing, { state, text: run.text }, drawing);
+    const isDrawn = Boolean(this.drawing.querySelector(".article"));
+    const streamed = { text: live.answer, spoken: live.spoken, working: live.answer ? "" : live.working.slice(-2000) };
+    refill(this.answer, { status, active, ...(status === "running" ? streamed : { text: isDrawn ? "" : run.text }) }, answer);
+
+    this.drawSteps();
+    this.drawClock();
+  }
+
+  drawClock() {
+    const { run, seconds } = this.watcher;
+    refill(this.meters, [run.usage, run.limits, seconds], () => meters(run, seconds));
+    this.tree.tick(seconds);
+  }
+
+  drawSteps() {
+    const { run, live } = this.watcher;
+    const rows = live.merge(run);
+    if (rows !== this.rows) this.tree.show((this.rows = rows));
+    const row = rows.find(({ key }) => key === this.tree.selected) ?? rows[0];
+    if (!row.isLive) this.fetchDetail(row);
+    const step = row.isLive ? row : this.detail;
+    if (!step) return;
+    const streamed = step.isLive && live.texts.get(step.key);
+    refill(this.inspector, [step.isLive ? [step.key, step.status] : step, streamed], () => inspect(step, streamed, action(() => offerFork(this.id, step.key))));
+    const state = step.key && step.kind === "agent" ? (step.details?.state ?? live.states.get(step.key)) : null;
+    refill(this.nested, { state, text: step.output, owner: step.name }, drawing);
+  }
+
+  async fetchDetail({ key, status, tokens }) {
+    const wanted = JSON.stringify([key, status, tokens]);
+    if (wanted === this.wanted) return;
+    this.wanted = wanted;
+    try {
+      const detail = await api(`${runPath(this.id)}/steps/${encodeURIComponent(key || "root")}`, { signal: this.signal });
+      if (wanted !== this.wanted) return;
+      this.detail = detail;
+      this.redraw();
+    } catch (error) {
+      if (wanted === this.wanted) this.wanted = null;
+      if (error.status) toast(error.message);
+    }
+  }
+}
+
+function about({ run_id: id, status, active, agent, pattern, started, forked_from: origin }) {
+  return [
+    badge(status === "running" && !active ? "stalled" : status),
+    agent !== pattern && h("b", agent),
+    tag(pattern),
+    h("span", when(started)),
+    h("span.mono", id),
+    origin && h("a", { href: `${runLink(origin.run)}?step=${encodeURIComponent(origin.at)}` }, `Forked at step ${origin.at}`),
+  ];
+}
+
+function callouts({ run, live, trouble }) {
+  const isStalled = run.status === "running" && !run.active;
+  return [
+    trouble && ["warn", trouble.status === 401 ? "The server has a new token. Open the link that it printed." : `${trouble.message} Trying again.`],
+    isStalled && !trouble && ["warn", "No process is working on this run. Resume it to go on from its last step."],
+    run.reason && run.status !== "waiting" && [tone(run.status), run.reason],
+    ...live.notices.map((text) => ["plain", text]),
+  ].filter(Boolean);
+}
+
+function answer({ status, active, text, spoken, working }) {
+  if (text) return [h("h2", status === "done" || status === "running" ? "Answer" : "Best answer so far"), h("div.text.answer", { tabindex: 0 }, text)];
+  if (!active) return null;
+  return [h("h2", "Working…"), spoken && h("p.text", spoken), working && h("div.working", h("div.text.faint.small", working))];
+}

@@ -1,0 +1,74 @@
+// Keeps a run up to date: its journal says what has happened, and its events what is happening.
+
+import { api, follow, runPath } from "../api.js";
+import { every, sleep } from "../dom.js";
+import { Live } from "./live.js";
+
+const SHORTEST_PAUSE = 250;
+
+export class Watcher {
+  live = new Live();
+  trouble = null;
+  #isFollowing = false;
+  #isStale = false;
+  #isCatchingUp = false;
+  #turn = 0;
+
+  constructor(id, signal, onChange) {
+    Object.assign(this, { id, signal, onChange });
+    every(2000, signal, () => this.#poll());
+  }
+
+  /** The run's working time now. */
+  get seconds() {
+    return this.run.seconds + (this.run.active && !this.trouble ? (performance.now() - this.loadedAt) / 1000 : 0);
+  }
+
+  async load() {
+    const { signal } = this;
+    const turn = ++this.#turn;
+    const run = await api(runPath(this.id), { query: { steps: true }, signal });
+    const loadedAt = performance.now();
+    const files = await api(`${runPath(this.id)}/files`, { signal });
+    if (turn !== this.#turn && this.run) return;
+    Object.assign(this, { run, files, loadedAt });
+    if (run.status === "running" && !this.#isFollowing) this.#follow();
+    this.onChange();
+  }
+
+  async #follow() {
+    this.#isFollowing = true;
+    this.live.reset();
+    const onEvent = (event) => {
+      if (this.live.hear(event)) this.#catchUp();
+      this.onChange();
+    };
+    const onTrouble = (error) => {
+      this.trouble = error;
+      this.onChange();
+    };
+    await follow(this.id, { signal: this.signal, onEvent, onTrouble });
+    this.#isFollowing = false;
+  }
+
+  /** The longer a load takes, the longer the pause after it, so that a huge run leaves the server time to run it. */
+  async #catchUp() {
+    this.#isStale = true;
+    if (this.#isCatchingUp) return;
+    this.#isCatchingUp = true;
+    while (this.#isStale && !this.signal.aborted) {
+      this.#isStale = false;
+      const began = performance.now();
+      await this.load().catch(() => {});
+      await sleep(Math.max(SHORTEST_PAUSE, 3 * (performance.now() - began)));
+    }
+    this.#isCatchingUp = false;
+  }
+
+  /** A run that has stopped has no events, but somebody else may resume it. */
+  async #poll() {
+    if (!this.run || this.#isFollowing || this.run.status === "done") return;
+    const { status, seconds } = await api(runPath(this.id), { signal: this.signal });
+    if (status !== this.run.status || seconds !== this.run.seconds) await this.load();
+  }
+}

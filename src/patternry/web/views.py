@@ -1,0 +1,134 @@
+"""Stored runs as the API shows them."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from patternry.core.plain import as_text
+from patternry.core.reopening import allowances_of
+from patternry.core.store import Record, Store
+from patternry.core.trace import Step, build_trace
+from patternry.stores.folders import own_workspace
+from patternry.web.guards import Refusal
+
+ROOT = "root"
+"""The root step's key in a URL. In the journal it is empty."""
+_KEPT_VIEWS = 8
+_PREVIEW = 100
+
+
+class View:
+    """A run as of one moment."""
+
+    def __init__(self, run_id: str, records: Sequence[Record], folder: Path | None) -> None:
+        self.records, self.trace = records, build_trace(records, run_id)
+        self._folder = folder
+
+    @property
+    def workspace(self) -> Path | None:
+        result = self.trace.result
+        folder = Path(result.workspace) if result.workspace else own_workspace(result.run_id, self._folder)
+        return folder if folder.is_dir() else None
+
+    def result(self) -> dict[str, Any]:
+        result = self.trace.result
+        fields = {name: getattr(result, name) for name in ("run_id", "status", "reason", "text", "output", "state")}
+        return fields | {"usage": result.usage.to_dict(), "pending": result.pending}
+
+    def overview(self, *, active: bool) -> dict[str, Any]:
+        past, last, now = self.trace.past, self.records[-1], time.time()
+        return self.result() | {
+            "agent": past.start["agent"],
+            "pattern": past.start["pattern"],
+            "task": past.task.text,
+            "limits": self._limits(),
+            "active": active,
+            "started": (past.latest("fork") or self.records[0]).at,
+            "seconds": last.clock + (max(0.0, now - last.at) if active else 0.0),
+            "as_of": now,
+            "forked_from": past.fact("fork"),
+        }
+
+    def _limits(self) -> dict[str, Any]:
+        """The agent's own, except where the run has set others."""
+        allowances = allowances_of(self.trace.past)
+        own = {
+            name.removeprefix(".limits."): value for name, value in allowances.items() if name.startswith(".limits.")
+        }
+        limits = own | self.trace.past.settings["limits"]
+        return {name: value for name, value in limits.items() if isinstance(value, int | float) and "." not in name}
+
+    def rows(self) -> list[dict[str, Any]]:
+        return [self._row(step) for step in self.trace.steps.values()]
+
+    def detail(self, key: str) -> dict[str, Any]:
+        step = self.trace.steps.get("" if key == ROOT else key)
+        if step is None:
+            raise Refusal(404, f"This run has no step {key[:100]!r}.")
+        was_sent = step.kind == "model" and step.input is not None
+        messages = self.trace.model_input(step.key) if was_sent else []
+        return self._row(step) | {
+            "model": step.name if step.kind == "model" else None,
+            "input": step.input,
+            "output": step.output,
+            "usage": step.usage.to_dict(),
+            "details": step.details,
+            "messages": [msgspec.structs.replace(message, opaque=None) for message in messages],
+        }
+
+    def _row(self, step: Step) -> dict[str, Any]:
+        calls = ", ".join(call["name"] for call in step.details.get("calls", ()))
+        gist = step.input if step.kind in ("agent", "tool", "question") else f"→ {calls}" if calls else step.output
+        if isinstance(gist, dict):
+            gist = ", ".join(as_text(value)[:_PREVIEW] for value in gist.values())
+        return {
+            "key": step.key,
+            "kind": step.kind,
+            "name": step.details.get("role") or step.name,
+            "agent": step.agent,
+            "status": step.state,
+            "start": self._clock(step.start),
+            "seconds": step.seconds,
+            "tokens": step.usage.tokens,
+            "preview": "" if gist is None else as_text(gist)[:_PREVIEW],
+        }
+
+    def _clock(self, at: float) -> float:
+        """A time of day as the seconds that the run had worked, so that a week's wait takes no room on a timeline."""
+        place = min(bisect_left(self._times, at), len(self.records) - 1)
+        after, before = self.records[place], self.records[max(place - 1, 0)]
+        return round(max(before.clock, after.clock - max(0.0, after.at - at)), 4)
+
+    @cached_property
+    def _times(self) -> list[float]:
+        return [record.at for record in self.records]
+
+
+class Views:
+    """Keeps the runs that were opened last, and reads only what has been added to them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._kept: dict[str, View] = {}
+
+    async def open(self, run_id: str) -> View:
+        view = self._kept.get(run_id)
+        known = view.records if view else []
+        added = await self._store.read(run_id, start=max(len(known) - 1, 0))
+        if known and added[:1] != known[-1:]:  # it was deleted, and its id used again
+            known, added = [], await self._store.read(run_id)
+        if view is None or not known or len(added) > 1:
+            view = await asyncio.to_thread(View, run_id, [*known[:-1], *added], self._store.folder)
+        self._kept.pop(run_id, None)
+        self._kept[run_id] = view
+        if len(self._kept) > _KEPT_VIEWS:
+            del self._kept[next(iter(self._kept))]
+        return view
