@@ -42,7 +42,8 @@ def _before_task(ctx: Context, conversation: Conversation) -> Counter[str]:
     parts: Counter[str] = Counter()
     for message in conversation.messages:
         if message is request:
-            parts["the step's prompt"] = max(message.text.find(ctx.task.text), 0)
+            tasks = filter(None, (ctx.task, ctx.parent_task))  # a worker's task may be its parent's, in a prompt
+            parts["the step's prompt"] = max(0, *(message.text.find(task.text) for task in tasks))
             break
         if message.role == "system":
             _count_system(parts, message, ctx.agent.instructions)

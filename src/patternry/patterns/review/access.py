@@ -29,15 +29,15 @@ class _Blind(Workspace):
 
     def locate(self, path: str) -> Path:
         place = super().locate(path)
-        if _is_private(place):
+        if is_private(place):
             raise ToolError(f"{path} is not part of the work under review.")
         return place
 
     def walk(self, path: str = ".") -> Iterator[tuple[str, os.stat_result]]:
-        return (entry for entry in super().walk(path) if not _is_private(Path(entry[0])))
+        return (entry for entry in super().walk(path) if not is_private(Path(entry[0])))
 
 
-def _is_private(place: Path) -> bool:
+def is_private(place: Path) -> bool:
     return is_context_file(place.name) or any(part.casefold() in (".git", ".patternry") for part in place.parts)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -84,7 +84,7 @@ def check_critic(critic: Worker) -> None:
 async def criticise(
     ctx: Context, critic: Worker | None, work: Work, *, has_files: bool, earlier: Sequence[Finding] = ()
 ) -> list[Finding]:
-    """The findings. `earlier` ones are blanked out of whatever the critic's own tools return.
+    """The findings. `earlier` ones are blanked out of the work's output and of whatever the critic's tools return.
 
     Raises `ReplyError` if the critic gave neither a clear approval nor a finding to act on.
     """
@@ -93,7 +93,7 @@ async def criticise(
     else:
         agent = screened(as_agent(critic), partial(_for_critic, ctx, earlier))
         agent = as_react(agent) if work.changes and isinstance(agent, Direct) else agent
-    brief = work.brief(ctx)
+    brief = replace(work, output=work.output and _without(earlier, work.output)).brief(ctx)
     task, findings = Task(brief, work.images), dict[tuple[str, ...], Finding]()
     for _ in range(_ATTEMPTS):
         result = await ctx.run(
@@ -126,10 +126,13 @@ def _for_critic(ctx: Context, earlier: Sequence[Finding], tool: Tool) -> Tool | 
         return None
 
     async def blanked(_: object, call: Callable[[], Awaitable[Any]]) -> Any:
-        value = await call()
-        text = whole = as_text(value)
-        for finding in earlier:
-            text = text.replace(finding.text, "[not shown]")
-        return value if text == whole else text
+        whole = as_text(value := await call())
+        return value if (text := _without(earlier, whole)) == whole else text
 
     return intercepted(tool, blanked) if earlier else tool
+
+
+def _without(findings: Sequence[Finding], text: str) -> str:
+    for finding in findings:
+        text = text.replace(finding.text, "[not shown]")
+    return text

@@ -10,13 +10,14 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.messages import Message, Task
 from patternry.core.plain import as_text
+from patternry.core.reading import Unreadable, read_object
 from patternry.core.result import Result
 from patternry.core.tool import Tool, flatten
 from patternry.patterns.function import Function
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import as_react
-from patternry.patterns.review.findings import Response, first_json, read_response
+from patternry.patterns.review.findings import Response, read_response
 from patternry.patterns.review.ledger import Ledger
 from patternry.patterns.workflows.workers import object_schema
 from patternry.tools.file_tools import files
@@ -36,7 +37,10 @@ class _Acknowledge(Agent):
     async def solve(self, task: Task, ctx: Context) -> str:
         form = object_schema(**{name: {"type": "string", "minLength": 3, "maxLength": 200} for name in self.ids})
         text = (await ctx.ask(task, schema=None if ctx.native_tools() else form)).text
-        filled = value if isinstance(value := first_json(text), dict) else {}
+        try:
+            filled = read_object(text)
+        except Unreadable:
+            return text
         lines = [f"ADDRESSED: {name} | {' '.join(str(filled[name]).split())}" for name in self.ids if filled.get(name)]
         return "\n".join(lines) or text
 
@@ -58,13 +62,12 @@ class Executor:
         ctx, response = self.ctx, Response()
         in_one_go = isinstance(self.agent, Function) or not self._can_change()
         text = self.task.text if previous is None else f"{self.task.text}\n\n{ctx.prompt('previous', answer=previous)}"
-        text = self._prompt(
-            "acknowledge", response, task=text, then=ctx.prompt("then_answer" if in_one_go else "then_stop")
-        )
-        if isinstance(self.agent, Function):
-            return await self._revise_by_function(text)
+        brief = {"task": text, "then": ctx.prompt("then_answer" if in_one_go else "then_stop")}
+        if isinstance(self.agent, Function):  # it has no other way to learn where the workspace is
+            path = await ctx.step(lambda: str(ctx.workspace / self.path), name="locate")
+            return await self._revise_by_function(self._prompt("acknowledge", response, **brief, path=path))
 
-        history = await self._acknowledge(self.task.with_text(text), response)
+        history = await self._acknowledge(self.task.with_text(self._prompt("acknowledge", response, **brief)), response)
         if in_one_go and response.answer.strip():
             return response
         task = Task(ctx.prompt("revise", path=self.path, task=self.task.text), history=history)
@@ -135,7 +138,7 @@ class Executor:
 
     def _prompt(self, step: str, response: Response, **values: str) -> str:
         ids = self._unaddressed(response)
-        return self.ctx.prompt(step, path=self.path, ids=", ".join(ids), first=ids[0], **values)
+        return self.ctx.prompt(step, **{"path": self.path, "ids": ", ".join(ids), "first": ids[0], **values})
 
     def _give_up(self, what: str) -> NoReturn:
         self.ctx.stop("needs_human", f"The executor did not {what}. Still open:\n{self.ledger.describe_open()}")

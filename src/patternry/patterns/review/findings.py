@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -15,15 +16,15 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 PARTS = ("severity", "category", "location", "root_cause", "fix")
 
 _LEAD = r"[ \t>#*_`|•\[-]{0,12}(?:\d{1,3}[.)][ *_`\[]{1,4})?"
-_FINDING = re.compile(
-    rf"{_LEAD}(?:F\d{{1,4}}[ *:.)|-]{{1,6}})?(BLOCKER|WARNING|SUGGESTION)(S?)\b[*_`\] ]{{0,6}}(.*)", re.I
-)
+_LABEL = r"(?:F|finding ?|issue ?)\d{1,4}[ *:.)|-]{1,6}|(?:finding|issue|severity)[*_]{0,2}:[ *_]{0,4}"
+_FINDING = re.compile(rf"{_LEAD}(?:{_LABEL})?(BLOCKER|WARNING|SUGGESTION)(S?)\b[*_`\] ]{{0,6}}(.*)", re.I | re.S)
 _VERDICT = re.compile(
     rf"{_LEAD}(?:(?:final )?verdict[*_` ]{{0,4}}:[*_` ]{{0,6}}(\w+).*"
     r"|(approved?|revise|reject(?:ed)?)[*_`.! ]{0,6}$"
     r"|(?-i:(APPROVE)D?)[*_`]{0,2}(?:[.:!]| [-—]) .*)",
     re.I,
 )
+_CLOSING_VERDICT = re.compile(r"[.!] [*_]{0,2}VERDICT:[*_ ]{1,5}([A-Z]{1,12})[*_.]{0,3}$")
 _ADDRESSED = re.compile(rf"{_LEAD}ADDRESSED[*_` ]{{0,4}}:[*_` \[]{{0,6}}(F\d{{1,4}})\b[*_`\] ]{{0,4}}(?:\|(.*))?", re.I)
 _ACKNOWLEDGED = re.compile(rf"{_LEAD}ACKNOWLEDGED[*_` ]{{0,4}}:[*_` ]{{0,6}}(.*\|.*)", re.I)
 _NOTHING = ("", "none", "none found", "n/a", "0")
@@ -89,17 +90,25 @@ def read_critique(text: str) -> Critique:
             verdicts.append((said[1] or said[2] or said[3]).upper().startswith("APPROVE"))
         elif start := _FINDING.match(line):
             _read_finding(line, start, critique)
-        elif line.strip("| ").count("|") >= 3 and re.search(r"\w", line) and "severity" not in line[:24].casefold():
+        elif _may_be_a_finding(line):
             critique.incomplete.append(line)
+        elif said := _CLOSING_VERDICT.search(line):
+            verdicts.append(said[1].startswith("APPROVE"))
     critique.approves = bool(verdicts) and all(verdicts)
     return critique
+
+
+def _may_be_a_finding(line: str) -> bool:
+    is_row = line.strip("| ").count("|") >= 3 and re.search(r"\w", line) and "severity" not in line[:24].casefold()
+    return bool(is_row) or ("|" in line and any(severity in line for severity in SEVERITIES))
 
 
 def _read_finding(line: str, start: re.Match[str], critique: Critique) -> None:
     rest = line[start.start(3) :]
     if "|" not in rest:
         is_claim = rest[:1] in ":-—(" or start[1].isupper()  # not a sentence that happens to start with the word
-        if is_claim and rest.strip(":-—*_. ").casefold() not in _NOTHING:
+        is_field = "severity" in line[: start.start(1)].casefold()  # the other parts are on lines of their own
+        if is_field or (is_claim and rest.strip(":-—*_. ").casefold() not in _NOTHING):
             critique.incomplete.append(line)
         return
     body = rest.removeprefix("|" if rest.startswith("|") else ":")
@@ -115,32 +124,33 @@ def _lines(text: str) -> list[str]:
     """JSON is written out as lines. An indented line that follows a finding belongs to it."""
     entries: list[list[str]] = []
     is_open = False
-    for line in _from_json(text) or re.split(r"\r?\n", text):
-        starts = bool(_FINDING.match(line) or _VERDICT.match(line))
+    for line in re.split(r"\r?\n", text):
+        starts = _is_statement(line)
         if is_open and line[:1] in (" ", "\t") and line.strip() and not starts and "|" not in line:
             entries[-1].append(line)
         else:
             entries.append([line])
             is_open = starts and "|" in line
-    return ["\n".join(entry).strip() for entry in entries]
+    lines = ["\n".join(entry).strip() for entry in entries]
+    from_json = _from_json("\n".join(line for line in lines if not _is_statement(line)))
+    return [*filter(_is_statement, lines), *from_json] if from_json else lines
+
+
+def _is_statement(line: str) -> bool:
+    return bool(_FINDING.match(line) or _VERDICT.match(line))
 
 
 def _from_json(text: str) -> list[str]:
-    if not text.lstrip().startswith(("{", "[", "```json")) or _FINDING.match(text.lstrip()):
-        return []
-    value = first_json(text)
-    items = value.get("findings", []) if isinstance(value, dict) else value
-    if not isinstance(items, list):
-        return []
-    verdict = [f"VERDICT: {value['verdict']}"] if isinstance(value, dict) and "verdict" in value else []
-    return [*map(_as_line, items), *verdict]
-
-
-def first_json(text: str) -> Any:
-    try:
-        return next(json_values(text), None)
-    except Unreadable:
-        return None
+    lines: list[str] = []
+    with suppress(Unreadable):
+        for value in json_values(text):
+            fields = {folded(name): item for name, item in value.items()} if isinstance(value, dict) else {}
+            items = fields.get("findings", value) or []
+            for item in items if isinstance(items, list) else [items]:
+                if "findings" in fields or any(severity in str(item).upper() for severity in SEVERITIES):
+                    lines.append(_as_line(item))
+            lines += [f"VERDICT: {fields['verdict']}"] if "verdict" in fields else []
+    return lines
 
 
 def _as_line(item: Any) -> str:
@@ -160,15 +170,19 @@ class Response:
 
 
 def read_response(text: str) -> Response:
-    response, kept = Response(), []
+    """The ADDRESSED lines open a revised answer, so what comes before them is commentary, unless nothing follows."""
+    response = Response()
+    kept: list[str] = []
+    start = None
     for line in text.split("\n"):
         if addressed := _ADDRESSED.match(line):
+            start = len(kept) if start is None else start
             if how := (addressed[2] or "").strip():
                 response.addressed[addressed[1].upper()] = how
         elif acknowledged := _ACKNOWLEDGED.match(line):
             response.deferrals.append(acknowledged[1].strip())
         else:
             kept.append(line)
-    answer = "\n".join(kept)
+    answer = "\n".join(kept[start:] if "".join(kept[start:]).strip() else kept)
     response.answer = answer if answer == text else answer.strip("\r\n")
     return response

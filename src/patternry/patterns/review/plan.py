@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from patternry.core.reading import Unreadable, json_values, read_choice
 from patternry.core.shapes import convert
 from patternry.patterns.workflows.workers import object_schema
+from patternry.tools.workspace import SANDBOX_PATH
 
 MAX_SUBTASKS = 6
 KINDS = ("code", "analysis", "docs", "prompt")
@@ -47,7 +48,7 @@ class Subtask(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def tidy_path(path: str) -> str:
-    return posixpath.normpath(path.strip().replace("\\", "/"))
+    return posixpath.normpath(path.strip().replace("\\", "/").removeprefix(f"{SANDBOX_PATH}/"))
 
 
 def _covers(claim: str, path: str) -> bool:
@@ -57,7 +58,9 @@ def _covers(claim: str, path: str) -> bool:
 
 
 def _overlap(one: str, other: str) -> bool:
-    """A pattern is taken to claim all of the folder that it starts in."""
+    """A pattern is taken to claim all of the folder that it starts in. An absolute path may be any file's."""
+    if any(path.startswith(("/", "../")) for path in (one, other)):
+        return True
     one, other = (
         posixpath.dirname(re.split(r"[*?]", p)[0]) or "." if re.search(r"[*?]", p) else p for p in (one, other)
     )

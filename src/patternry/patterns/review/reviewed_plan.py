@@ -23,7 +23,6 @@ from patternry.patterns.review.prompts import PROMPTS
 from patternry.patterns.review.review import Review
 from patternry.patterns.review.rubric import RubricLike
 from patternry.patterns.workflows.workers import Workers, bullets, named, roster
-from patternry.tools.workspace import SANDBOX_PATH
 
 
 @dataclass(frozen=True)
@@ -172,7 +171,7 @@ class _SubtaskReview(Review):
         """The schedule rests on the files that the plan declared, so a tool that writes to a `path` keeps to them."""
 
         async def within_plan(arguments: Mapping[str, Any], call: Callable[[], Awaitable[Any]]) -> Any:
-            if "path" in arguments and not self.subtask.owns(str(arguments["path"]).removeprefix(f"{SANDBOX_PATH}/")):
+            if "path" in arguments and not self.subtask.owns(str(arguments["path"])):
                 own = ", ".join(self.subtask.files) or "no file"
                 raise ToolError(f"Other subtasks are running, and this one may change only: {own}.")
             return await call()

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.errors import ConfigError, unknown_name
+from patternry.patterns.review.access import is_private
 from patternry.patterns.review.findings import SEVERITIES, Severity, folded
 from patternry.tools.text import NotText, decode
 
@@ -55,7 +56,7 @@ def load_rubric(source: RubricLike) -> Rubric:
     try:
         rubric = msgspec.convert(_tidied(source if isinstance(source, Mapping) else _read(source)), Rubric)
         _check(rubric)
-    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+    except (ValueError, msgspec.ValidationError) as error:
         where = "the rubric" if isinstance(source, Mapping) else f"the rubric {os.fspath(source)}"
         raise ConfigError(f"In {where}: {error}") from None
     return rubric
@@ -81,6 +82,8 @@ def _read(source: str | os.PathLike[str]) -> dict[str, Any]:
         return tomllib.loads(decode(data))
     except (tomllib.TOMLDecodeError, NotText) as error:
         raise ValueError(f"It is not TOML: {error}.") from None
+    except RecursionError:
+        raise ValueError("It is nested too deep.") from None
 
 
 def _tidied(data: Mapping[str, Any]) -> dict[str, Any]:
@@ -107,6 +110,8 @@ def _keys(table: Mapping[str, Any], kind: type[msgspec.Struct]) -> dict[str, Any
             raise ValueError(f"The key {key!r} is given twice.")
         if key == "severity" and (value := str(value).strip().upper()) not in SEVERITIES:
             raise ValueError(unknown_name("severity", value, SEVERITIES))
+        if key == "files" and isinstance(value, Mapping) and any(isinstance(v, Mapping) for v in value.values()):
+            raise ValueError('Put the name of a file in quotes, as in files."main.py".')
         tidy[key] = [value] if key in ("rules", "expect") and isinstance(value, str) else value
     return tidy
 
@@ -130,6 +135,8 @@ def _check(rubric: Rubric) -> None:
             parts = PurePosixPath(path.replace("\\", "/")).parts
             if not parts or ".." in parts or parts[0].startswith("/") or ":" in path:
                 raise ValueError(f"The case {case.name!r}: {path!r} is not a relative path inside its folder.")
+            if is_private(Path(*parts)):
+                raise ValueError(f"The case {case.name!r}: a critic cannot read {path!r}. Give the file another name.")
 
 
 def _require_distinct(kind: str, names: Iterable[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,7 +14,7 @@ from patternry.core.messages import Task
 from patternry.core.model import Model
 from patternry.core.reading import Unreadable, json_values, read_labels
 from patternry.core.result import Result
-from patternry.patterns.function import Worker, as_agent
+from patternry.patterns.function import Function, Worker, as_agent
 from patternry.patterns.workflows.workers import bullets, default_worker, object_schema, rule_list
 
 FALLBACK = "Sorry, I cannot give you a reliable answer to that. A person needs to look at it."
@@ -30,6 +31,7 @@ _VERDICT = object_schema(
     reason={"type": "string", "maxLength": 300}, verdict={"type": "string", "enum": ["PASS", "BLOCK"]}
 )
 _PASS_MARK = 0.5
+_MODEL_NAME = re.compile(r"local$|[a-z][\w-]{0,40}:\S")
 
 
 @dataclass(frozen=True)
@@ -83,7 +85,8 @@ class Gate:
         """`also` are the pattern's own rules. They run with the user's."""
         tiers: list[tuple[str, Agent, Model | str | None]] = [("first", agent, None)]
         if isinstance(self.stronger, str | Model):
-            tiers.append(("stronger", agent, self.stronger))
+            has_no_model = isinstance(agent, Function)
+            tiers.append(("stronger", await default_worker(ctx) if has_no_model else agent, self.stronger))
         elif self.stronger is not None:
             tiers.append(("stronger", as_agent(self.stronger), None))
 
@@ -124,7 +127,7 @@ class Gate:
             verdict = await evaluate(ctx, judge, result.output, task)
             return None if verdict.score > _PASS_MARK else verdict.feedback or "The judge rejected the answer."
         criteria = ctx.prompt("criteria")
-        if isinstance(judge, str) and len(judge.split()) != 1:  # a model's name has no spaces
+        if isinstance(judge, str) and not _MODEL_NAME.match(judge):
             criteria, judge = judge.strip() or criteria, None
         if not isinstance(judge, Agent):
             judge = _Judge(name="judge", model=judge if isinstance(judge, str | Model) else None)

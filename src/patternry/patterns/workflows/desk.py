@@ -18,11 +18,19 @@ from patternry.core.messages import Task, user
 from patternry.core.plain import as_text, shorten
 from patternry.patterns.function import Function, Worker, as_agent
 from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.workflows.checked import FALLBACK, PROMPTS, Gate, Judge, Stronger
 from patternry.patterns.workflows.figures import Report, Settle, keeps_to, read_report, settle_figures
 from patternry.patterns.workflows.labels import classify
-from patternry.patterns.workflows.workers import Workers, attempt, default_worker, named, rebuilt
+from patternry.patterns.workflows.workers import (
+    Outcome,
+    Workers,
+    attempt,
+    default_worker,
+    named,
+    raise_any_error,
+    rebuilt,
+    retrying_on_resume,
+)
 
 MAX_HELPERS = 3
 MAX_TOOL_ROUNDS = 8
@@ -92,7 +100,8 @@ class Desk(Agent):
         task = await self._cleaned(ctx, task)
         helpers = named("helpers", self.helpers) or {"default": await default_worker(ctx, name="default")}
         chosen = await self._chosen(ctx, task, helpers)
-        reports = await self._reports(ctx, task, {name: helpers[name] for name in chosen})
+        outcomes = await self._consulted(ctx, task, {name: helpers[name] for name in chosen})
+        reports = _reports(ctx, outcomes)
 
         figures, conflicts = await settle_figures(ctx, reports, self.settle)
         ctx.note(figures=figures, conflicts=conflicts)
@@ -105,7 +114,8 @@ class Desk(Agent):
         informed = replace(task, history=(*task.history, user("\n\n".join(notes))))
         writer = Direct(name="merger", instructions=f"{self.instructions}\n\n{ctx.prompt('merge')}".strip())
         also = [keeps_to(figures, conflicts)] if conflicts else []
-        answer = await self._gate.answer(ctx, writer, informed, "merger", also=also)
+        with retrying_on_resume(outcomes):
+            answer = await self._gate.answer(ctx, writer, informed, "merger", also=also)
         return await ctx.step(self.render, answer, name="render") if self.render else answer
 
     async def _cleaned(self, ctx: Context, task: Task) -> Task:
@@ -146,11 +156,11 @@ class Desk(Agent):
             ctx.stop("needs_human", "No helper deals with this message.")
         return chosen
 
-    async def _reports(self, ctx: Context, task: Task, helpers: Mapping[str, Agent]) -> dict[str, Report]:
+    async def _consulted(self, ctx: Context, task: Task, helpers: Mapping[str, Agent]) -> list[Outcome]:
         brief = task
         if self.figures:
             brief = task.with_text(ctx.prompt("figures", task=task.text, names=", ".join(self.figures)))
-        outcomes = await ctx.gather(
+        return await ctx.gather(
             *(
                 attempt(ctx, name, agent, task, "helper")
                 if isinstance(agent, Function)
@@ -158,15 +168,19 @@ class Desk(Agent):
                 for name, agent in helpers.items()
             )
         )
-        reports = {outcome.worker: read_report(outcome.text) for outcome in outcomes if outcome.answered}
-        missing = {outcome.worker: outcome.reason for outcome in outcomes if not outcome.answered}
-        ctx.note(reports=reports, missing=missing)
-        if not reports and (error := next((outcome.error for outcome in outcomes if outcome.error), None)):
-            raise error
-        if not reports or any(outcome.status == "needs_human" for outcome in outcomes):
-            ctx.stop("needs_human", "; ".join(f"{name}: {reason}" for name, reason in missing.items()))
-        return reports
 
 
-def _bounded(agent: Agent) -> Agent:
-    return replace(agent, max_steps=min(agent.max_steps, MAX_TOOL_ROUNDS)) if isinstance(agent, ReAct) else agent
+def _reports(ctx: Context, outcomes: Sequence[Outcome]) -> dict[str, Report]:
+    reports = {outcome.worker: read_report(outcome.text) for outcome in outcomes if outcome.answered}
+    missing = {outcome.worker: outcome.reason for outcome in outcomes if not outcome.answered}
+    ctx.note(reports=reports, missing=missing)
+    if not reports:
+        raise_any_error(outcomes)
+    if not reports or any(outcome.status == "needs_human" for outcome in outcomes):
+        ctx.stop("needs_human", "; ".join(f"{name}: {reason}" for name, reason in missing.items()))
+    return reports
+
+
+def _bounded(agent: Any) -> Any:
+    has_more = getattr(agent, "max_steps", 0) > MAX_TOOL_ROUNDS
+    return replace(agent, max_steps=MAX_TOOL_ROUNDS) if has_more else agent

@@ -10,7 +10,7 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.errors import ReplyError
 from patternry.core.messages import Task
-from patternry.core.reading import json_values, read_choice
+from patternry.core.reading import Unreadable, json_values, read_choice
 from patternry.patterns.function import Function, Worker, as_agent
 from patternry.patterns.workflows.workers import object_schema, roster
 
@@ -42,7 +42,7 @@ async def classify(
             return [label if label in names else by_fold.get(label.casefold(), label) for label in given or []]
         result = await ctx.run(agent, prompt, role="classifier", tools=(), quiet=True, check=False)
         return _read_answer(result.text, names, most)
-    except ReplyError as error:
+    except (ReplyError, Unreadable) as error:
         ctx.warn(f"The task could not be classified. {error}")
         return []
 

@@ -9,7 +9,7 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.messages import Task
 from patternry.patterns.function import Worker
-from patternry.patterns.workflows.workers import Outcome, answer_of, attempt, give_up
+from patternry.patterns.workflows.workers import Outcome, answer_of, attempt, give_up, retrying_on_resume
 
 MERGE_PROMPT = (
     "Workers gave these results.\n\n{results}\n\n"
@@ -56,12 +56,13 @@ async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None
     if not any(outcome.answered for outcome in outcomes()):
         give_up(ctx, outcomes())
 
-    if merge is None:
-        answer = await merge_by_model()
-    elif isinstance(merge, Agent):
-        answer = answer_of(ctx, await ctx.run(merge, brief(), role="merger"))
-    else:
-        answer = await ctx.step(merge, [outcome.output for outcome in outcomes() if outcome.answered], name="merge")
+    with retrying_on_resume(outcomes()):
+        if merge is None:
+            answer = await merge_by_model()
+        elif isinstance(merge, Agent):
+            answer = answer_of(ctx, await ctx.run(merge, brief(), role="merger"))
+        else:
+            answer = await ctx.step(merge, [o.output for o in outcomes() if o.answered], name="merge")
     ctx.draft(answer)
     for outcome in outcomes():
         if outcome.status == "needs_human":

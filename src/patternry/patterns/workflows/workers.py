@@ -1,8 +1,9 @@
-"""What the workflows share: naming workers, running one so that its failure stays its own, and merging."""
+"""What the workflows share: naming workers, and running one so that its failure stays its own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from typing import Any, NoReturn
 
@@ -111,14 +112,44 @@ async def attempt(ctx: Context, name: str, agent: Agent, task: Task, role: str =
     return Outcome(worker=name, status=result.status, text=result.text, output=result.output, reason=result.reason)
 
 
+@contextmanager
+def retrying_on_resume(outcomes: Iterable[Outcome]) -> Iterator[None]:
+    """If an error ends the run within the block, a resume also gives the workers that failed another try.
+
+    A resume goes back to the earliest error in the exception's chain, so theirs are added to it.
+    """
+    try:
+        yield
+    except PatternryError as error:
+        chain = _chain_of(error)
+        for outcome in outcomes:
+            if outcome.error and not any(link in chain for link in _chain_of(outcome.error)):
+                chain[-1].__context__ = outcome.error
+                chain += _chain_of(outcome.error)
+        raise
+
+
+def _chain_of(error: BaseException | None) -> list[BaseException]:
+    chain: list[BaseException] = []
+    while error is not None and error not in chain:
+        chain.append(error)
+        error = error.__cause__ or error.__context__
+    return chain
+
+
+def raise_any_error(outcomes: Sequence[Outcome]) -> None:
+    with retrying_on_resume(outcomes):
+        for outcome in outcomes:
+            if outcome.error:
+                raise outcome.error
+
+
 def give_up(ctx: Context, outcomes: Sequence[Outcome]) -> NoReturn:
     """No worker answered: end as they did, so that a provider's failure is still an error that can be resumed."""
     for outcome in outcomes:
         if outcome.status == "needs_human":
             ctx.stop("needs_human", outcome.reason, outcome.text or None)
-    for outcome in outcomes:
-        if outcome.error:
-            raise outcome.error
+    raise_any_error(outcomes)
     reasons = "; ".join(dict.fromkeys(outcome.reason or "its answer was empty" for outcome in outcomes))
     ctx.stop("limit" if all(o.status == "limit" for o in outcomes) else "failed", f"No worker answered: {reasons}")
 
