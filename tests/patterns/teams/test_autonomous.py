@@ -62,7 +62,7 @@ def test_think_is_a_fresh_call_on_the_goal_and_one_sub_task():
     ],
 )
 def test_replies_are_read_leniently(reply):
-    assert run(reply, use("finish", response="5"))[1][1].endswith("add returned:\n5")
+    assert "add returned:\n5\n" in run(reply, use("finish", response="5"))[1][1]
 
 
 @pytest.mark.parametrize(

@@ -35,10 +35,10 @@ def test_a_bare_stop_word_leaves_the_output_as_the_answer(chat):
     assert chat(python("print(42)"), "TERMINATE")[0].text == "42"
 
 
-@pytest.mark.parametrize("ending", ["\nTERMINATE", " TERMINATE", "TERMINATE"])
+@pytest.mark.parametrize("ending", ["```\nTERMINATE", "``` TERMINATE", "```TERMINATE", "\nTERMINATE\n```"])
 def test_code_sent_with_the_stop_word_still_runs(chat, ending):
-    result, prompts = chat(python("print(6 * 7)") + ending, "42 TERMINATE")
-    assert "Code output:\n42" in prompts[1]
+    result, prompts = chat(f"```python\nprint(6 * 7)\n{ending}", "42 TERMINATE")
+    assert "(execution succeeded)\nCode output:\n42" in prompts[1]
     assert result.text == "42"
 
 

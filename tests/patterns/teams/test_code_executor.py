@@ -74,8 +74,9 @@ def test_a_file_name_cannot_leave_the_workspace(run, tmp_path):
     assert not (tmp_path / "out.py").exists()
 
 
-def test_a_read_only_sandbox_saves_nothing(tmp_path):
-    assert "read-only" in CodeExecutor(tmp_path, Sandbox(read_only=True)).run(python("# filename: a.py\n1")).text
+def test_a_read_only_sandbox_runs_a_named_block_and_saves_nothing(tmp_path):
+    report = CodeExecutor(tmp_path, Sandbox(read_only=True)).run(python("# filename: a.py\nprint(1)")).text
+    assert report == f"{OK}1\n\na.py was not saved: the workspace is read-only."
     assert list(tmp_path.iterdir()) == []
 
 

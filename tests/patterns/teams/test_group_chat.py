@@ -206,3 +206,12 @@ def test_unnamed_members_are_numbered():
 def test_wrong_settings_are_refused(fields, advice):
     with pytest.raises(ConfigError, match=advice):
         GroupChat(**fields)
+
+
+def test_of_the_default_members_only_the_reviewer_is_told_how_to_end_the_chat():
+    model = ScriptedModel(["42", "Yes, 42. TERMINATE"])
+    result = GroupChat(selector="round_robin", model=model).run("Go")
+    assert (speakers(result), ["TERMINATE" in prompt for prompt in model.prompts]) == (
+        ["solver", "reviewer"],
+        [False, True],
+    )

@@ -2,6 +2,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 
+import jsonschema_rs
 import pytest
 
 from patternry import (
@@ -223,7 +224,7 @@ def hierarchy(log, **middle):
         last = request.messages[-1].text
         if "No more work" in last:
             return "Out of calls."
-        return f"ANSWER: {last.splitlines()[-1]}" if last.startswith("Result") else select("team", "Deploy v2.")
+        return f"ANSWER: {last.splitlines()[1]}" if last.startswith("Result") else select("team", "Deploy v2.")
 
     bottom = Supervisor([ReAct([deploy], name="team", model=ScriptedModel(work))], name="team")
     return Supervisor([Supervisor([bottom], name="team", **middle)], name="chief", model=ScriptedModel(lead))
@@ -269,3 +270,12 @@ def test_the_trace_and_limits_pass_through_every_level(tmp_path):
 def test_wrong_members_are_refused(members, advice):
     with pytest.raises(ConfigError, match=advice):
         Supervisor(members)
+
+
+def test_a_small_model_must_hand_out_work_before_it_answers_and_can_name_only_results_that_exist():
+    model = ScriptedModel([{"selected": "ann", "task": "Go"}, {"selected": "done", "answer": "A"}], native_tools=False)
+    assert Supervisor([says("ann", "A")], model=model).run("Job").text == "A"
+    order = {"selected": "ann", "task": "Go"}
+    replies = [order, {"selected": "done", "answer": "A"}, order | {"needs": [1]}, order | {"needs": [2]}]
+    allowed = [[jsonschema_rs.is_valid(request.schema, reply) for reply in replies] for request in model.requests]
+    assert allowed == [[True, False, False, False], [False, True, True, False]]

@@ -26,16 +26,16 @@ Tools, with the JSON Schema of their args:
 {evaluation}
 
 Reply only with JSON in this form:
-{"thoughts": {"text": "what you see", "reasoning": "why", "plan": "the steps left", \
+{"thoughts": {"text": "what is known", "reasoning": "which goals are met", "plan": "the next tool, or finish", \
 "criticism": "what could be wrong", "speak": "a short update for the user"}, \
 "tool": {"name": "its name", "description": "what for", "args": {}}}""",
     "evaluation": "Before each step, check the last result against the goals and criticise your own work. Every step "
     "has a cost, so never repeat one. As soon as all goals are met, use finish.",
     "constraints": "Constraints:\n{constraints}",
     "goals": "The time is {time}.\n\nGoals:\n{goals}",
-    "observation": "The time is {time}. {tool} returned:\n{result}",
-    "repeated": "{result}\n\nYou have made this exact call before, and that was its result. Do something else, or "
-    "finish.",
+    "observation": "The time is {time}. {tool} returned:\n{result}\n\n"
+    "If every goal is now met, use finish and put the answer in its response. If not, work on the next goal.",
+    "repeated": "{result}\n\nYou have made this exact call before, and that was its result.",
     "closing": "No more tools can be used. In plain text, give your best final response from what you have done.",
 }
 

@@ -17,9 +17,9 @@ from patternry.tools.sandbox import Sandbox
 
 PROMPTS = {
     "assistant": "You solve tasks by writing code. An executor runs each fenced python or sh block that you write, in "
-    "a folder that keeps its files, and replies with the output. To save a block, begin it with `# filename: NAME`.",
-    "write": "Write a complete program for this in a ```python block. It must print its result. If no code is needed, "
-    "answer and end with the word TERMINATE.",
+    "a folder that keeps its files, and replies with the output.",
+    "files": "A block whose first line is `# filename: NAME` is also saved under that name.",
+    "write": "Write a short, complete program for this in a ```python block. It must print its result.",
     "fix": "Find the cause of the error, and write the whole corrected code in a fenced block.",
     "check": "If that output settles the task, state the answer without code and end with the word TERMINATE. "
     "Otherwise write more code.",
@@ -56,7 +56,7 @@ class CodeChat(Agent):
             raise ConfigError(f"assistant is an agent, such as Direct(), not {self.assistant!r}.")
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        assistant = self.assistant or await default_member(ctx, "assistant", ctx.prompt("assistant"))
+        assistant = self.assistant or await self._default_assistant(ctx)
         executor = CodeExecutor(sandbox=self.sandbox, name="runner" if assistant.label == "executor" else "executor")
         transcript = Transcript(ctx, task, (assistant, executor), self.memory)
         cue, answer, repeats = "write", "", 0
@@ -87,3 +87,9 @@ class CodeChat(Agent):
                 if repeats >= self.max_repeats:
                     ctx.stop("limit", f"The same failing code was sent again max_repeats={self.max_repeats} times.")
             ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+
+    async def _default_assistant(self, ctx: Context) -> Agent:
+        part = ctx.prompt("assistant")
+        if ctx.native_tools("assistant") and not self.sandbox.read_only:  # a small model repeats the line without end
+            part += f" {ctx.prompt('files')}"
+        return await default_member(ctx, "assistant", part)

@@ -12,6 +12,7 @@ from patternry.core.errors import ConfigError
 from patternry.core.messages import Message, Task
 from patternry.core.tool import Tool, ToolContext
 from patternry.patterns.teams.fences import Block, Language, find_blocks, with_languages
+from patternry.patterns.teams.stop_word import STOP_WORD
 from patternry.patterns.teams.transcript import since_last_turn
 from patternry.tools.file_tools import files
 from patternry.tools.sandbox import Sandbox
@@ -24,6 +25,7 @@ PROMPTS = {
     "cut_off": "A code block was never closed, so nothing ran. Send it again in full.",
     "too_much": "Nothing ran: a message may hold at most {blocks} code blocks and {characters} characters of code.",
     "skipped": "Block {number} did not run: it is not tagged python or sh.",
+    "not_saved": "{name} was not saved: the workspace is read-only.",
     "same_failure": "This same code has already failed. Sending it again will not help: change it.",
 }
 
@@ -56,6 +58,8 @@ class CodeExecutor(Agent):
             if not language and not block.filename:
                 notes.append(ctx.prompt("skipped", number=number))
                 continue
+            if block.filename and self.sandbox.read_only:
+                notes.append(ctx.prompt("not_saved", name=block.filename))
             exit_code, output = await self._execute(ctx, block, language)
             outputs.append(output.rstrip("\n"))
             if exit_code:
@@ -67,18 +71,18 @@ class CodeExecutor(Agent):
         return "\n\n".join([report, *notes, *([ctx.prompt("same_failure")] if repeated else [])])
 
     async def _execute(self, ctx: Context, block: Block, language: Language | None) -> tuple[int, str]:
-        if block.filename:
-            if self.sandbox.read_only:
-                return 1, f"{block.filename} cannot be saved: the workspace is read-only."
-            content = block.code if language else block.code.partition("\n")[2]
+        code = block.code.removesuffix(f"\n{STOP_WORD}")  # small models put it there, where it can only be an error
+        if block.filename and not self.sandbox.read_only:
+            content = code.rstrip() if language else block.code.partition("\n")[2]
             saved = await ctx.call(files["write_file"], {"path": block.filename, "content": f"{content}\n"})
             if saved.is_error or not language:
                 return int(saved.is_error), saved.text
-        assert language
+        if not language:
+            return 1, ""
         if language == "shell" and self.sandbox.isolation == "monty":
             return 1, "This sandbox runs only Python, so the shell block did not run."
         tool = _reporting_exit_code(self.sandbox, language)
-        result = await ctx.call(tool, dict.fromkeys(tool.parameters["required"], block.code))
+        result = await ctx.call(tool, dict.fromkeys(tool.parameters["required"], code))
         if result.is_error:
             return 1, result.text
         exit_code, _, output = result.text.partition("\n")

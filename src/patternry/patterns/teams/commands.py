@@ -10,6 +10,7 @@ from patternry.core.messages import ToolCall
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, json_values, read_arguments
 from patternry.core.tool import Tool
+from patternry.patterns.teams.schemas import exactly
 
 THOUGHTS = ("text", "reasoning", "plan", "criticism", "speak")
 _THOUGHT_CHARS = 100
@@ -45,11 +46,7 @@ def _lines(value: object) -> str:
 
 def command_schema(tools: Collection[Tool]) -> dict[str, Any]:
     """For small models, which keep to the form, and keep it short, only if decoding makes them."""
-    thoughts = _object({name: {"type": "string", "maxLength": _THOUGHT_CHARS} for name in THOUGHTS})
-    uses = [_object({"name": {"const": tool.name}, "args": tool.parameters}) for tool in tools]
+    thoughts = exactly(**{name: {"type": "string", "maxLength": _THOUGHT_CHARS} for name in THOUGHTS})
+    uses = [exactly(name={"const": tool.name}, args=tool.parameters) for tool in tools]
     definitions = {name: form for tool in tools for name, form in tool.parameters.get("$defs", {}).items()}
-    return _object({"thoughts": thoughts, "tool": {"anyOf": uses}}) | ({"$defs": definitions} if definitions else {})
-
-
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    return exactly(thoughts=thoughts, tool={"anyOf": uses}) | ({"$defs": definitions} if definitions else {})

@@ -9,8 +9,10 @@ from typing import Any
 
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, json_values, labelled_parts, read_choice
+from patternry.patterns.teams.schemas import exactly
 
 USER, DONE = "user", "done"
+_TEXT: dict[str, Any] = {"type": "string"}
 _FIELDS = ("reasoning", "progress", "selected", "task", "needs", "question", "answer", "final answer")
 _NOBODY = (DONE, "none", "null", "nobody", "n/a", "finish", "answer", "")
 
@@ -27,16 +29,20 @@ class Decision:
 
 
 def decision_schema(choices: Sequence[str]) -> dict[str, Any]:
-    text = {"type": "string"}
-    fields = {
-        "reasoning": text,
-        "progress": {"type": "boolean"},
-        "selected": text | {"enum": [*choices, DONE]},
-        "task": text,
-        "needs": {"type": "array", "items": {"type": "integer"}, "maxItems": 8},
-        "answer": text,
-    }
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    selected = _TEXT | {"enum": [*choices, DONE]}
+    needs = {"type": "array", "items": {"type": "integer"}}
+    return exactly(
+        reasoning=_TEXT, selected=selected, task=_TEXT, needs=needs, progress={"type": "boolean"}, answer=_TEXT
+    )
+
+
+def brief_schema(choices: Sequence[str], results: int) -> dict[str, Any]:
+    """For small models. Given room, they reason about results that do not exist, and answer before any work is done."""
+    order = {"selected": _TEXT | {"enum": [*choices]}, "task": _TEXT}
+    if not results:
+        return exactly(**order)
+    needs = {"type": "array", "items": {"enum": [*range(1, results + 1)]}, "maxItems": min(results, 4)}
+    return {"anyOf": [exactly(**order, needs=needs), exactly(selected={"const": DONE}, answer=_TEXT)]}
 
 
 def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:

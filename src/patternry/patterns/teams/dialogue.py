@@ -15,9 +15,9 @@ from patternry.patterns.teams.members import check_list, default_member, named
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
 
 PROMPTS = {
-    "teacher": "Explain the answer to the task briefly, and answer the student's questions.",
-    "student": "Check what the teacher said. Ask one short question about whatever is unclear or may be wrong.",
-    "turn": "You are {name}, talking with {other}. Write your next message, and nothing for {other}.",
+    "teacher": "Answer the student's question if there is one, or else the task, and explain briefly.",
+    "student": "Ask the teacher one short question about whatever is unclear or may be wrong.",
+    "turn": "You are {name}, talking with {other}. Write only your own next message.",
     "answer": "The conversation is over. Using what it established, write the final answer to the task.\n\n"
     "Task: {task}",
 }
@@ -48,9 +48,7 @@ class Dialogue(Agent):
         return list(named([as_agent(member) for member in self.members]).values())
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        first, second = self._pair or [
-            await default_member(ctx, name, ctx.prompt(name)) for name in ("teacher", "student")
-        ]
+        first, second = self._pair or [await default_member(ctx, name) for name in ("teacher", "student")]
         transcript = Transcript(ctx, task, (first, second), self.memory)
 
         async def write_answer() -> str:
@@ -60,6 +58,8 @@ class Dialogue(Agent):
         async with ctx.closing(write_answer):
             for role, speaker, other in [("first", first, second), ("second", second, first)] * self.rounds:
                 cue = ctx.prompt("turn", name=speaker.label, other=other.label)
+                if not self._pair:  # small models heed only the last message
+                    cue += f" {ctx.prompt(speaker.label)}"
                 text, result = await transcript.hear(speaker, cue, role=role)
                 transcript.add(speaker.label, text, status=result.status)
                 if text and speaker is first:

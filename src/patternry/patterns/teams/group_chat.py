@@ -24,8 +24,8 @@ PROMPTS = {
     "reviewer": "The reviewer checks the solver's answer, and says what is wrong or else repeats it as final.",
     "select": "The members of this chat:\n{members}\n\n"
     'Who should speak next to move the task forward? Reply as {"speaker": "NAME"}.',
-    "turn": "You are {name}, in a chat with {others}. Write your next message, and nothing for the others. "
-    "Once the task is complete, give the final answer and end with the word TERMINATE.",
+    "turn": "You are {name}, in a chat with {others}. Write only your own next message.",
+    "ending": "Once the task is complete, give the final answer and end with the word TERMINATE.",
     "no_reply": "(I could not reply. {reason})",
 }
 
@@ -65,7 +65,7 @@ class GroupChat(Agent):
         team = self._team or {name: await _default_member(ctx, name) for name in ("solver", "reviewer")}
         transcript = Transcript(ctx, task, team.values(), self.memory)
         speakers = Speakers(ctx, self.selector, team, transcript)
-        cues = {name: ctx.prompt("turn", name=name, others=_others(team, name)) for name in team}
+        cues = {name: self._cue(ctx, team, name) for name in team}
         runs_code = any(isinstance(member, CodeExecutor) for member in team.values())
         answer, failures = "", 0
 
@@ -83,6 +83,11 @@ class GroupChat(Agent):
             if ends or await self._is_over(ctx, transcript):
                 return transcript.conclude(answer)
         ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+
+    def _cue(self, ctx: Context, team: dict[str, Agent], name: str) -> str:
+        cue = ctx.prompt("turn", name=name, others=", ".join(other for other in team if other != name) or "nobody else")
+        is_default_solver = not self._team and name == "solver"  # it would end the chat before any review
+        return cue if is_default_solver else f"{cue} {ctx.prompt('ending')}"
 
     async def _is_over(self, ctx: Context, transcript: Transcript) -> bool:
         if (until := self.until) is None:
@@ -109,7 +114,3 @@ async def _take_turn(ctx: Context, transcript: Transcript, speaker: Agent, cue: 
         return "", f"{speaker.label} failed. {error}"
     transcript.add(speaker.label, text or ctx.prompt("no_reply", reason=result.reason), status=result.status)
     return text, ""
-
-
-def _others(team: dict[str, Agent], name: str) -> str:
-    return ", ".join(other for other in team if other != name) or "nobody else"

@@ -13,6 +13,7 @@ from patternry.core.plain import as_text
 from patternry.core.reading import json_values, read_choice, read_labels
 from patternry.core.threads import invoke
 from patternry.patterns.teams.members import describe
+from patternry.patterns.teams.schemas import exactly
 from patternry.patterns.teams.transcript import Transcript
 
 Selector = Literal["model", "round_robin"] | Callable[..., Any]
@@ -50,12 +51,7 @@ class Speakers:
         ctx = self._ctx
         roster = "\n".join(f"- {name}: {describe(member)}" for name, member in self._team.items())
         request = await self._transcript.task(ctx.prompt("select", members=roster))
-        schema = {
-            "type": "object",
-            "properties": {"speaker": {"type": "string", "enum": self._names}},
-            "required": ["speaker"],
-            "additionalProperties": False,
-        }
+        schema = exactly(speaker={"type": "string", "enum": self._names})
         try:
             read = partial(_read_speaker, names=self._names)
             return str((await ctx.ask(request, role="selector", schema=schema, read=read, quiet=True)).value)

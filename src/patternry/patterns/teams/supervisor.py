@@ -13,7 +13,7 @@ from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Task, user
 from patternry.core.reading import Unreadable
 from patternry.core.tool import Tool, ToolLike, check_tools, flatten
-from patternry.patterns.teams.decisions import DONE, Decision, decision_schema, read_decision
+from patternry.patterns.teams.decisions import DONE, Decision, brief_schema, decision_schema, read_decision
 from patternry.patterns.teams.members import check_list, default_member, named
 from patternry.patterns.teams.staff import Report, Staff
 from patternry.patterns.teams.transcript import Turns
@@ -23,12 +23,14 @@ PROMPTS = {
 {members}
 
 Each turn, reply with JSON that has these fields:
-reasoning: judge the latest result in a sentence, and say what is still missing.
-progress: false if the team is stuck or going in circles, else true.
+reasoning: one sentence on what is known and what is still missing.
 selected: the member who works next, or "done" once you can answer.
 task: a complete instruction for that member, who cannot see this conversation. Send poor work back with what to fix.
 needs: the numbers of the earlier results that the member has to see.
+progress: false if the team is stuck or going in circles, else true.
 answer: with "done", the full final answer. Otherwise leave it empty.""",
+    "first": "Which member is best placed to start on this, and what is their task?",
+    "next": 'If the results so far complete the job, select "done" and give the answer. If not, select who works next.',
     "worker": "Does any one piece of thinking or writing.",
     "user": "The person who gave the task. Ask only when you cannot go on without their reply.",
     "tool": "{description} It is a tool: its task is its arguments, as JSON that matches {schema}",
@@ -112,15 +114,14 @@ class _Ledger:
         ctx.note(plans=self._plans)
 
     def _begin(self, notes: str = "") -> Conversation:
-        task = self._task.with_text(f"{self._task.text}\n\n{notes}") if notes else self._task
-        return self._ctx.conversation(task, system=self._ctx.prompt("supervise", members=self._staff.roster))
+        request = "\n\n".join(filter(None, (self._task.text, notes, self._ctx.prompt("first"))))
+        return self._ctx.conversation(request, system=self._ctx.prompt("supervise", members=self._staff.roster))
 
     async def decide(self) -> Decision:
-        choices = self._staff.choices
-        read = partial(read_decision, choices=choices, results=len(self._staff.reports))
-        reply = await self._ctx.ask(
-            self._conversation, role="supervisor", schema=decision_schema(choices), read=read, quiet=True
-        )
+        choices, results = self._staff.choices, len(self._staff.reports)
+        schema = decision_schema(choices) if self._ctx.native_tools("supervisor") else brief_schema(choices, results)
+        read = partial(read_decision, choices=choices, results=results)
+        reply = await self._ctx.ask(self._conversation, role="supervisor", schema=schema, read=read, quiet=True)
         decision: Decision = reply.value
         self._conversation.add(reply.message)
         addressed = {"to": decision.selected} if decision.selected else {}
@@ -129,7 +130,7 @@ class _Ledger:
 
     def enter(self, report: Report) -> None:
         step = "result" if report.status == "done" else "stopped"
-        self._conversation.add(user(self._ctx.prompt(step, **vars(report)).strip()))
+        self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{self._ctx.prompt('next')}"))
         self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
         if report.text and report.status != "failed":
             self._ctx.draft(report.text)
