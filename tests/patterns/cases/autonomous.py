@@ -14,7 +14,7 @@ def build(**fields):
 
 
 def respond(request):
-    results = [message.text.rpartition("add returned:\n")[2] for message in request.messages]
+    results = [message.text.partition("add returned:\n")[2].partition("\n")[0] for message in request.messages]
     sums = [int(result) for result in results if result.isdigit()]
     if len(sums) < 2:
         tool = {"name": "add", "args": {"a": sums[0], "b": 4} if sums else {"a": 2, "b": 3}}
