@@ -14,6 +14,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -40,19 +41,31 @@ def install(name: str) -> None:
 
 
 @contextlib.contextmanager
-def mock() -> Iterator[str]:
-    with subprocess.Popen([sys.executable, HERE / "mock_llm.py"], stdout=subprocess.PIPE, text=True) as server:
+def mock(*options: str) -> Iterator[str]:
+    command = [sys.executable, HERE / "mock_llm.py", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             yield server.stdout.readline().strip()
         finally:
             server.terminate()
 
 
-def run(name: str, url: str, mode: str, script: str, repeats: int = 1) -> Row:
+@contextlib.contextmanager
+def mock_with_tls() -> Iterator[tuple[str, str]]:
+    """The address, and the file of the throwaway authority that signed its certificate."""
+    with tempfile.TemporaryDirectory() as folder:
+        trustme = [UV, "run", "-q", "--no-project", "--with", "trustme", "python", "-m", "trustme", "-q"]
+        subprocess.run([*trustme, "-i", "127.0.0.1"], cwd=folder, check=True)
+        with mock("--tls", f"{folder}/server.pem", f"{folder}/server.key") as url:
+            yield url, f"{folder}/client.pem"
+
+
+def run(name: str, url: str, mode: str, script: str, repeats: int = 1, **variables: str) -> Row:
     runner = HERE / "runners" / f"run_{name.removesuffix('_sqlite')}.py"
     command = [environment(name) / "bin/python", runner, url, mode, f"--model={script}", f"--n={repeats}"]
     started = time.time()
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, env={**os.environ, "PEER": name})
+    env = {**os.environ, "PEER": name, **variables}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=env)
     if done.returncode:
         sys.exit(f"{name} crashed:\n{done.stderr[-2000:]}")
     row = json.loads(done.stdout.splitlines()[-1])
@@ -71,6 +84,14 @@ def steps(name: str, url: str) -> Row:
     return row
 
 
+def streamed(name: str, _: str) -> Row:
+    if name in FLOORS:
+        return {}
+    with mock_with_tls() as (url, authority):
+        row = run(name, url, "steps", "steps-10-streamed", 15 if name in PEERS else 105, SSL_CERT_FILE=authority)
+    return {"ms_per_step_streamed_tls": row["cpu_ms_per_step"]}
+
+
 def startup(name: str, url: str) -> Row:
     samples = [run(name, url, "startup", "steps-1") for _ in range(5)]
     return {"first_answer_s": statistics.median(sample["first_answer_at_s"] for sample in samples)}
@@ -78,7 +99,12 @@ def startup(name: str, url: str) -> Row:
 
 def concurrent(name: str, url: str) -> Row:
     row = run(name, url, "concurrent", "steps-3-delay-200", 1000)
-    return {"cpu_s_1000_runs": row["cpu_s"], "peak_mb": row["peak_rss_mb"], "failures": row["failures"]}
+    figures = {"cpu_s_1000_runs": row["cpu_s"], "peak_mb": row["peak_rss_mb"], "failures": row["failures"]}
+    if name == "patternry":
+        row = run(name, url, "concurrent", "steps-3-delay-200", 10_000)
+        figures |= {"cpu_s_10000_runs": row["cpu_s"], "peak_mb_10000": row["peak_rss_mb"]}
+        figures["failures"] += row["failures"]
+    return figures
 
 
 def size(name: str, _: str) -> Row:
@@ -95,7 +121,7 @@ def print_table(rows: dict[str, Row]) -> None:
 def print_ratios(rows: dict[str, Row]) -> None:
     ours, journaled = rows.get("patternry", {}), rows.get("patternry_sqlite", {})
     for column, value in ours.items():
-        peers = {name: rows[name][column] for name in PEERS if name in rows}
+        peers = {name: rows[name][column] for name in PEERS if column in rows.get(name, ())}
         if peers and column != "failures":
             best = min(peers, key=peers.__getitem__)
             print(f"{column}: the best peer ({best}) takes {peers[best] / value:.1f} times ours")
@@ -109,9 +135,9 @@ def print_ratios(rows: dict[str, Row]) -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (steps, startup, size, concurrent)}
+    suites = {suite.__name__: suite for suite in (steps, streamed, startup, size, concurrent)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites)}; default: the first three")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites)}; default: all")
     parser.add_argument("--only", nargs="+", choices=["patternry", *FLOORS, *PEERS, *JOURNALED])
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - suites.keys():
@@ -120,7 +146,7 @@ def main() -> None:
     for name in rows:
         install(name)
     with mock() as url:
-        for suite in arguments.suites or ["steps", "startup", "size"]:
+        for suite in arguments.suites or suites:
             for name in rows:
                 if name not in JOURNALED or suite == "steps":
                     rows[name] |= suites[suite](name, url)

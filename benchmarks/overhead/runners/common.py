@@ -3,6 +3,7 @@
     python run_X.py URL {startup,steps,concurrent,once} [--model steps-10] [--n 7] [--cap 1000]
 
 A runner supplies `async build(url, model, cap)`, returning `async run() -> final text`.
+Where `streamed(model)`, it consumes the framework's stream of events with token deltas on.
 cap=None means the framework's default step limit. Prints one JSON line.
 CPU is time.process_time(): user + system, all threads. A "step" is one model call.
 """
@@ -45,6 +46,10 @@ def _loopback_only(host, *args, **kwargs):
 
 
 socket.getaddrinfo = _loopback_only
+
+
+def streamed(model):
+    return model.endswith("-streamed")
 
 
 def add_sync(a, b):
@@ -122,6 +127,6 @@ def main(build):
         finally:
             for close in cleanup:
                 await close()
-        print(json.dumps(result), flush=True)
+        print("\n" + json.dumps(result), flush=True)  # a framework may have left a line open
 
     asyncio.run(go(parser.parse_args()))

@@ -17,7 +17,8 @@ async def build(url, model, cap):
     tool = FunctionTool(common.add, "Add two integers.")
 
     def new():
-        return AssistantAgent("adder", llm, tools=[tool], system_message=common.SYSTEM, max_tool_iterations=cap or 1)
+        settings = {"max_tool_iterations": cap or 1, "model_client_stream": common.streamed(model)}
+        return AssistantAgent("adder", llm, tools=[tool], system_message=common.SYSTEM, **settings)
 
     idle = [new()]  # agents hold their history, so each concurrent run needs its own
 

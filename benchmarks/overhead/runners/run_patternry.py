@@ -31,7 +31,10 @@ async def build(url, model, cap):
         runs += 1
         return (await agent.arun(common.PROMPT, store=store)).output
 
-    return run
+    async def stream():
+        return "".join([event.text async for event in agent.stream(common.PROMPT) if event.kind == "text"])
+
+    return stream if common.streamed(model) else run
 
 
 common.main(build)
