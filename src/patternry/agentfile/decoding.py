@@ -147,9 +147,16 @@ class Decoder:
             if not isinstance(name, str):
                 raise ConfigError(f"Expected a TOML file or file.py:name, not {name!r}.")
             base = self.named_agent(name)
+        return self.changed(base, settings)
+
+    def changed(self, base: Agent, settings: Mapping[str, Any]) -> Agent:
+        """`base` with `settings` in place of its own. Prompts are replaced one by one."""
         if not settings:
             return base
-        return self._construct(type(base), settings, {name: getattr(base, name) for name in fields_of(type(base))})
+        given, own = dict(settings), {name: getattr(base, name) for name in fields_of(type(base))}
+        if isinstance(given.get("prompts"), Mapping):
+            given["prompts"] = {**base.prompts, **given["prompts"]}
+        return self._construct(type(base), given, own)
 
     def named_agent(self, name: str) -> Agent:
         """The agent in a TOML file, or at `file.py:name`, which may also be a function that makes one."""

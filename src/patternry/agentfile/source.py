@@ -36,6 +36,8 @@ class AgentSource:
     folder: str = field(default_factory=os.getcwd)
     default_model: str | None = field(default_factory=lambda: os.environ.get("PATTERNRY_MODEL") or None)
     """The model of an agent that names none. It is kept because the next process may have another environment."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Keys of an agent file, laid over the agent's own."""
 
     def __post_init__(self) -> None:
         if self.pattern and (self.file or self.data is not None):
@@ -53,6 +55,7 @@ class AgentSource:
             agent = reader.named_agent(os.fspath(self.file))
         else:
             agent = reader.agent({"pattern": self.pattern or "react"})
+        agent = reader.changed(agent, self.settings)
         if self.tools:
             agent = equip(agent, list(read_tools(reader.at("tools"), self.tools)))
         if self.model:

@@ -1,0 +1,68 @@
+"""`patternry compare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from patternry import evals
+from patternry.cli.common import JsonOption, LimitOptions, ToolsOption, print_json, printable, split_names
+from patternry.cli.measuring import EXIT_CODES, DataOptions, RunOptions, point_to, print_lines, progress_display, width
+from patternry.core.errors import ConfigError
+from patternry.evals.render.text import report_lines
+
+
+def compare(
+    data: str,
+    /,
+    *,
+    patterns: list[str] | None = None,
+    agent: list[str] | None = None,
+    model: list[str] | None = None,
+    tools: ToolsOption = "",
+    trials: int = 1,
+    race: bool = False,
+    pass_mark: float | None = None,
+    as_json: JsonOption = False,
+    csv: bool = False,
+    columns: DataOptions | None = None,
+    runs: RunOptions | None = None,
+    budget: LimitOptions | None = None,
+) -> int:
+    """Find the best pattern for a data set. The limits are one budget for the whole command.
+
+    Args:
+        data: Tasks and their answers: JSON Lines, JSON, CSV, TSV or xlsx.
+        patterns: Names with commas, such as direct,react,vote.
+        agent: An agent file, or file.py:name. May be repeated.
+        model: Such as openai:NAME. May be repeated: each candidate runs on each.
+        trials: Run each case this many times, to measure reliability.
+        race: Drop candidates as soon as they are clearly beaten.
+        pass_mark: The score that counts as right. Default: 1, or 0.5 for f1.
+        csv: Print CSV.
+    """
+    if as_json and csv:
+        raise ConfigError("Give --json or --csv, not both. Both are saved with the report.")
+    runs = runs or RunOptions()
+    folder, cases = runs.folder("compare", data), (columns or DataOptions()).load(data)
+    candidates = [*dict.fromkeys(split_names(",".join(patterns or ()))), *map(Path, agent or ())]
+    with progress_display() as progress:
+        report = evals.compare(
+            cases,
+            candidates if candidates or patterns else None,
+            models=",".join(model or ()),
+            tools=tools,
+            trials=trials,
+            race=race,
+            pass_mark=pass_mark,
+            folder=folder,
+            progress=progress,
+            **runs.keywords(budget),
+        )
+    if as_json:
+        print_json(report.to_dict())
+    elif csv:
+        print(printable(report.to_csv()), end="")
+    else:
+        print_lines(report_lines(report, width()))
+    point_to(folder, {"Report:": "report.html", "Winner:": "winner.toml"})
+    return EXIT_CODES[report.status]

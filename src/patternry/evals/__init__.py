@@ -1,0 +1,10 @@
+"""Which pattern is best for a task, and which prompts: found by measuring."""
+
+from patternry.evals.comparing import acompare, compare
+from patternry.evals.data.cases import Case, load_cases
+from patternry.evals.report import Report
+from patternry.evals.scoring.graders import Judge
+from patternry.evals.tuning.result import Tuning
+from patternry.evals.tuning.tuner import atune, tune
+
+__all__ = ["Case", "Judge", "Report", "Tuning", "acompare", "atune", "compare", "load_cases", "tune"]

@@ -1,0 +1,73 @@
+"""One budget for many runs."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from patternry.core.budget import Budget
+from patternry.core.context import Context
+from patternry.core.errors import LimitReached
+from patternry.core.journal import Clock
+from patternry.core.limits import NO_LIMITS, Limits
+from patternry.core.store import Record
+from patternry.core.usage import Usage
+
+_METERS = ("model_calls", "tool_calls", "tokens", "usd")
+
+
+class Allowance:
+    """The top of every run's tree of limits, so calls reserve against it as they do against a parent agent's."""
+
+    def __init__(self, limits: Limits | None) -> None:
+        self.limits = limits or NO_LIMITS
+        self._budget = Budget(self.limits, None, Clock(0.0), ())
+        self._started, self._seconds_kept = time.monotonic(), 0.0
+        self._dearest: dict[str, float] | None = None
+
+    @property
+    def spent(self) -> Usage:
+        return self._budget.usage() + Usage()
+
+    @property
+    def seconds_left(self) -> float | None:
+        if self.limits.seconds is None:
+            return None
+        return self.limits.seconds - self._seconds_kept - (time.monotonic() - self._started)
+
+    def adopt(self, ctx: Context) -> None:
+        ctx._budget = Budget(ctx._budget.limits, self._budget, ctx._run.journal.clock, ())
+
+    def require_not_met(self, records: Iterable[Record]) -> None:
+        """A run that this budget cut short says nothing about its agent, even if its pattern made an answer of it."""
+        for record in records:
+            verdict = record.data if record.kind == "limit" else record.data.get("capped")
+            if verdict and verdict["depth"] == self._budget.depth:
+                raise LimitReached(verdict["reason"], verdict["depth"])
+
+    def explain(self, limit: LimitReached) -> str:
+        """The reason with the user's own figure, not with what `keep_back` left of it."""
+        meter = next((meter for meter in _METERS if self._budget.reached(meter).reason == limit.reason), None)
+        return f"The limit {meter}={getattr(self.limits, meter)} was reached." if meter else limit.reason
+
+    def note_finished(self, usage: Usage) -> None:
+        self._dearest = {meter: max(getattr(usage, meter), (self._dearest or {}).get(meter, 0)) for meter in _METERS}
+
+    def covers(self, runs: int) -> bool:
+        """Whether this many runs are likely to finish. Starting more would spend the rest on halves of runs."""
+        limits = {meter: limit for meter in _METERS if (limit := getattr(self._budget.limits, meter)) is not None}
+        if not limits or self._dearest is None:
+            return not limits
+        spent = self.spent
+        return all(getattr(spent, meter) + runs * self._dearest[meter] <= limit for meter, limit in limits.items())
+
+    def keep_back(self, usage: Usage, seconds: float) -> None:
+        """Put this much out of reach, until the next call."""
+        lowered: dict[str, Any] = {
+            meter: max(0, limit - getattr(usage, meter))
+            for meter in _METERS
+            if (limit := getattr(self.limits, meter)) is not None
+        }
+        self._budget.limits, self._seconds_kept = replace(self.limits, **lowered), seconds

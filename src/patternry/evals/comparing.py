@@ -1,0 +1,99 @@
+"""Every candidate on every case, or in a race."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Unpack
+
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError, require_count
+from patternry.core.plain import clean
+from patternry.core.threads import block_on
+from patternry.evals import race as racing
+from patternry.evals.analysis import analyse
+from patternry.evals.candidates import Candidates, Models, build_candidates
+from patternry.evals.data.cases import Data, as_cases
+from patternry.evals.data.sampling import shuffled
+from patternry.evals.report import Report
+from patternry.evals.scoring.choosing import choose_scorer
+from patternry.evals.session import Entrant, EvalOptions, Job, Session, check_options
+from patternry.evals.tally import Tally
+
+
+class CompareOptions(EvalOptions, total=False):
+    models: Models | None
+    """Each candidate runs on each of them."""
+    tools: Any
+    """Given to every candidate that can use tools."""
+    pass_mark: float | None
+    trials: int
+    race: bool
+
+
+def compare(data: Data, candidates: Candidates | None = None, **options: Unpack[CompareOptions]) -> Report:
+    """Run each candidate on each case, and recommend the cheapest that is not measurably worse than the best.
+
+    Args:
+        data: A file, or a list of cases, dicts or (task, answer) pairs.
+        candidates: Agents, pattern names or agent files, in a list or by name.
+    """
+    return block_on(acompare(data, candidates, **options))
+
+
+async def acompare(data: Data, candidates: Candidates | None = None, **options: Unpack[CompareOptions]) -> Report:
+    check_options(options, CompareOptions.__annotations__)
+    trials, is_race, sample = options.get("trials", 1), options.get("race", False), options.get("sample")
+    require_count("trials", trials)
+    cases, agents = as_cases(data), build_candidates(candidates, options.get("models"), options.get("tools"))
+    scorer = choose_scorer(options.get("scorer"), cases, judge=next(iter(agents.values())).model)
+    pass_mark = scorer.pass_mark if (given := options.get("pass_mark")) is None else given
+    if not isinstance(pass_mark, int | float) or not 0 < pass_mark <= 1:
+        raise ConfigError(f"pass_mark is a score above 0 and at most 1, not {pass_mark!r}.")
+    order: Sequence[int] = range(len(cases))
+    if is_race or sample is not None or options.get("limits"):  # what may end early must not follow a sorted file
+        order = shuffled(cases, options.get("seed", 0), sample)
+
+    source = getattr(cases, "path", None)
+    session = Session(cases, scorer, source, options)
+    tallies = [Tally(entrant, len(cases), trials, pass_mark) for entrant in _entrants(session, agents)]
+    session.total = len(order) * trials * len(tallies)
+    session.announce("Racing" if is_race else "Comparing")
+    await (_race if is_race and len(tallies) > 1 else _grid)(session, tallies, order)
+    title = options.get("title") or (source.name if source else "Comparison")
+    report = analyse(session, tallies, title=clean(title), cases=len(order))
+    if session.folder:
+        report.save(session.folder)
+    return report
+
+
+def _entrants(session: Session, agents: dict[str, Agent]) -> list[Entrant]:
+    """Agents that look alike may differ inside a live object, so their names keep their runs apart."""
+    entrants = [session.enter(clean(name), agent) for name, agent in agents.items()]
+    twins = Counter(entrant.key for entrant in entrants)
+    return [replace(one, key=f"{one.key} {one.name}") if twins[one.key] > 1 else one for one in entrants]
+
+
+async def _grid(session: Session, tallies: Sequence[Tally], order: Sequence[int]) -> None:
+    """Case by case, so that a comparison which is cut short is still paired."""
+    by_name = {tally.entrant.name: tally for tally in tallies}
+    jobs = (
+        Job(tally.entrant, case, trial) for case in order for trial in range(tallies[0].trials) for tally in tallies
+    )
+    await session.perform(jobs, lambda job, outcome: by_name[job.entrant.name].add(job, outcome))
+
+
+async def _race(session: Session, tallies: Sequence[Tally], order: Sequence[int]) -> None:
+    field = {tally.entrant.name: tally for tally in tallies}
+    for part in racing.rounds(len(order)):
+        await _grid(session, list(field.values()), order[part])
+        if session.stopped or part.stop == len(order):
+            return
+        for name in racing.beaten({name: tally.shares() for name, tally in field.items()}, len(tallies)):
+            field.pop(name).dropped_after = part.stop
+        to_come = (len(order) - part.stop) * tallies[0].trials * len(field)
+        session.total = session.done + (to_come if len(field) > 1 else 0)
+        session.announce(f"Racing, {len(field)} left")
+        if len(field) == 1:
+            return

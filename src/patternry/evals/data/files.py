@@ -1,0 +1,136 @@
+"""A data file's bytes, its text, and the rows of the JSON formats."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from patternry.core.errors import ConfigError, MissingExtra
+from patternry.evals.data.columns import Wanted, fold
+from patternry.tools.text import NotText, decode
+
+MAX_BYTES = 256 * 2**20
+"""The most that a data file may hold, once unpacked."""
+
+Row = tuple[str, dict[str, Any]]
+"""Where a row is, as a person would look for it, and its cells."""
+
+_SPACE = re.compile(r"[\s\ufeff]*")
+_LIST_NAMES = ("examples", "cases", "data", "rows", "items", "records", "questions")
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if data.startswith(b"\x1f\x8b") and len(data) <= MAX_BYTES:
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise ConfigError(f"It cannot be read: {getattr(error, 'strerror', None) or error}.") from None
+    if len(data) > MAX_BYTES:
+        raise ConfigError(f"It holds more than {MAX_BYTES // 2**20} MB. Use a part of it.")
+    return data
+
+
+def as_text(data: bytes, encoding: str | None) -> str:
+    if encoding:
+        try:
+            return re.sub(r"\r\n?", "\n", codecs.decode(data, encoding).removeprefix("\ufeff"))
+        except (LookupError, UnicodeError, TypeError) as error:
+            raise ConfigError(f"It cannot be read as {encoding}: {error}.") from None
+    try:
+        text = decode(data)
+    except NotText:
+        raise ConfigError("It is not text. Save it as CSV, TSV, JSON, JSON Lines or xlsx.") from None
+    if b"\0" not in data[:1000] and not _is_utf8(data):
+        _require_western(text, data)
+    return text
+
+
+def _is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _require_western(text: str, data: bytes) -> None:
+    """Read as Windows-1252, other scripts become runs of accented letters, and other alphabets symbols inside words."""
+    garbled = re.search(r"[\xc0-\xff]{4}|\ufffd|[A-Za-z][\xa1-\xac\xaf\xb1\xb3\xb6\xb8\xb9\xbc-\xbf][a-z]", text)
+    if garbled is None:
+        return
+    try:
+        from charset_normalizer import from_bytes
+    except ImportError:
+        raise MissingExtra("Guessing an encoding", "evals", otherwise="Or name it with --encoding.") from None
+    guess = from_bytes(data[:100_000]).best()
+    line = text.count("\n", 0, garbled.start()) + 1
+    raise ConfigError(
+        f"Line {line} is neither UTF-8 nor Windows-1252. Save the file as UTF-8, or name its encoding with --encoding"
+        f"{f' (perhaps {guess.encoding})' if guess else ''}."
+    )
+
+
+def json_rows(text: str, wanted: Wanted) -> Iterator[Row]:
+    """JSON Lines, a list of objects, an object that holds such a list, or an object of columns."""
+    values = _json_values(text)
+    first, second = next(values, None), next(values, None)
+    if first is None:
+        return
+    if second is None:
+        rows = _rows_in(first[1], wanted)
+        yield from (_row(f"item {number}", row) for number, row in enumerate(rows, 1) if row is not None)
+        return
+    for source in ([first, second], values):
+        yield from (_row(f"line {line}", value) for line, value in source if value is not None)
+
+
+def _row(place: str, value: object) -> Row:
+    if not isinstance(value, dict):
+        raise ConfigError(f'{place.capitalize()} is no object, such as {{"task": ..., "answer": ...}}.')
+    return place, value
+
+
+def _json_values(text: str) -> Iterator[tuple[int, Any]]:
+    decoder, line, done = json.JSONDecoder(parse_constant=lambda _: None), 1, 0
+    end = 0
+    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        line, done = line + text.count("\n", done, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise ConfigError(f"Line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.") from None
+        except (RecursionError, ValueError):
+            raise ConfigError(f"Line {line} is nested too deeply, or holds too long a number.") from None
+        yield line, value
+
+
+def _rows_in(document: Any, wanted: Wanted) -> list[Any]:
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    lists = {name: value for name, value in document.items() if isinstance(value, list)}
+    tables = {name: rows for name, rows in lists.items() if rows and isinstance(rows[0], dict)}
+    usable = {name: rows for name, rows in tables.items() if wanted.evidence(list(rows[0]))}
+    if wanted.evidence(list(document)) and not usable:
+        if len(lists) < len(document):
+            return [document]
+        if len({len(column) for column in lists.values()}) > 1:
+            raise ConfigError("Its columns are lists of different lengths.")
+        return [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
+    if len(usable) > 1:
+        raise ConfigError(f"It holds several lists of cases: {', '.join(usable)}. Save the one to use on its own.")
+    if found := usable or {
+        name: rows for name, rows in tables.items() if len(tables) == 1 or fold(name) in _LIST_NAMES
+    }:
+        return next(iter(found.values()))
+    if document and all(isinstance(row, dict) for row in document.values()):
+        return [{"id": name, **row} for name, row in document.items()]
+    return [document]

@@ -1,0 +1,1 @@
+"""A report for the terminal, a spreadsheet and a browser."""

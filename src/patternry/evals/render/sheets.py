@@ -1,0 +1,49 @@
+"""CSV in which no cell can become a formula."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+
+import msgspec
+
+from patternry.core.plain import as_text
+from patternry.evals.report import Report, ScoredRun
+
+# After a semicolon or a tab too: in many countries a spreadsheet splits there, whatever the quotes say.
+_FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"\xa0\x00-\x08]{0,200}[=+\-@＝＋－＠])")
+_NUMBER = re.compile(r"-\d{1,40}(?:\.\d{1,40})?")
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = as_text(value).replace("\0", "").strip()
+    return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", text)
+
+
+def _line(cells: Iterable[object]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerow(map(_cell, cells))
+    return text.getvalue()
+
+
+def candidate_lines(report: Report) -> Iterator[str]:
+    for number, candidate in enumerate(report.candidates):
+        row = msgspec.structs.asdict(candidate)
+        low, high = row.pop("interval")
+        reliability = row.pop("reliability")
+        row |= {"accuracy_low": low, "accuracy_high": high, "recommended": candidate.name == report.recommended}
+        row |= {name: getattr(reliability, name, None) for name in ("pass_every_time", "step_success")}
+        if number == 0:
+            yield _line(row)
+        yield _line(row.values())
+
+
+def run_lines(report: Report) -> Iterator[str]:
+    names = [name for name in ScoredRun.__struct_fields__ if name != "trace"]
+    yield _line(names)
+    for run in report.runs():
+        yield _line(getattr(run, name) for name in names)

@@ -1,0 +1,1 @@
+"""Scorers: what makes an answer right."""

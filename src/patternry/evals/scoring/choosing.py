@@ -1,0 +1,67 @@
+"""A scorer from its name, or from the look of the answers."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from patternry.agentfile import references
+from patternry.core.errors import ConfigError, unknown_name
+from patternry.core.model import Model
+from patternry.core.registry import resolve_model
+from patternry.evals.data.cases import Case
+from patternry.evals.scoring.answers import marked_answer, normal
+from patternry.evals.scoring.base import Scorer, accepted
+from patternry.evals.scoring.graders import Custom, Judge, Tests
+from patternry.evals.scoring.matching import F1, Choice, Contains, Exact, Number, expected_number
+
+ScorerLike = str | Scorer | Callable[..., Any] | None
+
+_NAMED: dict[str, type[Scorer]] = {kind.name: kind for kind in (Exact, Number, Choice, F1, Contains, Tests, Judge)}
+_BARE_NUMBER = re.compile(r"[^\w\s]{0,2} ?(?!0\d)[\d.][\d.,'’ \xa0\u202f]{0,40}(?:[eE][-+]?\d+|/\d+)? ?[^\w\s]?")
+
+
+def choose_scorer(scorer: ScorerLike, cases: Sequence[Case], *, judge: Model | str | None = None) -> Scorer:
+    """`judge` is the model for a judge that names none."""
+    if scorer is None:
+        scorer = _guess(cases)
+    if isinstance(scorer, str):
+        scorer = _named(scorer)
+    if not isinstance(scorer, Scorer):
+        if not callable(scorer) or isinstance(scorer, type):
+            raise ConfigError(f"A scorer is a name, a Judge() or a function, not {scorer!r}.")
+        scorer = Custom(scorer)
+    if isinstance(scorer, Judge) and scorer.model is None:
+        scorer = replace(scorer, model=judge)
+    return scorer.prepared(cases)
+
+
+def _named(name: str) -> Any:
+    if name.startswith("judge:"):
+        resolve_model(model := name.removeprefix("judge:"))
+        return Judge(model)
+    if references.is_reference(name):
+        return references.resolve(name, Path.cwd())
+    if name.lower() not in _NAMED:
+        raise ConfigError(f"{unknown_name('scorer', name, _NAMED)} Or give judge:MODEL, or file.py:function.")
+    return _NAMED[name.lower()]()
+
+
+def _guess(cases: Sequence[Case]) -> str:
+    answers = [text.strip() for case in cases if case.expected is not None for text in accepted(case)]
+    if not answers:
+        raise ConfigError(
+            "No column looks like the expected answer. Name it with --answer-column, "
+            "or use a scorer that needs none: --scorer judge, or --scorer file.py:function."
+        )
+    if all(re.search(r"^[ \t]*assert\b", text, re.MULTILINE) for text in answers):
+        return "tests"
+    finals = [(marked_answer(text) or text).strip() for text in answers]
+    if all(_BARE_NUMBER.fullmatch(text) and (expected_number(text) is not None or "," in text) for text in finals):
+        return "number"
+    if all(re.fullmatch(r"\(?[a-z]\)?|yes|no|true|false", normal(text)) for text in answers):
+        return "choice"
+    return "exact"

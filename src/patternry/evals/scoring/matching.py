@@ -1,0 +1,187 @@
+"""The scorers that compare text."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from patternry.core.checks import Evaluation
+from patternry.core.errors import ConfigError
+from patternry.core.reading import json_values, without_thinking
+from patternry.evals.data.cases import Case
+from patternry.evals.scoring.answers import final_number, has_phrase, marked_answer, normal, numbers_in, words
+from patternry.evals.scoring.base import Consult, Scorer, accepted
+
+_TOLERANCE = Fraction(1, 10**6)
+_LETTER = re.compile(r"\(?([A-Za-z])[).]?")
+_OPTION = re.compile(r"(?:^[ \t]{0,8}\(?|[ \t]\()([A-Z])[).:][ \t]+((?:(?![ \t]\([A-Z]\))[^\n]){1,300})", re.MULTILINE)
+_PAIRS = (("yes", "no"), ("true", "false"))
+_MOST_LABELS = 200
+
+
+def _readings(answer: str) -> list[str]:
+    return list(filter(None, (without_thinking(answer), marked_answer(answer))))
+
+
+@dataclass(frozen=True)
+class Exact(Scorer):
+    name = "exact"
+
+    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
+        if isinstance(case.expected, dict | list) and case.expected == next(_json_in(answer), None):
+            return Evaluation(score=1.0)
+        return Evaluation(score=float(bool({*map(normal, _readings(answer))} & {*map(normal, accepted(case))})))
+
+
+def _json_in(answer: str) -> Iterator[object]:
+    try:
+        yield from json_values(answer)
+    except ValueError:
+        return
+
+
+@dataclass(frozen=True)
+class Contains(Scorer):
+    name = "contains"
+
+    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
+        return Evaluation(score=float(contains(answer, case)))
+
+
+def contains(answer: str, case: Case) -> bool:
+    text = normal(without_thinking(answer))
+    return any(has_phrase(text, phrase) for phrase in map(normal, accepted(case)) if phrase)
+
+
+@dataclass(frozen=True)
+class F1(Scorer):
+    name = "f1"
+    pass_mark = 0.5
+
+    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
+        scores = [_f1(words(given), words(wanted)) for given in _readings(answer) for wanted in accepted(case)]
+        return Evaluation(score=max(scores, default=0.0))
+
+
+def _f1(given: list[str], wanted: list[str]) -> float:
+    shared = (Counter(given) & Counter(wanted)).total()
+    return 2 * shared / (len(given) + len(wanted)) if shared else 0.0
+
+
+@dataclass(frozen=True)
+class Number(Scorer):
+    name = "number"
+
+    def prepared(self, cases: Sequence[Case]) -> Scorer:
+        super().prepared(cases)
+        for case in cases:
+            for text in accepted(case):
+                if expected_number(text) is None:
+                    advice = "If the comma is its decimal mark, pass --decimal ," if re.search(r"\d,\d", text) else ""
+                    raise ConfigError(
+                        f"The answer {text[:60]!r} in {case.place} is not one number. "
+                        f"{advice or 'Correct it, or choose another --scorer.'}"
+                    )
+        return self
+
+    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
+        given = final_number(answer)
+        if given is None:
+            return Evaluation(score=0.0, feedback="The answer holds no number.")
+        if any(_close(given, wanted) for wanted in map(expected_number, accepted(case)) if wanted is not None):
+            return Evaluation(score=1.0)
+        shown = str(given) if given.denominator == 1 or abs(given) > 1e300 else f"{float(given):.10g}"
+        return Evaluation(score=0.0, feedback=f"The answer was read as {shown}.")
+
+
+def _close(given: Fraction, wanted: Fraction) -> bool:
+    return given == wanted or (given.denominator * wanted.denominator > 1 and abs(given - wanted) <= _slack(wanted))
+
+
+def _slack(wanted: Fraction) -> Fraction:
+    return min(abs(wanted), Fraction(1)) * _TOLERANCE
+
+
+def expected_number(text: str) -> Fraction | None:
+    """The number that a cell gives: alone, with a unit, or marked at the end of a worked solution."""
+    text = marked_answer(text) or text
+    numbers = numbers_in(re.sub(r"(?<=\d) (?=\d{3}(?!\d))", ",", text.strip()))
+    return numbers[0] if len(numbers) == 1 else None
+
+
+@dataclass(frozen=True)
+class Choice(Scorer):
+    """An option's letter, or one of the labels that the data set uses."""
+
+    labels: tuple[str, ...] = ()
+
+    name = "choice"
+
+    def prepared(self, cases: Sequence[Case]) -> Scorer:
+        super().prepared(cases)
+        labels = {normal(text) for case in cases for text in accepted(case) if not _LETTER.fullmatch(text.strip())}
+        labels |= {label for pair in _PAIRS if labels & set(pair) for label in pair}
+        if len(labels) > _MOST_LABELS and not all(options_of(case) for case in cases):
+            raise ConfigError(f"There are {len(labels)} different answers, too many for choices. Try --scorer exact.")
+        return Choice(tuple(sorted(labels)) if len(labels) <= _MOST_LABELS else ())
+
+    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
+        options = options_of(case)
+        letters = {_letter_for(text, options) for text in accepted(case)}
+        marked, whole = marked_answer(answer) or "", without_thinking(answer)
+        if None in letters:
+            given = _label(marked, self.labels) or _label(whole, self.labels)
+            right = given in map(normal, accepted(case))
+        else:
+            given = _letter(marked, options) or _letter(whole, options)
+            right = given in letters
+        feedback = f"The choice was read as {given}." if given else "The answer makes no single choice."
+        return Evaluation(score=float(right), feedback="" if right else feedback)
+
+
+def options_of(case: Case) -> dict[str, str]:
+    """The lettered options that a task lists."""
+    options = {letter: normal(text) for letter, text in _OPTION.findall(case.text)}
+    return options if {"A", "B"} <= options.keys() else {}
+
+
+def _letter_for(expected: str, options: dict[str, str]) -> str | None:
+    if bare := _LETTER.fullmatch(expected.strip()):
+        return bare[1].upper()
+    return next((letter for letter, text in options.items() if text == normal(expected)), None)
+
+
+def _letter(text: str, options: dict[str, str]) -> str | None:
+    text = text.replace("*", "").strip()
+    if bare := _LETTER.fullmatch(text.strip(".\"'`[]")):
+        return bare[1].upper()
+    marks = re.findall(r"\(([A-Z])\)|^([A-Z])(?:[).:,]| is\b| -)|\b(?:[Oo]ption|[Cc]hoice) ([A-Z])\b", text, re.M)
+    named = {letter for letter in map("".join, marks) if letter in options or not options}
+    if not named:
+        folded = normal(text)
+        named = {letter for letter, option in options.items() if option and has_phrase(folded, option)}
+    if not named:  # "A" and "I" are words too, unless they end the sentence
+        named = set(re.findall(r"\b([B-HJ-Z]\b(?!')|[AI](?=\.|$))", text)) & options.keys()
+    if len(named) > 1 and "\n" in text:
+        conclusion = text.rpartition("\n")[2]
+        return None if _OPTION.match(conclusion) else _letter(conclusion, options)  # a list of options picks none
+    return named.pop() if len(named) == 1 else None
+
+
+def _label(text: str, labels: Sequence[str]) -> str | None:
+    """The only label in the text, else the one that opens it ("No, …") or that it concludes with ("… is false")."""
+    folded = normal(text)
+    if folded in labels:
+        return folded
+    present = [label for label in labels if label and has_phrase(folded, label)]
+    present = [label for label in present if not any(label != other and label in other.split() for other in present)]
+    for label in present:
+        if re.match(rf"{re.escape(label)}\**[.,:;!]", folded):
+            return label
+    if len(present) == 1:
+        return None if has_phrase(folded, f"not {present[0]}") and len(folded) < 200 else present[0]
+    ending = re.compile(r"(?:\bis|\bto|\bbe|[=:])[ *`\"']{1,4}$")
+    return next((label for label in present if folded.endswith(label) and ending.search(folded[: -len(label)])), None)

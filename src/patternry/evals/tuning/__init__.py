@@ -1,0 +1,1 @@
+"""Better prompts, found against a data set."""

@@ -1,0 +1,70 @@
+"""A comparison's conclusion and caveats, in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from patternry.evals.render.words import count, listed, percent, points
+from patternry.evals.report import Candidate, Difference
+from patternry.evals.session import Session
+from patternry.evals.tally import Tally
+
+
+def verdict(
+    rows: Sequence[Candidate],
+    best: Candidate | None,
+    choice: Candidate | None,
+    tied: Sequence[Candidate],
+    gaps: Sequence[Difference],
+) -> str:
+    if best is None or choice is None:
+        if not any(row.runs for row in rows):
+            return "No run finished, so there is nothing to recommend."
+        return (
+            "No candidate got a case right, so there is nothing to recommend. Read the failures, and check the scorer."
+        )
+    if not gaps:
+        return f"{best.name} got {percent(best.accuracy)} right. No other candidate ran, so nothing was compared."
+    if not tied:
+        return f"Use {best.name}. It got {percent(best.accuracy)} right, and every other candidate is measurably worse."
+    unsure = f"The data cannot tell {listed([row.name for row in (best, *tied)])} apart."
+    if choice is best:
+        is_cheapest = all(row.cost >= best.cost for row in tied)
+        rivals = "costs least" if is_cheapest else "the cheaper ones mostly failed or got nothing right"
+        return (
+            f"Use {best.name}. {unsure} Of them, {best.name} scored highest ({percent(best.accuracy)}), and {rivals}."
+        )
+    gap = next(gap for gap in gaps if gap.candidate == choice.name)
+    saving = (
+        f"costs {percent(1 - choice.cost / best.cost)} less than" if choice.cost < best.cost else "costs the same as"
+    )
+    return (
+        f"Use {choice.name}. {unsure} Of them, {choice.name} {saving} {best.name}, which scored highest ({percent(best.accuracy)} against "
+        f"{percent(choice.accuracy)}). On {count(gap.cases, 'case')} it could still be up to "
+        f"{points(-gap.interval[0], signed=False)} points worse: more cases would show."
+    )
+
+
+def notes(session: Session, tallies: Sequence[Tally], cases: int, unit: str) -> Iterator[str]:
+    runs, grid = sum(len(tally.seconds) for tally in tallies), cases * tallies[0].trials * len(tallies)
+    if session.stopped:
+        again = " Run the same command again to go on." if session.folder else ""
+        yield f"Stopped after {runs:,} of {grid:,} runs, so this is provisional. {session.stopped}{again}"
+    if dropped := sum(tally.dropped_after is not None for tally in tallies):
+        yield (
+            f"The race dropped {count(dropped, 'candidate')} and took {runs:,} of {grid:,} runs "
+            f"({percent(runs / grid)}). Stopping on a lead makes gaps look a little wider than they are."
+        )
+    if outages := sum(tally.outages for tally in tallies):
+        again = " The same command tries them again." if session.folder else ""
+        yield f"{count(outages, 'run')} failed at the provider, and counted as wrong.{again}"
+    if unjudged := sum(tally.unjudged for tally in tallies):
+        yield f"The judge gave no verdict on {count(unjudged, 'answer')}, which counted as wrong."
+    if limited := sum(tally.limited for tally in tallies):
+        yield f"{count(limited, 'run')} reached a limit, and scored by whatever answer there was."
+    if unit == "tokens" and any(tally.usage.unpriced_calls for tally in tallies):
+        yield "Cost is counted in tokens, because a model has no known price."
+    if tallies[0].pass_mark < 1:
+        yield f"A score of {tallies[0].pass_mark:g} or more counts as right."
+    if session.reused:
+        yield f"{count(session.reused, 'run')} came from earlier commands. --fresh starts again."
