@@ -55,7 +55,7 @@ def main():
     print("| Selector | Words a message | CPU s, 200 | CPU s, 2,000 | Ratio | MB, 200 | MB, 2,000 | Ratio |")
     print("|---|---|---|---|---|---|---|---|")
     ratios = []
-    for selector, words in [("round_robin", 5), ("round_robin", 60), ("model", 60)]:
+    for selector, words in [("round_robin", 1), ("round_robin", 60), ("model", 60)]:
         runs = [[measure(turns, selector, words) for turns in (SHORT, LONG)] for _ in range(repeats)]
         cells = []
         for meter, unit in enumerate((1, 1e6)):

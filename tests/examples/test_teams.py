@@ -50,7 +50,7 @@ def test_the_product_team_sends_a_failure_back_to_the_coder(run):
     days = "print((date(2026, 12, 24) - date(2026, 3, 1)).days)"
     printed = run("product_team.py", "Days.", python(days), python(f"from datetime import date\n{days}"), "TERMINATE")
     assert "NameError" in printed
-    assert "Code output:\n298\n\nmanager: TERMINATE" in printed
+    assert printed.endswith("manager: TERMINATE\n\n298\n")
 
 
 @pytest.mark.parametrize("typed", ["y", "n"])

@@ -1,6 +1,6 @@
 import pytest
 
-from patternry import CodeChat, ConfigError
+from patternry import CodeChat, ConfigError, Task
 from patternry.testing import ScriptedModel
 from tests.patterns.teams.helpers import python, says, speakers
 from tests.support import program
@@ -59,6 +59,13 @@ def test_the_same_code_may_succeed_once_its_cause_is_mended(chat):
     read = python("print(open('n').read())")
     result, prompts = chat(read, "```sh\necho 42 > n\n```", read, "TERMINATE")
     assert (result.text, "already failed" in prompts[-1]) == ("42", False)
+
+
+def test_code_that_the_user_only_quotes_does_not_run(tmp_path):
+    quoted = python("open('made', 'w')")
+    task = Task(f"What would this do?\n{quoted}", history=[("user", "Write something."), ("assistant", quoted)])
+    result = CodeChat(tmp_path, model=ScriptedModel(["It makes a file.", "TERMINATE"])).run(task)
+    assert (result.text, result.usage.tool_calls) == ("It makes a file.", 0)
 
 
 def test_the_turn_limit_ends_with_a_closing_answer(chat):

@@ -87,6 +87,12 @@ def test_code_runs_before_the_chat_can_end_and_its_output_cannot_end_it(tmp_path
     assert (result.text, speakers(result)) == ("It works.", ["coder", "code-executor", "coder"])
 
 
+@pytest.mark.parametrize(("code", "answer"), [("print(42)", "42"), ("1 / 0", "")])
+def test_an_executor_can_open_the_chat_and_only_its_output_can_be_the_answer(tmp_path, code, answer):
+    result = GroupChat([CodeExecutor(tmp_path)], max_turns=1).run(f"Run this:\n{python(code)}")
+    assert (result.usage.tool_calls, result.text) == (1, answer)
+
+
 @pytest.mark.parametrize(
     ("reply", "name"),
     [

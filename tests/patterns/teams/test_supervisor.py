@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from patternry import (
     Usage,
     tool,
 )
-from patternry.testing import ScriptedModel, call
+from patternry.testing import FakeProvider, ScriptedModel, call
 from tests.patterns.teams.helpers import python, says, select, speakers
 from tests.support import ROOT
 
@@ -146,6 +147,19 @@ def test_a_handoff_beside_an_ordinary_call_leaves_every_call_with_its_result():
     lead = ReAct([add, says("bob", "from Bob"), says("cy", "from Cy")], name="lead", model=model)
     supervise([lead], select("lead", "Go"), "ANSWER: ok")
     assert [message.text for message in model.requests[1].messages[-3:]] == ["from Bob", "3", "from Cy"]
+
+
+def test_names_that_a_provider_would_refuse_stay_off_the_wire_and_apart():
+    members = [says("Dr. Ana María", "from María"), says("Dr. Ana Maria", "from Maria")]
+
+    def call_both(request):
+        return [call(spec.name, task="Go") for spec in request.tools]
+
+    script = [select("Dr. Öz", "Ask them."), call_both, "Asked.", "ANSWER: ok"]
+    with FakeProvider(script) as server:
+        Supervisor([ReAct(members, name="Dr. Öz")], model=server.model()).run("Go")
+    assert all(re.fullmatch(r"[\w-]+", spec.name, re.ASCII) for spec in server.requests[1].tools)
+    assert [message.text for message in server.requests[2].messages[-2:]] == ["from María", "from Maria"]
 
 
 @pytest.mark.parametrize("form", ["SELECTED: {}\nTASK: {}\n", "REASONING: x\nSELECTED: {}\nTASK: {}\n"])

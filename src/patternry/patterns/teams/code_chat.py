@@ -9,7 +9,7 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Task
-from patternry.patterns.teams.code_executor import CodeExecutor, check_setting, has_new_code
+from patternry.patterns.teams.code_executor import CodeExecutor, check_setting, has_new_code, output_of
 from patternry.patterns.teams.members import default_member
 from patternry.patterns.teams.stop_word import split_stop_word
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
@@ -81,7 +81,7 @@ class CodeChat(Agent):
                 exit_code = report.state.get("exit_code")
                 cue = "no_code" if exit_code is None else "fix" if exit_code else "check"
                 if not exit_code:  # what stands if the assistant's last word is all that it says
-                    answer = text if exit_code is None else report.text.partition("Code output:\n")[2] or answer
+                    answer = text if exit_code is None else output_of(report.text) or answer
                     ctx.draft(answer or text)
                 repeats = repeats + 1 if report.state.get("repeated") else 0
                 if repeats >= self.max_repeats:

@@ -44,7 +44,7 @@ class CodeExecutor(Agent):
         check_setting(self.workspace, self.sandbox)
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        unanswered = [task.text, *(message.text for message in reversed(since_last_turn(task.history, self.label)))]
+        unanswered = _unanswered(task, self.label)
         blocks = next((blocks for blocks in map(find_blocks, unanswered) if _ask_for_work(blocks)), [])
         if not blocks:
             return ctx.prompt("no_code")
@@ -87,6 +87,20 @@ class CodeExecutor(Agent):
             return 1, result.text
         exit_code, _, output = result.text.partition("\n")
         return int(exit_code.removeprefix("Exit code ")), output
+
+
+def _unanswered(task: Task, name: str) -> Iterator[str]:
+    """Latest first. Once an agent has replied to the user, code that the user only quoted must not run."""
+    yield task.text
+    for age, message in enumerate(reversed(since_last_turn(task.history, name))):
+        if age and message.role != "assistant":
+            return
+        yield message.text
+
+
+def output_of(report: str) -> str:
+    """What the code printed, if it succeeded."""
+    return report.partition("Code output:\n")[2] if report.startswith(SUCCEEDED) else ""
 
 
 def check_setting(workspace: object, sandbox: object) -> None:

@@ -13,7 +13,7 @@ from patternry.core.errors import ConfigError, Escalation, StepError, require_co
 from patternry.core.messages import Task
 from patternry.core.threads import invoke
 from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.teams.code_executor import CodeExecutor, has_new_code
+from patternry.patterns.teams.code_executor import CodeExecutor, has_new_code, output_of
 from patternry.patterns.teams.members import check_list, default_member, named
 from patternry.patterns.teams.speakers import SELECTORS, Selector, Speakers
 from patternry.patterns.teams.stop_word import split_stop_word
@@ -76,7 +76,7 @@ class GroupChat(Agent):
             if failures >= len(team):
                 ctx.stop("failed", problem)
             # A program's output is not the executor's own word, and code that has not run proves nothing yet.
-            text, ends = (text, False) if isinstance(speaker, CodeExecutor) else split_stop_word(text)
+            text, ends = (output_of(text), False) if isinstance(speaker, CodeExecutor) else split_stop_word(text)
             ends = ends and not (runs_code and has_new_code(transcript.messages))
             answer = text or answer
             ctx.draft(answer)

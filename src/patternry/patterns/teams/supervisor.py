@@ -13,7 +13,7 @@ from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Task, user
 from patternry.core.reading import Unreadable
 from patternry.core.tool import Tool, ToolLike, check_tools, flatten
-from patternry.patterns.teams.decisions import DONE, Decision, brief_schema, decision_schema, read_decision
+from patternry.patterns.teams.decisions import DONE, USER, Decision, brief_schema, decision_schema, read_decision
 from patternry.patterns.teams.members import check_list, default_member, named
 from patternry.patterns.teams.staff import Report, Staff
 from patternry.patterns.teams.transcript import Turns
@@ -132,7 +132,7 @@ class _Ledger:
         step = "result" if report.status == "done" else "stopped"
         self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{self._ctx.prompt('next')}"))
         self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
-        if report.text and report.status != "failed":
+        if report.text and report.status != "failed" and report.member != USER:
             self._ctx.draft(report.text)
 
     async def replan(self) -> None:
