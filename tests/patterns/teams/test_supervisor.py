@@ -1,7 +1,7 @@
 import re
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jsonschema_rs
 import pytest
@@ -18,6 +18,7 @@ from patternry import (
     Reply,
     Supervisor,
     Usage,
+    agentfile,
     tool,
 )
 from patternry.testing import FakeProvider, ScriptedModel, call
@@ -123,6 +124,16 @@ def test_tools_take_json_plain_text_or_arguments_written_for_them():
     assert [turn["text"] for turn in result.state["turns"][1:7:2]] == ["3", "HI", "7"]
     assert model.prompts[3].startswith("add: 3\n")
     assert "add did not finish. Wrong arguments" in model.prompts[-1]
+
+
+def test_an_agent_file_gives_it_agents_and_tools(tmp_path):
+    path = tmp_path / "team.toml"
+    path.write_text('pattern = "supervisor"\nmembers = ["calculator", {pattern = "direct", name = "ann"}]')
+    orders = [select("calculator", "6 * 7"), select("ann", "Say it.", "NEEDS: 1")]
+    model = ScriptedModel([*orders, "Forty-two.", "ANSWER: Forty-two."])
+    agentfile.save(agentfile.load(path), path)
+    assert replace(agentfile.load(path), model=model).run("Go").status == "done"
+    assert model.prompts[2] == "calculator: 42\nSay it."
 
 
 def test_an_executor_runs_the_latest_result(tmp_path):

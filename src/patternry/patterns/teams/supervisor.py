@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 
@@ -72,15 +72,15 @@ class Supervisor(Agent):
 
     @cached_property
     def _tools(self) -> list[ToolLike]:
-        for member in self.members:
+        for member in _spread(self.members):
             if isinstance(member, type) and issubclass(member, Agent):
                 raise ConfigError(f"{member.__name__} is a class. Pass an instance: {member.__name__}().")
-        return [member for member in self.members if not isinstance(member, Agent)]
+        return [member for member in _spread(self.members) if not isinstance(member, Agent)]
 
     @cached_property
     def _agents(self) -> dict[str, Agent]:
         taken = [tool.name for tool in flatten(self._tools) if isinstance(tool, Tool)]
-        return named([member for member in self.members if isinstance(member, Agent)], taken=taken)
+        return named([member for member in _spread(self.members) if isinstance(member, Agent)], taken=taken)
 
     async def solve(self, task: Task, ctx: Context) -> str:
         agents = self._agents
@@ -101,6 +101,12 @@ class Supervisor(Agent):
                 ledger.enter(report)
                 stalls = max(stalls - 1, 0) if decision.progress and report.is_new else stalls + 1
             ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+
+
+def _spread(members: Sequence[ToolLike]) -> Iterator[ToolLike]:
+    """An agent in an inner list is a member too. As a tool, it could not be shown results or have work sent back."""
+    for member in members:
+        yield from _spread(member) if isinstance(member, list | tuple) else [member]
 
 
 class _Ledger:
