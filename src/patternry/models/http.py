@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from pyreqwest.client import ClientBuilder
 from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestError, RequestTimeoutError
 from pyreqwest.proxy import ProxyBuilder
 
 from patternry.core.errors import ConfigError
+from patternry.http_client import ClientBuilder
 
 MAX_REPLY_BYTES = 128 * 2**20
 _CONNECT_SECONDS = 10.0
+_FORKED = 'This process was forked after a model call. Fork before the first one, or use the "spawn" start method.'
 
 
 class Broken(Exception):
@@ -34,7 +36,7 @@ class Response:
 
 class Transport:
     def __init__(self, host: str, timeout: float, proxy: str | None) -> None:
-        self._timeout = timeout
+        self._timeout, self._process = timeout, os.getpid()
         builder = (
             ClientBuilder()
             .user_agent("patternry")
@@ -50,11 +52,15 @@ class Transport:
             self._client = builder.build()
         except (PyreqwestError, ValueError) as error:
             raise ConfigError(f"Check the proxy and certificate settings: {_cause(error)}.") from None
+        except RuntimeError as error:
+            raise ConfigError(_FORKED) from error
 
     async def post(
         self, url: str, headers: Mapping[str, str], body: bytes, on_chunk: Callable[[bytes], Awaitable[None]] | None
     ) -> Response:
         """With `on_chunk`, a successful event stream is handed over as it arrives."""
+        if os.getpid() != self._process:  # the request would wait for ever on a thread that the fork left behind
+            raise ConfigError(_FORKED)
         builder = self._client.post(url).headers(headers).body_bytes(body)
         if on_chunk:
             builder = builder.streamed_read_buffer_limit(0)
