@@ -24,6 +24,7 @@ class Notation:
 
     pattern: re.Pattern[str]
     mark: str
+    keeps_types: bool = True
 
     def references(self, value: object) -> Iterator[str]:
         if isinstance(value, str):
@@ -40,7 +41,7 @@ class Notation:
             return [self.substitute(item, result_of) for item in value]
         if not isinstance(value, str):
             return value
-        if (whole := self.pattern.fullmatch(value)) and whole.lastindex:
+        if self.keeps_types and (whole := self.pattern.fullmatch(value)) and whole.lastindex:
             return result_of(whole[whole.lastindex])
         return self.pattern.sub(lambda m: as_text(result_of(m[m.lastindex])) if m.lastindex else m[0][0], value)
 
@@ -72,6 +73,7 @@ class Node:
     status: Literal["pending", "done", "failed", "skipped"] = "pending"
     """As far as the pattern has seen. A replay sees the same, however the branches happen to run."""
     result: str = ""
+    value: Any = None
 
     @property
     def mark(self) -> str:
@@ -91,6 +93,7 @@ class Node:
             "round": self.round,
             "status": self.status,
             "result": self.result,
+            **({} if self.status != "done" or isinstance(self.value, str) else {"value": self.value}),
         }
 
 
@@ -147,12 +150,20 @@ class CallGraph:
             if result is None:
                 continue
             node.status, node.result = "failed" if result.is_error else "done", result.text
+            node.value = result.value
             if result.is_error:
                 self._skip_dependents()
             else:
                 self.ctx.draft(result.text)
             self._note(node)
             yield node
+
+    async def run(self, calls: Sequence[Planned]) -> None:
+        """A whole plan that `check_plan` has passed. A failure is a result like any other."""
+        for call in calls:
+            self.add(call)
+        async for _ in self.outcomes():
+            pass
 
     def report(self) -> str:
         """Every call with what came of it, for a model."""

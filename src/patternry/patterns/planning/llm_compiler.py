@@ -22,8 +22,9 @@ PROMPTS = {
 Tools:
 {tools}
 
-Plan the calls that the task needs, one to a numbered line. $1 stands for the result of call 1, and $$1 for one dollar. \
-Calls that do not use each other's results run at the same time. End with join(). An example with other tools:
+Plan the calls that the task needs, one to a numbered line. $1 stands for the result of call 1, \
+and $$1 for one dollar. Calls that do not use each other's results run at the same time. End with join(). \
+An example with other tools:
 
 1. price(item="chain")
 2. price(item="saddle")

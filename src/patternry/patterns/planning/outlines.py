@@ -9,7 +9,8 @@ from patternry.core.reading import Unreadable, json_values
 
 _ITEM = re.compile(
     r"(?P<indent>[ \t]*+)(?P<heading>#{1,6}+ ++)?(?:\*\*|__)?"
-    r"(?:(?P<number>step ?\d{1,4}+[*_]*+ ?[.):–—-]|\d{1,4}+(?P<part>\.\d{1,4}+)?[.):]?(?<=[.):])|\d{1,4}+(?P<sub>\.\d{1,4}+))"
+    r"(?:(?P<number>step ?\d{1,4}+[*_]*+ ?[.):–—-]|\d{1,4}+(?P<part>\.\d{1,4}+)?[.):]?(?<=[.):])"
+    r"|\d{1,4}+(?P<sub>\.\d{1,4}+))"
     r"[*_]*+[ \t]++|(?P<bullet>[-*•+])[ \t]++)?(?P<text>.*)",
     re.IGNORECASE,
 )

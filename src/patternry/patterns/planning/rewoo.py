@@ -70,10 +70,7 @@ class ReWOO(Agent):
         graph = CallGraph(ctx, tools)
 
         async with ctx.closing(partial(self._solver, task, ctx, graph)):
-            for call in await self._plan(task, ctx, tools):
-                graph.add(call)
-            async for _ in graph.outcomes():
-                pass  # a failure is evidence too: there is no second plan
+            await graph.run(await self._plan(task, ctx, tools))
         return await self._solver(task, ctx, graph)
 
     async def _plan(self, task: Task, ctx: Context, tools: Mapping[str, Tool]) -> Sequence[Planned]:

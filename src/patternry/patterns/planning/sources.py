@@ -27,6 +27,10 @@ class Source:
     url: str
     text: str
 
+    @property
+    def key(self) -> str:
+        return self.url or self.text
+
 
 async def search_tools(ctx: Context, own: ToolLike) -> dict[str, Tool]:
     """The tools that take one query. One that was only lent must also say that it is read-only."""
@@ -103,7 +107,7 @@ def distinct(sources: Iterable[Source]) -> list[Source]:
     """One source for each address, with all that was retrieved from it, and one for each text that has no address."""
     groups: dict[str, list[Source]] = {}
     for source in sources:
-        groups.setdefault(source.url or source.text, []).append(source)
+        groups.setdefault(source.key, []).append(source)
     return [
         Source(same[0].title, same[0].url, shorten("\n".join(dict.fromkeys(s.text for s in same)), 2 * _LONGEST_TEXT))
         for same in groups.values()

@@ -132,6 +132,14 @@ class Research:
     def sources(self) -> list[Source]:
         return distinct(source for talk in self.interviews for turn in talk.exchanges for source in turn.sources)
 
+    def material(self, section: Section, count: int) -> tuple[list[Source], list[str]]:
+        """The sources that fit a section best, whoever found them, and the questions that were asked about it."""
+        talks = [talk for talk in self.interviews if talk.section == section.heading]
+        questions = list(dict.fromkeys(turn.question for talk in talks for turn in talk.exchanges))
+        keys = {source.key for talk in talks for turn in talk.exchanges for source in turn.sources}
+        ranked = sorted(self.sources, key=lambda source: source.key not in keys)  # of equals, its own come first
+        return most_relevant(ranked, " ".join([str(section), *questions]), count), questions
+
     def body(self, bibliography: Bibliography) -> str:
         written = [section for section in self.sections if section.text]
         return "\n\n".join(f"## {part.heading}\n\n{bibliography.check(part.text, part.sources)}" for part in written)
@@ -231,9 +239,8 @@ class STORM(Agent):
         return await self._outline(research, "revise", outline=bullets(map(str, research.sections)), interviews=found)
 
     async def _write(self, research: Research, section: Section) -> None:
-        ctx, talks = research.ctx, [talk for talk in research.interviews if talk.section == section.heading]
-        questions = list(dict.fromkeys(turn.question for talk in talks for turn in talk.exchanges))
-        sources = most_relevant(research.sources, " ".join([str(section), *questions]), self.max_sources)
+        ctx = research.ctx
+        sources, questions = research.material(section, self.max_sources)
         values = {"sources": numbered(sources), "questions": bullets(questions or [research.task.text])}
         prompt = ctx.prompt(
             "write" if sources else "write_unsourced", task=research.task.text, section=str(section), **values

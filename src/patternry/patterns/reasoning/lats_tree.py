@@ -36,7 +36,7 @@ class Move:
 @dataclass(eq=False)
 class Node:
     id: int = 0
-    move: Move = Move()  # noqa: RUF009 - it is immutable
+    move: Move = Move()
     parent: Node | None = None
     observation: str = ""
     score: float | None = None

@@ -70,7 +70,7 @@ class Reflection(Agent):
 
     async def _write(self, task: Task, ctx: Context, earlier: Sequence[Draft]) -> str:
         if earlier:
-            task = task.with_text(ctx.prompt("revise", task=task.text, earlier=_shown(earlier)))
+            task = task.with_text(ctx.prompt("revise", task=task.text, earlier=with_critiques(earlier)))
         tools = await ctx.tools()
         writer = worker_or_default(ctx, self.writer, "writer", tools, self.output)
         result = await attempt(ctx, writer, task, "writer", tools)
@@ -79,12 +79,12 @@ class Reflection(Agent):
         return result.text
 
     async def _critique(self, task: Task, ctx: Context, drafts: Sequence[Draft]) -> tuple[str, bool]:
-        prompt = ctx.prompt("critique", task=task.text, earlier=_shown(drafts[:-1]), draft=drafts[-1].text)
+        prompt = ctx.prompt("critique", task=task.text, earlier=with_critiques(drafts[:-1]), draft=drafts[-1].text)
         if self.critic is None:
             return read_critique((await ctx.ask(prompt, role="critic", schema=CRITIQUE, quiet=True)).text)
         result = await ctx.run(as_agent(self.critic), task.with_text(prompt), role="critic", tools=(), quiet=True)
         return read_critique(result.text)
 
 
-def _shown(drafts: Sequence[Draft]) -> str:
+def with_critiques(drafts: Sequence[Draft]) -> str:
     return "".join(f"Draft {n}:\n{draft.text}\nCritique: {draft.critique}\n\n" for n, draft in enumerate(drafts, 1))

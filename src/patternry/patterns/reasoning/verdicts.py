@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from patternry.core.checks import Evaluation
@@ -43,9 +44,9 @@ SCORE = record(score={"type": "integer", "enum": list(range(11))})
 
 def fields_of(text: str, *names: str) -> dict[str, Any]:
     """The named fields of a reply, from its JSON or else its labelled lines. Of two with one label, the last counts."""
-    for value in json_values(text):
-        if isinstance(value, dict):
-            folded = {key.lower(): item for key, item in value.items()}
+    with suppress(Unreadable):  # brackets nested too deep are no JSON
+        for value in json_values(text):
+            folded = {key.lower(): item for key, item in value.items()} if isinstance(value, dict) else {}
             if found := {name: folded[name] for name in names if folded.get(name) is not None}:
                 return found
     return {label: value for label, value, _ in labelled_parts(text, names)}

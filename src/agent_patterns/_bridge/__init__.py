@@ -1,0 +1,1 @@
+"""What connects the agent-patterns interface to Patternry. Nothing here is public."""

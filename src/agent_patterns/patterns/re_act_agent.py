@@ -1,0 +1,135 @@
+"""`ReActAgent`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from agent_patterns._bridge.pattern_agent import PatternAgent
+from agent_patterns._bridge.prompts import Overrides
+from agent_patterns._bridge.script import Script
+from agent_patterns._bridge.tools import Functions, describe, text_tools
+from agent_patterns.core.base_agent import LLMConfigs
+from patternry import Agent, Context, Message, ReAct, Result, Task, Tool
+from patternry.patterns.reasoning.actions import Actions, Turn
+from patternry.patterns.reasoning.written_calls import read_text_turn
+
+PROMPTS = {
+    "ThoughtStep": (
+        """\
+Work towards the answer one step at a time. Write these three lines and stop:
+Thought: what you need next
+Action: a tool's name, or Final Answer
+Action Input: the tool's input as text (as JSON if it has several parameters), or your answer""",
+        "Tools:\n{available_tools}\n\nTask: {input}\n\nSo far:\n{history}",
+    ),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScriptedReAct(ReAct):
+    """Each step is a fresh request that holds the history as text."""
+
+    script: Script
+    descriptions: str
+
+    pattern = "react"
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        tools = await ctx.tools(self.tools)
+        actions, history = Actions(ctx, tools), list[str]()
+        results: list[Message] = []
+        for number in range(1, self.max_steps + 1):
+            system, user = self.script.prompt(
+                "ThoughtStep",
+                input=task.text,
+                history="\n\n".join(history) or "(nothing)",
+                available_tools=self.descriptions,
+            )
+            reply = await ctx.ask(
+                ctx.conversation(user, system=system), read=lambda text: read_text_turn(text, {}), quiet=True
+            )
+            turn = _matched(reply.value, tools, is_cut_off=reply.finish == "length")
+            ctx.note(thought=turn.thought, iterations=number)
+            if not turn.calls:
+                ctx.note(answer=turn.answer)
+                return turn.answer
+            await actions.perform(turn, results.extend)
+            action = f"Action: {turn.calls[0].name}\nAction Input: {turn.calls[0].arguments.get('input', '')}"
+            history.append(f"Thought: {turn.thought}\n{action}\nObservation: {results[-1].text}")
+        reason = f"There was no final answer within max_iterations={self.max_steps}."
+        seen = [result.text for result in results if not result.is_error]
+        ctx.stop("limit", reason, f"{reason} Last observation: {seen[-1]}" if seen else reason)
+
+
+def _matched(turn: Turn, tools: Mapping[str, Tool], *, is_cut_off: bool) -> Turn:
+    """The turn was read without its tools, which leaves the input as the model wrote it."""
+    calls: Sequence[Any] = [
+        replace(
+            call,
+            name=next(
+                (name for name in (call.name, *tools) if name in tools and name.lower() == call.name.lower()), call.name
+            ),
+            problem="Your reply was cut off, so nothing ran. Be briefer." if is_cut_off else "",
+        )
+        for call in turn.calls
+    ]
+    return Turn(calls=calls, thought=turn.thought, answer=turn.answer)
+
+
+class ReActAgent(PatternAgent):
+    """Think, call a tool, read what it returned, and repeat. Role: thinking."""
+
+    _default_prompts = PROMPTS
+    _roles = {"": ["thinking"]}
+
+    def __init__(
+        self,
+        llm_configs: LLMConfigs,
+        tools: Functions | None = None,
+        max_iterations: int = 5,
+        prompt_dir: str = "prompts",
+        custom_instructions: str | None = None,
+        prompt_overrides: Overrides | None = None,
+    ) -> None:
+        self.tools = {} if tools is None else tools
+        self.max_iterations = max_iterations
+        super().__init__(llm_configs, prompt_dir, custom_instructions, prompt_overrides)
+
+    def add_tool(self, name: str, func: Callable[..., Any]) -> None:
+        self.tools[name] = func
+
+    def remove_tool(self, name: str) -> None:
+        if name not in self.tools:
+            raise KeyError(f"Tool '{name}' not found. There are: {', '.join(self.tools) or 'none'}.")
+        del self.tools[name]
+
+    def list_tools(self) -> list[str]:
+        return list(self.tools)
+
+    def _build(self, **shared: Any) -> Agent:
+        return ScriptedReAct(text_tools(self.tools), self.max_iterations, descriptions=describe(self.tools), **shared)
+
+    def _state(self, task: str, result: Result, answer: str | None, error: str | None) -> dict[str, Any]:
+        steps = [
+            (
+                step["thought"],
+                {"tool_name": step["tool"], "tool_input": step["arguments"].get("input", "")},
+                step["observation"],
+            )
+            for step in result.state.get("steps", [])
+        ]
+        _, action, observation = steps[-1] if steps else ("", {}, None)
+        return {
+            "input": task,
+            "thought": result.state.get("thought", ""),
+            "action": {"tool_name": "Final Answer", "tool_input": answer} if "answer" in result.state else action,
+            "observation": observation,
+            "intermediate_steps": steps,
+            "final_answer": answer,
+            "iteration_count": result.state.get("iterations", 0),
+            "max_iterations": self.max_iterations,
+        }
