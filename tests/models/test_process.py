@@ -3,11 +3,12 @@
 import os
 import subprocess
 import sys
+import time
 
 from patternry.testing import FakeProvider
 
 ENDS_DURING_A_HAND_OVER = """
-import asyncio, time
+import asyncio, sys, time
 from patternry import Direct
 
 async def main():
@@ -20,7 +21,7 @@ class SlowToEnd:
     def __del__(self, sleep=time.sleep):
         sleep(0.6)
 
-last = SlowToEnd()
+sys.last = SlowToEnd()
 asyncio.run(main())
 """
 
@@ -41,7 +42,7 @@ sys.exit(os.wait()[1])
 
 
 def run(program):
-    with FakeProvider(lambda _: "answer") as provider:
+    with FakeProvider(lambda _: time.sleep(0.1) or "answer") as provider:
         env = os.environ | {"OPENAI_BASE_URL": provider.url}
         return subprocess.run([sys.executable, "-c", program], env=env, capture_output=True, text=True, timeout=120)
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
 
+from patternry.core.counting import Counting
 from patternry.core.errors import ConfigError, LimitReached
 from patternry.core.journal import Clock
 from patternry.core.limits import Limits
@@ -25,8 +26,6 @@ CLOSING_CAP = 128
 """The least output that is held back for a closing answer."""
 _CLOSING_SHARE = 0.1  # of a limit, if that buys more: a reasoning model thinks before it answers
 _CLOSING_INPUT = 60  # what a closing request adds to the conversation, in tokens
-_TEMPLATE = 24  # what a provider adds to every request, in tokens
-_HIDDEN_PROMPT = 500  # what it may add to describe tools or a schema
 _NOTHING = Usage()
 
 Rates = tuple[float, float]
@@ -73,8 +72,7 @@ class Budget:
         self._held_calls, self._held_tokens, self._held_usd = 0, 0, 0.0
         self._slowest_call = 0.0
         self._latest_claim: Claim | None = None
-        self._surplus: dict[str, tuple[float, int]] = parent._surplus if parent else {}
-        """By model, how far real input counts have exceeded our estimates: as a factor, and in short requests."""
+        self._counting: defaultdict[str, Counting] = parent._counting if parent else defaultdict(Counting)
         self._above: tuple[Budget, ...] = (*parent._above, parent) if parent else ()
         self.limits_money: bool = limits.usd is not None or bool(parent and parent.limits_money)
         # Charged up front, not as the replay reaches them: a live branch must see what its siblings spent.
@@ -135,12 +133,7 @@ class Budget:
         return price
 
     def calibrate(self, claim: Claim, input_tokens: int) -> None:
-        factor, extra = self._surplus.get(claim.model, (1.0, _TEMPLATE))
-        if claim.estimate > _HIDDEN_PROMPT:
-            factor = max(factor, input_tokens / claim.estimate)
-        else:
-            extra = max(extra, input_tokens - claim.estimate)
-        self._surplus[claim.model] = factor, extra
+        self._counting[claim.model].observe(claim.estimate, input_tokens)
 
     async def reserve(self, claim: Claim) -> Reservation:
         """Hold the most that a call can cost, waiting in line while siblings hold what it needs."""
@@ -178,8 +171,8 @@ class Budget:
         wanted = granted = claim.cap or DEFAULT_CAP
         full = capped_by = None
         metered = False
-        size = self._size(claim)
-        doubt = 0 if claim.model in self._surplus else 2 * claim.estimate + _HIDDEN_PROMPT  # a token for each byte
+        counting = self._counting[claim.model]
+        size, doubt = counting.size(claim.estimate), counting.doubt(claim.estimate)
         for budget in self.chain:
             limits, spent = budget.limits, budget._spent
             holds_back = budget.closers > 0 and (claim.closing is None or budget.depth < claim.closing)
@@ -206,6 +199,9 @@ class Budget:
                     left, per_output = left - closing, per_output + per_reread
                 if (affordable := _tokens(left, per_output)) < min(claim.least_cap, wanted):
                     raise budget.reached(name)
+                if doubt:  # up to half of the output gives way to it, but it never refuses a call
+                    certain = _tokens(left - doubt * per_input, per_output)
+                    affordable = max(certain, affordable / 2, min(claim.least_cap, wanted))
                 if budget._held_calls and _tokens(left - held - doubt * per_input, per_output) < wanted:
                     full = budget
                 if affordable < granted:
@@ -216,10 +212,6 @@ class Budget:
             return Reservation(_NOTHING, claim.cap)
         return Reservation(_worst(claim, size, granted), granted, capped_by, _worst(claim, size + doubt, granted))
 
-    def _size(self, claim: Claim) -> int:
-        factor, extra = self._surplus.get(claim.model, (1.0, _TEMPLATE))
-        return round(claim.estimate * factor) + extra
-
     def _closing_cost(self, limited: Budget, name: str, limit: float, claim: Claim) -> tuple[float, float]:
         """What to hold back under a limit, and what the closing call pays to read each token of this call's reply.
 
@@ -227,7 +219,7 @@ class Budget:
         """
         closer = next((budget for budget in self.chain[limited.depth :] if budget.own_closers), self)
         like = closer._latest_claim or claim
-        size = self._size(like) + _CLOSING_INPUT
+        size = self._counting[like.model].size(like.estimate + _CLOSING_INPUT)
         per_input, per_output = _rates(name, like, size)
         output = min(max(CLOSING_CAP * per_output, _CLOSING_SHARE * limit), (like.cap or DEFAULT_CAP) * per_output)
         return size * per_input + output, per_input

@@ -70,7 +70,7 @@ class ModelStep:
         self.ctx._budget.check_time()
         self.journal.go_live(self.key, _WHAT)
         model = self.ctx.model(self.role)
-        self.run.emit("model_start", self.key, self.agent, model=model.name, role=self.role)
+        self.run.emit("model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role)
         try:
             reply, record = await self._with_fallbacks(model)
         except LimitReached as limit:

@@ -77,6 +77,7 @@ class Model(ABC):
     """
 
     name: str = "custom"
+    provider: str = ""
     native_tools: bool = True
     """False if tools must be described in the prompt, with calls written as schema-constrained JSON."""
     window: int | None = None

@@ -21,6 +21,7 @@ from patternry.models.vendors import Access
 
 _FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 _RETURNED = ("reasoning_content", "reasoning_details", "extra_content")
+_MOST_LOOKS = 20  # at whether one call's arguments are complete, so that reading a stream stays linear
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class ChatModel(HostedModel):
         return body
 
     def _response_format(self, schema: Json) -> Json:
-        return {"type": "json_schema", "json_schema": openai_format(schema)}
+        return {"type": "json_schema", "json_schema": openai_format(schema, as_is=not self.native_tools)}
 
     def _encode_message(self, message: Message, kept: Any) -> msgspec.Raw:
         form: Json = {"role": message.role, "content": message.text}
@@ -176,6 +177,7 @@ class _Chunks:
         self._texts: dict[str, list[str]] = {"content": [], "refusal": [], "reasoning_content": []}
         self._calls: list[Json] = []
         self._by_index: dict[int, Json] = {}
+        self._by_id: dict[str | None, Json] = {}
         self._details: list[list[Json]] = []
         self._extra: Json | None = None
         self._finish: str | None = None
@@ -202,13 +204,18 @@ class _Chunks:
     def _add_call(self, fragment: Json) -> None:
         """Servers leave out `index` or `id`, or give every call index 0."""
         index, call_id, function = fragment.get("index"), fragment.get("id"), fragment.get("function") or {}
-        call = self._by_index.get(index) if index is not None else self._calls[-1] if self._calls else None
+        if index is None:
+            call = self._by_id.get(call_id) or (self._calls[-1] if self._calls else None)
+        else:
+            call = self._by_index.get(index)
         arguments = function.get("arguments")
         if call is None or _starts_another(call, call_id, function):
-            call = {"id": None, "name": "", "pieces": []}
+            call = {"id": None, "name": "", "pieces": [], "looks": 0}
             self._calls.append(call)
         if index is not None:
             self._by_index[index] = call
+        if call_id:
+            self._by_id[call_id] = call
         call["id"], call["name"] = call["id"] or call_id, call["name"] or function.get("name")
         call["extra_content"] = fragment.get("extra_content") or call.get("extra_content")
         if arguments:
@@ -245,6 +252,9 @@ def _starts_another(call: Json, call_id: str | None, function: Json) -> bool:
         return False
     arguments = function.get("arguments")
     if not (isinstance(arguments, dict) or str(arguments).lstrip().startswith("{")):
+        return False
+    call["looks"] += 1
+    if call["looks"] > _MOST_LOOKS:
         return False
     try:
         msgspec.json.decode("".join(call["pieces"]))

@@ -6,7 +6,7 @@ import asyncio
 import os
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -100,6 +100,7 @@ class Endpoint:
         """Connection pools, by time-out and proxy."""
         self.refusals: dict[str, Refusals] = {}
         """By wire format and model."""
+        self.served: Counter[str] = Counter()
 
 
 _ENDPOINTS: dict[str, Endpoint] = {}

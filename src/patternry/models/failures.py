@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from patternry.core.errors import ContextOverflow, ModelError
+from patternry.core.model import LONGEST_RETRY_AFTER
 from patternry.models.vendors import Access
 
 _NO_CREDIT = {
@@ -93,6 +94,11 @@ class Failure(Exception):
             return self._should_retry == "true"
         # Groq reports a model's malformed call as a 400, and another sample may do better.
         return self.status in (408, 409, 429) or self.status >= 500 or "tool_use_failed" in self.codes
+
+    @property
+    def is_throttle(self) -> bool:
+        """A rate limit that is worth waiting for."""
+        return self.status == 429 and self.is_passing and (self.retry_after or 0) <= LONGEST_RETRY_AFTER
 
     def as_error(self, model: str, access: Access, hide: Callable[[str], str]) -> ModelError:
         said = one_line(hide(self.text))

@@ -32,7 +32,8 @@ _STALE_REASONING = re.compile(
     re.IGNORECASE,
 )
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
-_MOST_AMENDMENTS = 12
+_VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,29}")
+_MOST_RESENDS = 12
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class HostedModel(Model):
     name: str = field()
     _: KW_ONLY
     provider: str = "openai"
-    base_url: str | None = None
+    base_url: str | None = field(default=None, repr=False)  # it may hold a password
     api_key: str | None = field(default=None, repr=False, metadata=_SECRET)
     api_key_env: str | None = None
     """The variable that holds the key, if it is not the provider's usual one."""
@@ -83,6 +84,8 @@ class HostedModel(Model):
                 raise ConfigError(f"{name} must be a finite number of at least {least}, not {getattr(self, name)}.")
         if self.base_url is not None:
             host_of(self.base_url, "base_url")
+        if self.api_key_env is not None and not _VARIABLE_NAME.fullmatch(self.api_key_env):
+            raise ConfigError("api_key_env is the name of a variable, such as GROQ_API_KEY. A key goes in api_key.")
         for name, value in self.headers.items():
             if not (
                 _HEADER_NAME.fullmatch(name) and isinstance(value, str) and value.isascii() and value.isprintable()
@@ -168,15 +171,18 @@ class HostedModel(Model):
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         link = self._link
         body = self._whole_body(request, on_text is not None)
-        amendments_left, has_reasoning = _MOST_AMENDMENTS, True
+        resends_left, has_reasoning = _MOST_RESENDS, True
         while True:
+            served = link.served
             try:
                 reply = await link.exchange(body, on_text)
                 break
             except Failure as failure:
-                amendments_left -= 1
-                if failure.in_stream or not amendments_left:
+                resends_left -= 1
+                if failure.in_stream or not resends_left:
                     raise link.explain(failure) from None
+                if failure.is_throttle and self.retries and link.served > served:
+                    continue  # the model is up and others were ahead: queueing again uses up no retry
                 if has_reasoning and self._forget_reasoning(request, failure):
                     body, has_reasoning = self._whole_body(request, on_text is not None), False
                 elif not link.refusals.amend(body, failure, self.name):

@@ -9,11 +9,13 @@ from urllib.parse import parse_qsl, urlsplit
 import msgspec
 
 from patternry.core.errors import ModelError
-from patternry.core.model import LONGEST_RETRY_AFTER, OnText, Reply
+from patternry.core.model import OnText, Reply
+from patternry.core.reading import MAX_DEPTH
 from patternry.models.endpoint import default_in_flight, endpoint_at
 from patternry.models.events import EventReader, decode
 from patternry.models.failures import Failure, one_line
 from patternry.models.refusals import Refusals
+from patternry.models.replies import is_too_deep
 from patternry.models.vendors import Access
 
 if TYPE_CHECKING:
@@ -43,6 +45,7 @@ class Link:
         endpoint = endpoint_at(access.url)
         self.refusals = endpoint.refusals.setdefault(f"{model.api}:{model.name}", Refusals())
         self._gate, self._cap = endpoint.gate, model.max_in_flight or default_in_flight()
+        self._served = endpoint.served
         pool = (model.timeout, model.proxy)
         if pool not in endpoint.transports:
             endpoint.transports[pool] = Transport(access.host, *pool)
@@ -50,6 +53,11 @@ class Link:
         self._urls = [_with_query(model._route(access, stream), access.query) for stream in (False, True)]
         own = {name.lower(): value for name, value in model.headers.items()}
         self._headers = {"content-type": "application/json"} | model._auth(access) | own
+
+    @property
+    def served(self) -> int:
+        """How many replies this model has given the process."""
+        return self._served[self._model.name]
 
     async def exchange(self, body: dict[str, Any], on_text: OnText | None) -> Reply:
         """Raises `Failure` for an error that the server sent, and `ModelError` for anything else."""
@@ -61,11 +69,11 @@ class Link:
             response = await self._transport.post(url, self._headers, _encode(body), stream.feed if stream else None)
             reply = await self._reply(response, stream)
             succeeded = True
+            self._served[self._model.name] += 1
             return reply
         except Failure as failure:
-            pause = self._model.backoff if failure.retry_after is None else failure.retry_after
-            if failure.status == 429 and failure.is_passing and pause <= LONGEST_RETRY_AFTER:
-                self._gate.slow_down(pause)
+            if failure.is_throttle:
+                self._gate.slow_down(self._model.backoff if failure.retry_after is None else failure.retry_after)
             raise
         except self._broken as broken:
             reason, access = one_line(self._hide(str(broken))), self.access
@@ -105,9 +113,12 @@ class Link:
 
     def read(self, body: dict[str, Any]) -> Reply:
         try:
-            return self._model._read(body)
+            reply = self._model._read(body)
         except _MALFORMED:
             raise self.unreadable(body) from None
+        if is_too_deep(reply.message):
+            raise self.unreadable(f"it is nested more than {MAX_DEPTH} levels deep")
+        return reply
 
     def unreadable(self, content: object) -> ModelError:
         access, said = self.access, one_line(self._hide(str(content)), 120)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from patternry.core.messages import ToolCall
-from patternry.core.reading import read_arguments
+from typing import Any
+
+from patternry.core.messages import Message, ToolCall
+from patternry.core.reading import MAX_DEPTH, read_arguments
 
 
 def count(value: object) -> int:
@@ -20,3 +22,18 @@ def text_of(value: object) -> str:
 def tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
     values, problem = read_arguments(arguments)
     return ToolCall(name=text_of(name), arguments=values, id=str(call_id or ""), problem=problem)
+
+
+def is_too_deep(message: Message) -> bool:
+    """Whether the parts that a server shaped could exhaust the stack of whatever stores or sends them next."""
+    level: list[Any] = [message.opaque or {}, *[call.arguments for call in message.calls]]
+    for _ in range(MAX_DEPTH):
+        level = [
+            inner
+            for value in level
+            for inner in (value.values() if isinstance(value, dict) else value)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return False
+    return True

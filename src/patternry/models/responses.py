@@ -37,11 +37,12 @@ class ResponsesModel(HostedModel):
 
     def _body(self, request: Request, stream: bool) -> Json:
         at_openai = self.provider == "openai" and self._link.access.is_vendor
+        form = request.schema and openai_format(request.schema, as_is=not self.native_tools)
         return given(
             model=self.name,
             input=list(chain.from_iterable(self._messages(request))),
             tools=self._tools(request) or None,
-            text={"format": {"type": "json_schema", **openai_format(request.schema)}} if request.schema else None,
+            text={"format": {"type": "json_schema", **form}} if form else None,
             max_output_tokens=request.max_tokens,
             temperature=self.temperature,
             store=False,

@@ -139,8 +139,13 @@ _OPENAI_KEYWORDS = frozenset(
 ) | {"minLength", "maxLength", "pattern"}
 
 
-def openai_format(schema: Schema) -> Schema:
-    """The fields of a `json_schema` format: strict wherever the type allows it."""
+def openai_format(schema: Schema, *, as_is: bool = False) -> Schema:
+    """The fields of a `json_schema` format: strict wherever the type allows it.
+
+    `as_is` is for small models, whose servers take any schema and which stumble if it differs from the prompt.
+    """
+    if as_is:
+        return {"name": "reply", "schema": schema}
     schema = as_object(schema)
     strict = closed(narrowed(schema, _OPENAI_KEYWORDS), require_all=True)
     return {"name": "reply", "schema": strict or schema, "strict": strict is not None}

@@ -1,0 +1,231 @@
+"""Addresses, keys, pools, proxies and the pace of requests."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+
+from patternry import ConfigError, Direct, Message, Model, ModelError, ReAct, Reply, Usage
+from patternry.models import ChatModel
+from patternry.models.vendors import address
+from patternry.testing import HttpReply
+from tests.models.sdks import check_request
+from tests.models.vendors import HELLO, KEY
+
+BEARER = {"authorization": f"Bearer {KEY}"}
+AZURE = {"AZURE_OPENAI_ENDPOINT": "{origin}/", "AZURE_OPENAI_API_KEY": KEY}
+
+
+@pytest.mark.parametrize(
+    ("name", "api", "variables", "path", "headers"),
+    [
+        ("openai:m", "chat", {"OPENAI_BASE_URL": "{origin}/v1", "OPENAI_API_KEY": KEY}, "/v1/chat/completions", BEARER),
+        ("openai:m", "chat", {"OPENAI_BASE_URL": "{origin}/v1/"}, "/v1/chat/completions", {"authorization": None}),
+        ("openai-responses:m", "responses", {"OPENAI_BASE_URL": "{origin}/v1"}, "/v1/responses", {}),
+        (
+            "anthropic:m",
+            "anthropic",
+            {"ANTHROPIC_BASE_URL": "{origin}", "ANTHROPIC_API_KEY": f" {KEY}\n"},
+            "/v1/messages",
+            {"x-api-key": KEY, "anthropic-version": "2026-10-21"},
+        ),
+        (
+            "gemini:models/m",
+            "gemini",
+            {"GOOGLE_GEMINI_BASE_URL": "{origin}", "GOOGLE_API_KEY": KEY},
+            "/v1/models/m:generateContent",
+            {"x-goog-api-key": KEY},
+        ),
+        ("azure:m", "responses", AZURE, "/openai/v1/responses", {"api-key": KEY, "authorization": None}),
+        (
+            "azure:m",
+            "chat",
+            AZURE | {"OPENAI_API_VERSION": "2024-10-21"},
+            "/openai/deployments/m/chat/completions?api-version=2024-10-21",
+            {"api-key": KEY},
+        ),
+        (
+            "azure:m",
+            "responses",
+            {"AZURE_OPENAI_ENDPOINT": "{origin}", "AZURE_OPENAI_AD_TOKEN": KEY},
+            "/openai/v1/responses",
+            BEARER,
+        ),
+        (
+            "openrouter:maker/m",
+            "chat",
+            {"OPENROUTER_BASE_URL": "{origin}/api/v1", "OPENROUTER_API_KEY": KEY},
+            "/api/v1/chat/completions",
+            BEARER,
+        ),
+        ("ollama:m:8b", "chat", {"OLLAMA_HOST": "{bare}"}, "/v1/chat/completions", {"authorization": None}),
+    ],
+)
+def test_a_name_finds_its_route_and_key_in_the_usual_variables(serve, monkeypatch, name, api, variables, path, headers):
+    vendor = serve(api, ["Hi"])
+    for variable, value in variables.items():
+        monkeypatch.setenv(variable, value.format(origin=vendor.origin, bare=vendor.origin.removeprefix("http://")))
+    assert Direct(model=name).run("Hello").text == "Hi"
+    (received,) = vendor.received
+    assert (received.path, {header: received.headers.get(header) for header in headers}) == (path, headers)
+    assert api == "gemini" or received.body["model"] == name.partition(":")[2]
+
+
+@pytest.mark.parametrize(("provider", "api"), [("openai", "responses"), ("openai-chat", "chat")])
+def test_openai_itself_gets_responses_and_one_cache_key_for_an_agent(serve, as_vendor, monkeypatch, provider, api):
+    vendor = as_vendor(serve(api, ["Hi"] * 3))
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    for instructions, task in [("Be brief.", "One"), ("Be brief.", "Two"), ("Be long.", "One")]:
+        Direct(model=f"{provider}:m", instructions=instructions).run(task)
+    first, second, third = (body["prompt_cache_key"] for body in vendor.bodies)
+    assert first == second != third
+    check_request(api, vendor.bodies[0])
+
+
+def test_openrouter_is_asked_to_cache_for_anthropic_models(serve):
+    vendor = serve("chat", ["Hi", "Hi"])
+    for name in ("anthropic/m", "other/m"):
+        ReAct(["calculator"], model=vendor.model(name, provider="openrouter")).run("Hello")
+    assert ["cache_control" in body for body in vendor.bodies] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("host", "url"), [("", "http://127.0.0.1:11434"), ("box", "http://box:11434"), ("box:80", "http://box:80")]
+)
+def test_ollamas_host_may_be_bare(monkeypatch, host, url):
+    monkeypatch.setenv("OLLAMA_HOST", host)
+    assert address("ollama", None) == (url, "OLLAMA_HOST")
+
+
+def test_a_vendors_key_does_not_go_to_a_server_named_in_code(serve, monkeypatch):
+    vendor = serve("chat", ["Hi"])
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    Direct(model=ChatModel("m", base_url=vendor.origin)).run("Hello")
+    assert KEY not in repr(vendor.received)
+
+
+@pytest.mark.parametrize(
+    ("name", "told"), [("openai", "Name the model too"), ("antropic:m", "Did you mean 'anthropic'")]
+)
+def test_there_is_no_default_hosted_model(name, told):
+    with pytest.raises(ConfigError, match=told):
+        Direct(model=name).run("Hello")
+
+
+class Parrot(Model):
+    def __init__(self, name):
+        self.name, self.failures = name, 1
+
+    async def complete(self, request, on_text=None):
+        self.failures -= 1
+        if self.failures >= 0:
+            raise ModelError("Busy.", retryable=True, retry_after=0)
+        text = f"{self.name}: {request.messages[-1].text}"
+        return Reply(message=Message(role="assistant", text=text), usage=Usage(input_tokens=3, output_tokens=4))
+
+
+def test_a_provider_is_one_method_and_an_entry_point(tmp_path, monkeypatch, run):
+    info = tmp_path / "parrot-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Name: parrot\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[patternry.models]\nparrot = {__name__}:Parrot\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    result = run(Direct(model="parrot:grey"), "Hello")
+    assert (result.text, result.usage.by_model["grey"].tokens) == ("grey: Hello", 7)
+
+
+def test_one_connection_serves_many_runs_models_and_event_loops(serve, run):
+    vendor = serve("chat", lambda _: "Hi")
+    for number in range(20):
+        run(Direct(model=vendor.model(f"m{number}")), "Hello")
+    assert vendor.connections < 10  # a request may set out just before the last one's connection is back in the pool
+
+
+async def test_requests_in_flight_are_capped(serve):
+    three, active, peaks = threading.Barrier(3, timeout=60), [], []
+
+    def respond(body):
+        active.append(body)
+        three.wait()
+        peaks.append(len(active))
+        three.wait()
+        active.pop()
+        return "Hi"
+
+    model = serve("chat", respond).model(max_in_flight=3)
+    await asyncio.gather(*(model.complete(HELLO) for _ in range(12)))
+    assert peaks == [3] * 12
+
+
+async def test_cancelled_requests_give_their_places_back(serve):
+    arrived, release = threading.Event(), threading.Event()
+
+    def respond(body):
+        arrived.set()
+        release.wait(60)
+        return "Hi"
+
+    model = serve("chat", respond).model(max_in_flight=1)
+    tasks = [asyncio.create_task(model.complete(HELLO)) for _ in range(5)]
+    await asyncio.to_thread(arrived.wait, 60)
+    for task in tasks:
+        task.cancel()
+    await asyncio.wait(tasks)
+    release.set()
+    assert (await model.complete(HELLO)).text == "Hi"
+
+
+async def test_a_429_holds_back_every_request_to_that_endpoint(serve):
+    arrivals = []
+
+    def respond(body):
+        arrivals.append(time.monotonic())
+        return HttpReply.error(429, retry_after=0.4) if len(arrivals) == 1 else "Hi"
+
+    vendor = serve("chat", respond)
+    with pytest.raises(ModelError):
+        await vendor.model("one").complete(HELLO)
+    other_thread = asyncio.to_thread(Direct(model=vendor.model("two")).run, "Hello")
+    await asyncio.gather(other_thread, *(Direct(model=vendor.model("three")).arun("Hello") for _ in range(5)))
+    assert len(arrivals) == 7
+    assert min(arrivals[1:]) >= arrivals[0] + 0.4
+
+
+async def test_a_429_at_one_endpoint_does_not_hold_back_another(serve):
+    limited = serve("chat", [HttpReply.error(429, retry_after=110), "Too early"]).model()
+    with pytest.raises(ModelError):
+        await limited.complete(HELLO)
+    held = asyncio.create_task(limited.complete(HELLO))
+    assert (await serve("chat", ["Hi"]).model().complete(HELLO)).text == "Hi"
+    assert held.cancel()
+
+
+async def test_many_runs_get_through_a_server_that_takes_few_at_a_time(serve):
+    places = threading.Semaphore(4)
+
+    def respond(body):
+        if not places.acquire(blocking=False):
+            return HttpReply.error(429, retry_after=0.02)
+        time.sleep(0.005)
+        places.release()
+        return "Hi"
+
+    agent = Direct(model=serve("chat", respond).model())
+    assert {result.text for result in await asyncio.gather(*(agent.arun("Hello") for _ in range(200)))} == {"Hi"}
+
+
+def test_a_proxy_is_used_if_given(serve):
+    proxy, behind = serve("chat", ["Through the proxy"]), serve("chat", ["Direct"])
+    assert Direct(model=behind.model(proxy=proxy.origin)).run("Hello").text == "Through the proxy"
+    assert proxy.received[0].path == f"{behind.origin}/v1/chat/completions"
+
+
+def test_the_environments_proxy_is_used_except_for_this_machine(serve, monkeypatch):
+    proxy, behind = serve("chat", ["Through the proxy"]), serve("chat", ["Direct"])
+    for name in ("http_proxy", "HTTP_PROXY"):
+        monkeypatch.setenv(name, proxy.origin)
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    by_name = behind.model(base_url=behind.origin.replace("127.0.0.1", "gateway.localhost"))
+    assert [Direct(model=m).run("Hello").text for m in (by_name, behind.model())] == ["Through the proxy", "Direct"]
