@@ -78,7 +78,7 @@ class ToolStep:
 
     async def _admit(self, tool: Tool, arguments: dict[str, Any], attempts: int, asked: Record | None) -> None:
         self.ctx._budget.check_time()
-        if not attempts:
+        if not attempts and not asked:
             self._check_limits()  # nobody should approve a call that a limit would refuse
         if asked or (attempts and (tool.approval or tool.once)) or await self._needs_approval(tool, arguments):
             await self._get_approval(attempts, asked)
@@ -197,7 +197,7 @@ class ToolStep:
 
     def _announce(self, *, replayed: bool) -> None:
         self.started = True
-        self._emit("tool_start", "", replayed, arguments=self.call.arguments)
+        self._emit("tool_start", "", replayed, arguments=self.call.arguments, call_id=self.call.id)
 
     def _emit(self, kind: str, text: str, replayed: bool, **data: Any) -> None:
         self.run.emit(kind, self.key, self.ctx.agent.label, text, replayed, tool=self.call.name, **data)

@@ -11,6 +11,7 @@ from typing import Any
 
 import msgspec
 
+from patternry.core.differences import between_messages
 from patternry.core.errors import Abandoned, Diverged, Interrupt, PatternryError, StoreError
 from patternry.core.memory_store import _MemoryLease
 from patternry.core.messages import Message
@@ -75,6 +76,8 @@ class Journal:
         self.visited: set[str] = set()
         self.broken: PatternryError | None = None
         """Once set, every later step raises it, so that no broad `except` can carry on past it."""
+        self.latest_thread: Sequence[Message] = ()
+        """The messages that were kept last: the input of an agent or a model call, as that step begins."""
         self._lease = lease
         self._in_memory = isinstance(lease, _MemoryLease)
         self.unsaved: list[Record] = []
@@ -146,7 +149,15 @@ class Journal:
             return record
         if record.seq in past.tentative:
             return None
-        raise self.diverge(key, f"it is {what} with other input" if was == what else f"it is now {what}, but was {was}")
+        raise self.diverge(key, self._other_input(record, what) if was == what else f"it is now {what}, but was {was}")
+
+    def _other_input(self, record: Record, what: str) -> str:
+        thread = record.data.get("thread") or record.data.get("task")
+        if thread is None:
+            return f"it is {what} with other input"
+        same_messages = "another pattern" if record.kind == "agent" else "other tools or another output type"
+        difference = between_messages(self.past.thread(thread), self.latest_thread)
+        return f"it is {what} whose {difference}" if difference else f"it is {what} with {same_messages}"
 
     def expect_branches(self, key: str) -> None:
         record = self.past.steps.get(key)
@@ -191,21 +202,19 @@ class Journal:
             self.write("message", message.digest, msgspec.to_builtins(message))
         return message.digest
 
-    def keep_thread(self, messages: Sequence[Message], owner: str) -> str:
+    def keep_thread(self, messages: Sequence[Message], owner: str, reader: str = "") -> str:
         """Store a list of messages as a change to a recent one, so that a conversation takes linear space."""
+        self.latest_thread = messages
         digests = [message.digest for message in messages]
         name = digest("".join(digests).encode())
-        recent = self._recent_threads
+        recent, view = self._recent_threads, f"{digests[0]}/{reader}"  # each member of a team sees a chat its own way
         if name not in self._stored:
             self._stored.add(name)
-            base, earlier = recent.get(owner) or recent.get(digests[0]) or ("", [])
-            keep = len(earlier)
-            if digests[:keep] != earlier:
-                pairs = enumerate(zip(digests, earlier, strict=False))
-                keep = next((index for index, (new, old) in pairs if new != old), len(digests))
+            base, earlier = recent.get(owner) or recent.get(view) or recent.get(digests[0]) or ("", [])
+            keep = _shared_start(digests, earlier)
             added = [self.keep_message(message) for message in messages[keep:]]
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
-        recent[owner] = recent[digests[0]] = (name, digests)
+        recent[owner] = recent[view] = recent[digests[0]] = (name, digests)
         return name
 
     def continue_thread(self, name: str, owner: str) -> None:
@@ -214,3 +223,11 @@ class Journal:
 
     def drop_thread_owner(self, owner: str) -> None:
         self._recent_threads.pop(owner, None)
+
+
+def _shared_start(new: list[str], old: list[str]) -> int:
+    if new[: len(old)] == old:
+        return len(old)
+    if new[: len(old) - 1] == old[:-1]:  # the old list ended on a cue
+        return len(old) - 1
+    return next((place for place, pair in enumerate(zip(new, old, strict=False)) if pair[0] != pair[1]), len(new))

@@ -45,8 +45,11 @@ class Recording:
         self.states: dict[str, dict[str, Any]] = {}
         """Each agent's `Result.state`, as of its latest result."""
         self.forked_at = 0
-        if records:
-            self._index()
+        try:
+            if records:
+                self._index()
+        except (KeyError, TypeError) as error:
+            raise StoreError(f"This journal is damaged: a record has no sound {error}.") from error
 
     def _index(self) -> None:
         version = self.records[0].data.get("format")
@@ -111,7 +114,12 @@ class Recording:
 
     @property
     def start(self) -> dict[str, Any]:
-        return self.records[0].data
+        """The first record's data, with the metadata as it now stands."""
+        return self.records[0].data | (self.fact("metadata") or {})
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return dict(self.start["metadata"])
 
     @property
     def end(self) -> dict[str, Any] | None:

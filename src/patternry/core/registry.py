@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from patternry.core.events import Listener
+    from patternry.core.journal import Journal
     from patternry.core.tool import ToolLike
 
 # Each target takes what follows the colon in "provider:NAME".
@@ -79,11 +80,11 @@ def named_tools(name: str) -> ToolLike:
     return cast("ToolLike", load("patternry.tools:named")(name))
 
 
-def tracer() -> Listener | None:
+def tracer(journal: Journal) -> Listener | None:
     """A listener that makes spans. An application that has not imported OpenTelemetry's SDK has configured none."""
     if "opentelemetry.sdk.trace" not in sys.modules:
         return None
-    return cast("Listener | None", load("patternry.tracing:span_listener")())
+    return cast("Listener | None", load("patternry.tracing:span_listener")(journal))
 
 
 def read_file(path: object) -> bytes:

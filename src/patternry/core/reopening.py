@@ -74,6 +74,11 @@ async def reopen(
     return Journal(Recording([*past.records, *written]), lease, ended=past.end)
 
 
+def keep_metadata(journal: Journal, metadata: Mapping[str, Any] | None) -> None:
+    if metadata is not None and (data := plain(dict(metadata))) != journal.past.metadata:
+        journal.write("metadata", "", {"metadata": data})
+
+
 def allowances_of(past: Recording) -> Allowances:
     found = (r.data for r in reversed(past.records) if r.kind in ("start", "resume") and "allowances" in r.data)
     return dict(next(found)["allowances"])

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
-import msgspec
-
 from patternry.core import registry
 from patternry.core.agent import Agent
+from patternry.core.differences import contrast
 from patternry.core.errors import ConfigError, Diverged, PatternryError
 from patternry.core.journal import Journal
-from patternry.core.plain import plain, shorten
-from patternry.core.recording import Recording, ancestors
+from patternry.core.recording import Recording, ancestors, place_in_tree
+from patternry.core.reopening import keep_metadata
 from patternry.core.result import Result
 from patternry.core.run import Run
 from patternry.core.runner import (
     RunOptions,
     StoreLike,
+    check_options,
     check_run_id,
     drive,
     new_run_id,
@@ -43,7 +43,7 @@ async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *
     run.journal.require_all_taken()
     was, now = (past.end["status"], past.message(past.end["answer"]).text), (result.status, result.text)
     if was != now:
-        raise Diverged("end", f"it was {shorten(repr(was), 200)} and is now {shorten(repr(now), 200)}")
+        raise Diverged("end", f"the ending {contrast(': '.join(was), ': '.join(now))}")
     return result
 
 
@@ -68,33 +68,50 @@ async def copy_until(
     within = [r for r in records if r.key == at or r.key.startswith(f"{at}.")]
     cut = next((record for record in within if record.seq not in past.tentative), within[0])
     kept = records[: cut.seq]
-    if metadata is not None:
-        kept[0] = msgspec.structs.replace(kept[0], data=kept[0].data | {"metadata": plain(dict(metadata))})
     check_run_id(new_id := new_id or new_run_id())
     async with await opened.claim(new_id) as lease:
         if lease.records:
             raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
         journal = Journal(Recording(kept), None)
-        _finish_siblings(journal, past, at)
+        _carry_over(journal, past, at)
         journal.write("fork", "", {"run": run_id, "at": at})
+        keep_metadata(journal, past.metadata if metadata is None else metadata)
         await lease.append([*kept, *journal.unsaved])
     return new_id
 
 
-def _finish_siblings(journal: Journal, original: Recording, at: str) -> None:
-    """Calls that were in flight beside step `at` went on to finish. The fork takes their results, and repeats none."""
-    for key, record in journal.past.steps.items():
-        outcome = original.steps.get(key)
-        if record.kind != "intent" or key in ancestors(at) or key in original.branching or outcome is None:
+def _carry_over(journal: Journal, original: Recording, at: str) -> None:
+    """Parallel work that finished after step `at` began: steps that come before it in the tree, and calls in flight.
+
+    They might have depended on that step, so they are tentative: the fork takes each if it asks for just the same.
+    """
+    first, kept, above = journal.next_seq, journal.past.steps, set(ancestors(at))
+    intents = {record.key: record for record in reversed(original.records) if record.kind == "intent"}
+    for key, record in original.standing.items():
+        in_flight = key in kept and kept[key].kind == "intent" and key not in original.branching
+        if record.seq < first or key in above or not (in_flight or place_in_tree(key) < place_in_tree(at)):
             continue
-        if outcome.kind == "tool" and outcome.data["digest"] == record.data["digest"]:
-            journal.keep_message(original.message(outcome.data["message"]))
-            journal.write("tool", key, outcome.data)
+        data = record.data
+        if record.kind == "question" and "tool" not in data:
+            if answer := original.fact("decision", data["pending"]["id"]):
+                journal.write("question", key, data)
+                journal.write("decision", data["pending"]["id"], answer)
+        elif record.kind in ("agent", "model", "tool", "step") and "capped" not in data:
+            for name in data.keys() & {"task", "thread"}:
+                journal.keep_thread(original.thread(data[name]), key.rpartition(".")[0])
+            for name in data.keys() & {"reply", "message"}:
+                journal.keep_message(original.message(data[name]))
+            if record.kind == "tool" and key in intents and intents[key].seq >= first:
+                journal.write("intent", key, intents[key].data)
+            journal.write(record.kind, key, data)
+    if journal.next_seq > first:
+        journal.write("supersede", "", {"from": first})
 
 
 async def afork(
     agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]
 ) -> Result:
+    check_options(None, run_id, options)
     if (store := options.get("store")) is None:
         raise ConfigError("Pass the store that holds the run.")
     new_id = await copy_until(store, run_id, at, new_id=new_id, metadata=options.get("metadata"))

@@ -20,6 +20,7 @@ from patternry.core.limits import NO_LIMITS, Limits
 from patternry.core.memory_store import RecentRuns
 from patternry.core.messages import Task
 from patternry.core.people import take_decisions
+from patternry.core.plain import plain
 from patternry.core.recording import Recording, place_in_tree
 from patternry.core.result import Result
 from patternry.core.run import Approver, Decision, Run
@@ -42,7 +43,7 @@ class RunOptions(TypedDict, total=False):
     workspace: str | os.PathLike[str] | None
     deps: Any
     metadata: Mapping[str, Any] | None
-    """Plain data to keep with a new run."""
+    """Plain data to keep with the run. Given on a resume, it replaces what the run had."""
 
 
 def new_run_id() -> str:
@@ -80,7 +81,7 @@ async def launch(
         ctx = await prepare(agent, None if task is None else Task.of(task), run_id, lease, decisions or {}, options)
         run = ctx._run
         run.folder, run.journal.handover, run.streams_text = store.folder, handover, listener is not None
-        run.listeners += filter(None, (listener, None if run.journal.offline else registry.tracer()))
+        run.listeners += filter(None, (listener, None if run.journal.offline else registry.tracer(run.journal)))
         result = await drive(ctx)
         if store is RECENT_RUNS and result.status == "done" and not is_named:
             RECENT_RUNS.forget(run_id)
@@ -98,7 +99,9 @@ def check_options(task: str | Task | None, run_id: str | None, options: RunOptio
         check_run_id(run_id)
     if not isinstance(options.get("limits"), Limits | None):
         raise ConfigError("limits must be a Limits, such as Limits(model_calls=10).")
-    if not isinstance(options.get("metadata"), Mapping | None):
+    if (metadata := options.get("metadata")) is not None and not (
+        isinstance(metadata, Mapping) and isinstance(plain(dict(metadata)), dict)
+    ):
         raise ConfigError("metadata must be a dict of plain data.")
     if options.get("approve") is not None and not callable(options["approve"]):
         raise ConfigError("approve must be a function that takes the pending request and returns a decision.")
@@ -116,6 +119,7 @@ async def prepare(
         reopening.check_same_task(run_id, past, task)
         task, settings = past.task, reopening.settings_for(past, options)
         journal = await reopening.reopen(agent, past, lease, decisions, settings)
+        reopening.keep_metadata(journal, options.get("metadata"))
         settings = journal.past.settings
     approve = None if journal.offline else options.get("approve")
     run = Run(id=run_id, journal=journal, deps=options.get("deps"), approve=approve)
@@ -177,6 +181,8 @@ async def _record_end(journal: Journal, result: Result, error: BaseException | N
         # The changed code was at fault, not the run. Nothing that it wrote binds the right code.
         journal.write("supersede", "", {"from": len(journal.past.records)})
         journal.visited.update(journal.past.standing)
+        if journal.past.records:
+            journal.write("metadata", "", {"metadata": journal.past.metadata})
     if isinstance(journal.broken, Diverged) and journal.ended:
         undecided = [request for request in journal.ended["pending"] if request["id"] not in journal.past.decisions]
         journal.write("end", "", journal.ended | {"pending": undecided})

@@ -61,7 +61,7 @@ class Trace:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        return dict(self.past.start["metadata"])
+        return self.past.metadata
 
     @cached_property
     def result(self) -> Result:

@@ -196,4 +196,7 @@ def _number_of(connection: sqlite3.Connection, run_id: str) -> int | None:
 
 
 def _records(connection: sqlite3.Connection, run_id: str, number: int, start: int) -> list[Record]:
-    return rows.unpack(run_id, connection.execute(_BATCHES, {"run": number, "start": start}).fetchall(), start)
+    batches = connection.execute(_BATCHES, {"run": number, "start": start}).fetchall()
+    if not batches:
+        raise StoreError(f"Run {run_id!r} is damaged: its records are gone. Restore it from a backup.")
+    return rows.unpack(run_id, batches, start)
