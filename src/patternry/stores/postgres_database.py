@@ -1,0 +1,144 @@
+"""Connections to a Postgres database, its tables, and its errors in plain words."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any, TypeAlias
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from patternry.core.errors import ConfigError, StoreError
+from patternry.stores import rows
+
+Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+
+MIGRATIONS = [
+    """
+    CREATE TABLE patternry.store (version integer NOT NULL, id text NOT NULL);
+    INSERT INTO patternry.store VALUES (0, left(md5(gen_random_uuid()::text), 12));
+    CREATE TABLE patternry.runs (
+        number bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        id text NOT NULL UNIQUE,
+        epoch bigint NOT NULL DEFAULT 1,
+        owner bigint,
+        rank float8,
+        on_cluster boolean NOT NULL,
+        status text, started float8, words text, summary text  -- null until the run has records
+    );
+    CREATE INDEX ON patternry.runs (started);
+    CREATE INDEX ON patternry.runs (status, started);
+    CREATE TABLE patternry.batches (
+        run bigint REFERENCES patternry.runs ON DELETE CASCADE,
+        seq integer,
+        checksum bigint NOT NULL,
+        records bytea NOT NULL,
+        PRIMARY KEY (run, seq)
+    );
+    """
+]
+_MIGRATION_LOCK = 0x7061_7474_6572_6E
+_READERS = 4
+# With these, each side notices within half a minute that the other's machine has gone.
+_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
+_SESSION = """SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
+    SET idle_in_transaction_session_timeout = '30s'; SET default_transaction_isolation = 'read committed'"""
+
+
+class Unreachable(StoreError):
+    """The connection was lost or could not be made. Trying again may help."""
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        given = _parse(url)
+        self._settings: dict[str, Any] = {**_DEFAULTS, "application_name": "patternry", **given}
+        port = f":{given['port']}" if given.get("port") else ""
+        self.place = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
+        """The address without its secrets."""
+        self._idle: dict[int, list[Connection]] = {}  # by process: a fork must not use its parent's
+        self._readers = threading.Semaphore(_READERS)
+        weakref.finalize(self, _close_idle, self._idle)
+
+    def connect(self) -> Connection:
+        """Statements commit one by one, so that a frozen process holds no row's lock."""
+        connection = psycopg.connect(autocommit=True, **self._settings | {"client_encoding": "utf8"})
+        try:
+            connection.execute(_SESSION)
+            if self._version(connection) < len(MIGRATIONS):
+                self._migrate(connection)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def read(self, query: str, values: Mapping[str, object] | None = None) -> list[tuple[Any, ...]]:
+        """On a pooled connection, or on a new one if the server has dropped that."""
+        idle = self._idle.setdefault(os.getpid(), [])
+        with self._readers, self.explained():
+            while True:
+                try:
+                    connection, is_new = idle.pop(), False
+                except IndexError:
+                    connection, is_new = self.connect(), True
+                try:
+                    return connection.execute(query, values, binary=True).fetchall()
+                except psycopg.Error:
+                    if is_new or not connection.closed:
+                        raise
+                finally:
+                    if not connection.closed:
+                        idle.append(connection)
+
+    def close(self) -> None:
+        _close_idle(self._idle)
+
+    @contextmanager
+    def explained(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+            if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P")):
+                advice = "Check that Postgres is running, and the store's address, user and password"
+                raise Unreachable(f"Cannot reach the database at {self.place}: {cause}. {advice}.") from None
+            raise StoreError(f"The database at {self.place} refused: {cause}.") from error
+
+    def _version(self, connection: Connection) -> int:
+        tables = "SELECT FROM pg_tables WHERE schemaname = 'patternry' AND tablename = 'store'"
+        if not connection.execute(tables).rowcount:
+            return 0
+        [(version,)] = connection.execute("SELECT version FROM patternry.store")
+        rows.check_version(version, len(MIGRATIONS), self.place)
+        return int(version)
+
+    def _migrate(self, connection: Connection) -> None:
+        """All or nothing, and one process at a time."""
+        with connection.transaction():
+            connection.execute("SELECT pg_advisory_xact_lock(%s)", [_MIGRATION_LOCK])
+            # IF NOT EXISTS would still need the right to create schemas.
+            if not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'patternry'").rowcount:
+                connection.execute("CREATE SCHEMA patternry")
+            for migration in MIGRATIONS[self._version(connection) :]:
+                connection.execute(migration)
+            connection.execute("UPDATE patternry.store SET version = %s", [len(MIGRATIONS)])
+
+
+def _parse(url: str) -> dict[str, Any]:
+    """A password with a bare @ or / spills into the host or the port, and libpq's errors would repeat it."""
+    with suppress(psycopg.Error, UnicodeError):
+        given = conninfo_to_dict(url)
+        spilt = "@" in f"{given.get('host')}{given.get('dbname')}" or str(given.get("port", "")).strip("0123456789,")
+        if not spilt:
+            return dict(given)
+    form = "postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with any @, / or % in the password percent-encoded"
+    raise ConfigError(f"The store's address cannot be read. Write it as {form}.")
+
+
+def _close_idle(idle: dict[int, list[Connection]]) -> None:
+    for connection in idle.pop(os.getpid(), ()):
+        connection.close()
