@@ -101,6 +101,16 @@ def test_auto_gives_a_model_without_native_tools_constrained_json():
     assert "invented" not in model.prompts[1]
 
 
+def test_the_json_protocol_constrains_the_answer_to_the_output_type():
+    @dataclass
+    class Sum:
+        total: int
+
+    with ScriptedModel([{"answer": {"total": 3}}], native_tools=False) as model:
+        assert ReAct([add], model=model, output=Sum).run("Go").output == Sum(3)
+    assert model.requests[0].schema["anyOf"][-1]["properties"]["answer"]["required"] == ["total"]
+
+
 def test_with_no_tools_it_sends_what_direct_sends():
     model = ScriptedModel(["a", "a"], native_tools=False)
     ReAct(model=model).run("Go")

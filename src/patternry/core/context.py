@@ -24,7 +24,7 @@ from patternry.core.plain import as_text, clean, plain
 from patternry.core.prompts import RUNTIME_PROMPTS, render
 from patternry.core.result import Result, Status
 from patternry.core.run import Run
-from patternry.core.scope import current_scope
+from patternry.core.scope import SCOPE, current_scope
 from patternry.core.shapes import convert, read_value, schema_of
 from patternry.core.tool import Tool, ToolLike, ToolResult, by_name, flatten
 from patternry.core.toolsets import open_tools
@@ -72,6 +72,7 @@ class Context:
         )
         self._draft: str | None = None
         self._latest_text = ""
+        self._latest_place: list[int] = []
         self._state: dict[str, Any] = {}
         self._spawned: list[Handle[Any]] = []
         self._closers = 0
@@ -146,10 +147,8 @@ class Context:
         """The instructions and `system`, then the history, then the task. Text gets this agent's images and history."""
         task = self.task.with_text(task) if isinstance(task, str) else task
         *history, request = task.messages
-        heard = [
-            turn.labelled if turn.role != "tool" and turn.name not in ("", self.agent.label) else turn
-            for turn in history
-        ]
+        own = ("", self.agent.label)
+        heard = [turn.labelled if turn.name not in own and turn.role != "tool" else turn for turn in history]
         return Conversation([*self._system(system), *heard, request], pinned=[request])
 
     def _system(self, extra: str = "") -> list[Message]:
@@ -318,8 +317,10 @@ class Context:
         self._draft = None if answer is None else as_text(answer)
 
     def _offer(self, text: str) -> None:
-        """The latest answer-like text stands in for a draft, in a pattern that sets none."""
-        self._latest_text = text or self._latest_text
+        """Where a pattern sets no draft, the last answer-like text stands in: last in the tree, not in time."""
+        place = scope.place if (scope := SCOPE.get()) else []
+        if text and place >= self._latest_place:
+            self._latest_text, self._latest_place = text, place
 
     @property
     def _best_text(self) -> str:

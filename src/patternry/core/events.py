@@ -22,7 +22,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     | `aside` | a piece of working text, such as a plan or a critique | |
     | `retract` | | this step's pieces so far were not the answer after all |
     | `model_end` | the reply | `model`, `usage`, `finish`, `calls`; or `error` |
-    | `tool_start` | | `tool`, `arguments` |
+    | `tool_start` | | `tool`, `arguments`, `call_id` |
     | `tool_end` | the output | `tool`, `is_error` |
     | `waiting` | | `pending` |
     | `speak` | what an agent tells the user as it works | |

@@ -5,11 +5,11 @@ from __future__ import annotations
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal, get_args
 
 import msgspec
 
+from patternry.core.cached import cached
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.plain import clean, digest
 
@@ -65,11 +65,11 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
     is_error: bool = False
     opaque: dict[str, Any] | None = None
 
-    @cached_property
+    @cached
     def digest(self) -> str:
         return digest(msgspec.json.encode(self, order="deterministic"))
 
-    @cached_property
+    @cached
     def tokens(self) -> int:
         """A generous estimate."""
         size = len(self.text.encode())
@@ -77,12 +77,12 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
             size += len(msgspec.json.encode((self.calls, self.opaque))) + 40 * len(self.calls)
         return size // BYTES_PER_TOKEN + 12 + IMAGE_TOKENS * len(self.images)
 
-    @cached_property
+    @cached
     def encoded(self) -> dict[str, Any]:
         """Where adapters keep their wire form of this message, so that a long history is encoded only once."""
         return {}
 
-    @cached_property
+    @cached
     def labelled(self) -> Message:
         """This turn as another speaker hears it."""
         return Message(role="user", text=f"{self.name}: {self.text}", images=self.images)
@@ -136,6 +136,6 @@ class Task:
         """Other words, with the same images and history."""
         return replace(self, text=text)
 
-    @cached_property
+    @cached
     def messages(self) -> list[Message]:
         return [*self.history, user(self.text, self.images)]

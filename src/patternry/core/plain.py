@@ -45,6 +45,8 @@ def plain(value: object, *, strict: bool = False) -> Any:
     """`value` as it reads back from JSON. Other objects become their `str`, or a `TypeError` if `strict`."""
     if isinstance(value, str):
         return clean(str.__str__(value))
+    if value is None or type(value) in (int, bool):
+        return value
     try:
         return msgspec.json.decode((_strict if strict else _lenient).encode(value))
     except (TypeError, ValueError, RecursionError) as error:

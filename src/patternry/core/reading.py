@@ -13,6 +13,7 @@ MAX_DEPTH = 100
 _MAX_REPAIRED = 20_000  # characters; json-repair is not linear
 _THINKING = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
 _JSON_MARKS = re.compile(r'\\.|["{}\[\]]', re.DOTALL)
+_decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class Unreadable(ValueError):
@@ -79,6 +80,11 @@ def read_arguments(raw: object) -> tuple[dict[str, Any], str]:
     """A call's arguments as servers send them (an object, JSON text or nothing), and the problem with them, if any."""
     if isinstance(raw, dict):
         return raw, ""
+    if isinstance(raw, str) and len(raw) <= 2 * MAX_DEPTH:  # too short to be nested too deep
+        try:
+            return _decode_object(raw), ""
+        except ValueError:
+            pass
     if raw is None or (isinstance(raw, str) and raw.strip() in ("", "null")):
         return {}, ""
     if isinstance(raw, str):

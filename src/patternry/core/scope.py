@@ -20,6 +20,11 @@ class Scope:
         self.closing = closing
         """While a closing answer is being written, the depth of the limit that called for it."""
 
+    @property
+    def place(self) -> list[int]:
+        """The latest step's key, in a form that sorts."""
+        return [*map(int, self._prefix.split(".")[:-1]), self._count]
+
     def next_key(self) -> str:
         self._count += 1
         return f"{self._prefix}{self._count}"

@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
+from types import FunctionType
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -16,6 +17,8 @@ T = TypeVar("T")
 
 async def invoke(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function, sync or async, without blocking the loop."""
+    if type(function) is FunctionType and function.__code__.co_flags & inspect.CO_COROUTINE:  # the usual case, quickly
+        return await function(*args, **kwargs)
     if inspect.iscoroutinefunction(function):
         return await function(*args, **kwargs)
     value = await in_thread(lambda: function(*args, **kwargs))

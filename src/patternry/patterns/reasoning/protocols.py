@@ -121,7 +121,7 @@ class JsonProtocol(TextProtocol):
     form = "json"
 
     def schema(self, tools: Mapping[str, Tool]) -> dict[str, Any]:
-        return turn_schema(tools)
+        return turn_schema(tools, self.ctx.agent.output)
 
     def read(self, text: str) -> Turn:
         return read_json_turn(text, self.tools)

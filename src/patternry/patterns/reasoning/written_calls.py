@@ -9,6 +9,7 @@ from typing import Any
 from patternry.core.messages import ToolCall
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, json_values, labelled_parts, read_arguments
+from patternry.core.shapes import schema_of
 from patternry.core.tool import Tool
 from patternry.patterns.reasoning.actions import Turn
 
@@ -39,15 +40,17 @@ def _kind(form: object) -> str:
     return as_text(shape["type"]) if shape.keys() == {"type"} else as_text(shape) if shape else "any"
 
 
-def turn_schema(tools: Mapping[str, Tool]) -> dict[str, Any]:
-    """A JSON Schema that allows one valid call, or an answer."""
+def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]:
+    """A JSON Schema that allows one valid call, or an answer: text, or a value of the type `output`."""
 
     def exactly(**properties: object) -> dict[str, Any]:
         return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
     calls = [exactly(tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()]
-    definitions = {name: form for tool in tools.values() for name, form in tool.parameters.get("$defs", {}).items()}
-    return {"anyOf": [*calls, exactly(answer={"type": "string"})]} | ({"$defs": definitions} if definitions else {})
+    answer = schema_of(output or str)
+    parts = [answer, *(tool.parameters for tool in tools.values())]
+    definitions = {name: form for part in parts for name, form in part.get("$defs", {}).items()}
+    return {"anyOf": [*calls, exactly(answer=answer)]} | ({"$defs": definitions} if definitions else {})
 
 
 def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
