@@ -8,4 +8,4 @@ def build():
 
 
 def is_right(result):
-    return "Oslo" in result.text and "Lima" in result.text
+    return len(result.state["plan"]) == 2 and "Oslo" in result.text and "Lima" in result.text

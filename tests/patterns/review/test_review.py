@@ -262,7 +262,10 @@ def test_a_broken_rule_is_a_blocker_whatever_the_critic_says(review, tmp_path):
 
     result = review([*first_try(), *next_try("F1")], [APPROVE] * 2, rules=[tests_pass]).run(TASK)
     assert verdicts(result) == ["REVISE", "APPROVE"]
-    assert "F1: BLOCKER | rule | tests_pass | 1 test failed |" in (tmp_path / "TASK_CONTEXT.md").read_text()
+    assert (
+        "F1: BLOCKER | rule | tests_pass | The work breaks this rule | Put this right: 1 test failed\n"
+        in (tmp_path / "TASK_CONTEXT.md").read_text()
+    )
 
 
 def test_both_sides_can_be_functions():
@@ -280,20 +283,39 @@ def test_a_function_has_to_acknowledge_too():
     assert "did not acknowledge F1" in Review(lambda text: "same", lambda brief: BLOCKER).run(TASK).reason
 
 
-def test_a_model_without_native_tools_goes_through_the_same_loop(tmp_path):
-    finding = dict(zip(("severity", "category", "location", "root_cause", "fix"), BLOCKER.split(" | "), strict=True))
-    script = [
-        "One.",
-        {"verdict": "REVISE", "findings": [finding]},
-        {"tool": "read_file", "arguments": {"path": "TASK_CONTEXT.md"}},
-        {"answer": "I see."},
-        {"F1": "I will add one."},
+AS_JSON = dict(zip(("severity", "category", "location", "root_cause", "fix"), BLOCKER.split(" | "), strict=True))
+
+
+def written(tool_call):
+    return {"tool": tool_call.name, "arguments": tool_call.arguments}
+
+
+def test_a_model_without_native_tools_is_led_through_the_same_loop(tmp_path):
+    first = [written(write("one")), {"answer": "MARKER"}, {"correct": False}, {"findings": [AS_JSON]}]
+    second = [written(READ), {"F1": "I will add one."}, written(write("two")), {"answer": "Two."}, {"correct": True}]
+    with ScriptedModel(first + second, native_tools=False) as model:
+        result = Review(rubric="code", workspace=tmp_path, model=model).run(TASK)
+    assert (result.status, result.text, result.state["iterations"][1]["addressed"]) == (
+        "done",
         "Two.",
-        {"verdict": "APPROVE", "findings": []},
-    ]
-    with ScriptedModel(script, native_tools=False) as model:
-        result = Review(Direct(), workspace=tmp_path, model=model).run(TASK)
-    assert (result.status, result.text) == ("done", "Two.")
+        {"F1": "I will add one."},
+    )
+    assert "total.py:\n<work>\ntwo\n</work>" in model.prompts[-1]
+    assert not re.search("MARKER|F1|stops one short", model.prompts[-1])
+    assert "security" in model.requests[3].schema["properties"]["findings"]["items"]["properties"]["category"]["enum"]
+
+
+def test_such_a_model_reads_large_work_by_itself(tmp_path):
+    script = [written(write("x" * 9000)), {"answer": "Done."}, written(call("list_files")), {"answer": "Hm."}]
+    with ScriptedModel([*script, {"verdict": "APPROVE", "findings": []}], native_tools=False) as model:
+        assert Review(workspace=tmp_path, model=model).run(TASK).status == "done"
+    assert "xxx" not in model.prompts[2]
+
+
+def test_such_a_model_has_to_read_the_findings_too(tmp_path):
+    model = ScriptedModel(lambda request: written(call("read_file", path="other.md")), native_tools=False)
+    result = Review(ReAct(model=model, max_steps=2), lambda brief: BLOCKER, workspace=tmp_path).run(TASK)
+    assert "did not read TASK_CONTEXT.md" in result.reason
 
 
 def test_a_write_that_waits_for_approval_resumes_without_repeating_findings(tmp_path):

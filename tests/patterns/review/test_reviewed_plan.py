@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from patternry import ReviewedPlan
+from patternry import Limits, ReviewedPlan
 from patternry.testing import ScriptedModel, call
 from tests.patterns.review.helpers import APPROVE, BLOCKER, write
 from tests.patterns.workflows.helpers import meeting, says
@@ -143,6 +143,12 @@ def test_a_bad_plan_goes_back(tmp_path, plan, problem):
     team = Team(tmp_path, plan, [subtask("x"), subtask("y")])
     assert statuses(team.run("Write the parser and document it.")) == ["approved"] * 2
     assert problem in team.planner.requests[1].messages[-1].text
+
+
+def test_a_limit_in_the_first_review_keeps_its_draft(tmp_path):
+    team = Team(tmp_path, [subtask("a"), subtask("b", depends_on=[1])], faulty="a")
+    result = team.run("Build it.", limits=Limits(model_calls=3))
+    assert (result.status, result.text) == ("limit", "Result of a.")
 
 
 def test_one_subtask_for_a_listed_task_is_never_accepted(tmp_path):

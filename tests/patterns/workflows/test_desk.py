@@ -156,6 +156,13 @@ def test_helpers_are_told_the_names_of_the_figures():
     helper = says(report("ok"))
     desk({"a": helper}, "Done.", figures=["refund", "days"]).run("Help.")
     assert "refund, days" in helper.model.prompts[0]
+    assert list(helper.model.requests[0].schema["properties"]["figures"]["properties"]) == ["refund", "days"]
+
+
+@pytest.mark.parametrize("nothing", [None, "", "N/A"])
+def test_a_figure_that_a_helper_does_not_know_is_no_conflict(nothing):
+    helpers = {"a": says(report("ok", **{"due date": nothing})), "b": says(report("ok", **{"due date": "3 May"}))}
+    assert desk(helpers, "Done.", figures=["due date"]).run("When?").state["figures"] == {"due_date": "3 May"}
 
 
 def test_a_blocked_reply_is_not_rendered():
@@ -164,7 +171,15 @@ def test_a_blocked_reply_is_not_rendered():
 
 
 @pytest.mark.parametrize(
-    "fields", [{"settle": ["nobody"]}, {"settle": "a"}, {"figures": "refund"}, {"clean": "yes"}, {"max_input": 0}]
+    "fields",
+    [
+        {"settle": ["nobody"]},
+        {"settle": "a"},
+        {"figures": "refund"},
+        {"figures": ['"']},
+        {"clean": "yes"},
+        {"max_input": 0},
+    ],
 )
 def test_wrong_fields_are_refused(fields):
     with pytest.raises(ConfigError):

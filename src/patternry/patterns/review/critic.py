@@ -15,21 +15,14 @@ from patternry.core.plain import as_text
 from patternry.core.tool import Tool
 from patternry.patterns.function import Function, Worker, as_agent
 from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import CRITIC_FILES, as_react, intercepted, screened
-from patternry.patterns.review.findings import PARTS, SEVERITIES, Finding, read_critique
+from patternry.patterns.review.default_critic import DefaultCritic
+from patternry.patterns.review.findings import Finding, read_critique
 from patternry.patterns.review.rubric import Rubric
-from patternry.patterns.workflows.workers import bullets, object_schema, rebuilt
+from patternry.patterns.workflows.workers import bullets, rebuilt
 
 _ATTEMPTS = 3
-_MAX_STEPS = 16
 _MAX_LISTED = 500
-_PART = {"type": "string", "minLength": 3, "maxLength": 160}
-_FINDING = object_schema(severity={"type": "string", "enum": list(SEVERITIES)}, **dict.fromkeys(PARTS[1:], _PART))
-_CRITIQUE = object_schema(
-    verdict={"type": "string", "enum": ["APPROVE", "REVISE"]},
-    findings={"type": "array", "items": _FINDING, "maxItems": 3},
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,7 +37,7 @@ class Work:
     changes: Mapping[str, str] = field(default_factory=dict)
     output: str | None = None
 
-    def brief(self, ctx: Context) -> str:
+    def facts(self, ctx: Context) -> str:
         files = [f"{path if path.isprintable() else repr(path)} ({how})" for path, how in self.changes.items()]
         if len(files) > _MAX_LISTED:
             files[_MAX_LISTED:] = [f"and {len(files) - _MAX_LISTED} more"]
@@ -57,17 +50,7 @@ class Work:
         parts = [ctx.prompt("critic_task", task=self.task)]
         parts += [ctx.prompt(f"critic_{name}", **{name: text}) for name, text in lists.items() if text]
         parts += [] if self.output is None else [ctx.prompt("critic_output", output=self.output)]
-        return ctx.prompt("critic", brief="\n\n".join(parts))
-
-
-@dataclass(frozen=True)
-class _OneCall(Agent):
-    """The default critic where there is nothing to read. A small model keeps to the form only if decoding holds it."""
-
-    pattern = "critic"
-
-    async def solve(self, task: Task, ctx: Context) -> str:
-        return (await ctx.ask(task, schema=None if ctx.native_tools() else _CRITIQUE)).text
+        return "\n\n".join(parts)
 
 
 def check_critic(critic: Worker) -> None:
@@ -88,12 +71,19 @@ async def criticise(
 
     Raises `ReplyError` if the critic gave neither a clear approval nor a finding to act on.
     """
+    facts = replace(work, output=work.output and _without(earlier, work.output)).facts(ctx)
     if critic is None:
-        agent: Agent = ReAct(name="critic", max_steps=_MAX_STEPS) if has_files else _OneCall()
+        paths = [path for path, how in work.changes.items() if how != "deleted"]
+        agent: Agent = DefaultCritic(
+            fill=ctx.prompt,
+            facts=facts,
+            paths=paths if work.changes or not has_files else None,
+            categories=[category.name for category in work.rubric.categories] if work.rubric else (),
+        )
     else:
         agent = screened(as_agent(critic), partial(_for_critic, ctx, earlier))
         agent = as_react(agent) if work.changes and isinstance(agent, Direct) else agent
-    brief = replace(work, output=work.output and _without(earlier, work.output)).brief(ctx)
+    brief = ctx.prompt("critic", brief=facts)
     task, findings = Task(brief, work.images), dict[tuple[str, ...], Finding]()
     for _ in range(_ATTEMPTS):
         result = await ctx.run(
@@ -112,7 +102,6 @@ async def criticise(
         lines = "\n".join(critique.incomplete)
         again = ctx.prompt("incomplete", lines=lines) if lines else ctx.prompt("no_verdict")
         task = Task(f"{brief}\n\n{again}") if isinstance(agent, Function) else Task(again, history=result.messages)
-        agent = _OneCall() if critic is None else agent
     if any(finding.blocks for finding in findings.values()):
         return list(findings.values())
     raise ReplyError(f"The critic gave no usable review in {_ATTEMPTS} tries. {lines or result.reason}".strip())

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
 from typing import NoReturn
 
 from patternry.core.agent import Agent
 from patternry.core.context import Context
-from patternry.core.messages import Message, Task
+from patternry.core.conversation import Conversation
+from patternry.core.messages import Message, Task, user
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, read_object
 from patternry.core.result import Result
 from patternry.core.tool import Tool, flatten
 from patternry.patterns.function import Function
+from patternry.patterns.reasoning.actions import Actions
 from patternry.patterns.reasoning.direct import Direct
+from patternry.patterns.reasoning.protocols import JsonProtocol
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import as_react
 from patternry.patterns.review.findings import Response, read_response
@@ -26,23 +29,56 @@ _ATTEMPTS = 3
 _READ_FILE = files["read_file"]
 
 
+async def _ask_for_lines(ctx: Context, prompt: Task | Conversation, ids: Sequence[str]) -> str:
+    """A small model keeps to the form only if decoding holds it."""
+    form = object_schema(**{name: {"type": "string", "minLength": 3, "maxLength": 200} for name in ids})
+    text = (await ctx.ask(prompt, schema=None if ctx.native_tools() else form)).text
+    try:
+        filled = read_object(text)
+    except Unreadable:
+        return text
+    lines = [f"ADDRESSED: {name} | {' '.join(str(filled[name]).split())}" for name in ids if filled.get(name)]
+    return "\n".join(lines) or text
+
+
 @dataclass(frozen=True)
 class _Acknowledge(Agent):
-    """Asks for the missing lines. A small model keeps to the form only if decoding holds it."""
+    """Asks for the missing lines."""
 
     ids: Sequence[str]
 
     pattern = "acknowledge"
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        form = object_schema(**{name: {"type": "string", "minLength": 3, "maxLength": 200} for name in self.ids})
-        text = (await ctx.ask(task, schema=None if ctx.native_tools() else form)).text
-        try:
-            filled = read_object(text)
-        except Unreadable:
-            return text
-        lines = [f"ADDRESSED: {name} | {' '.join(str(filled[name]).split())}" for name in self.ids if filled.get(name)]
-        return "\n".join(lines) or text
+        return await _ask_for_lines(ctx, task, self.ids)
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Reader(ReAct):
+    """A small model would read the file over and over, so it is asked for its lines as soon as it has seen them."""
+
+    ids: Sequence[str]
+    has_read: Callable[[str], bool]
+    request: str
+
+    pattern = "react"
+
+    async def solve(self, task: Task, ctx: Context) -> str:
+        if self.protocol != "auto" or ctx.native_tools():
+            return await super().solve(task, ctx)
+        tools = await ctx.tools(self.tools)
+        dialogue, actions, seen = JsonProtocol(ctx, task, tools), Actions(ctx, tools), ""
+        for _ in range(self.max_steps):
+            turn = await dialogue.next_turn()
+            if not turn.calls:
+                return turn.answer
+            await actions.perform(turn, dialogue.observe)
+            if self.has_read(seen := f"{seen}\n{dialogue.conversation.messages[-1].text}"):
+                dialogue.conversation.add(user(self.request))
+                return await _ask_for_lines(ctx, dialogue.conversation, self.ids)
+            if actions.repeats:
+                break
+        ctx.stop("limit", "The findings were not read.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,7 +114,14 @@ class Executor:
         loop = as_react(self.agent)
         own = [tool for tool in flatten(loop.tools) if isinstance(tool, Tool) and tool.read_only]
         reading = {tool.name: tool for tool in (*self.lent, *own, _READ_FILE) if tool.read_only}
-        reader = agent = replace(loop, tools=list(reading.values()), output=None)
+        settings = {field.name: getattr(loop, field.name) for field in fields(ReAct)}
+        agent: Agent
+        reader = agent = _Reader(
+            **settings | {"tools": list(reading.values()), "output": None},
+            ids=self._unaddressed(response),
+            has_read=self._has_read,
+            request=self._prompt("unaddressed", response),
+        )
         seen = ""
         for _ in range(_ATTEMPTS):
             result = await self.ctx.run(agent, task, role="executor", tools=(), quiet=True, check=False)

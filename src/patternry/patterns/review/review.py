@@ -105,8 +105,8 @@ class Review(Agent):
                 parts = {
                     "category": "rule",
                     "location": name,
-                    "root_cause": " ".join(reason.split()),
-                    "fix": "Make it pass.",
+                    "root_cause": "The work breaks this rule",
+                    "fix": f"Put this right: {' '.join(reason.split())}",
                 }
                 findings.append(Finding(severity="BLOCKER", **parts, text=" | ".join(["BLOCKER", *parts.values()])))
         return findings

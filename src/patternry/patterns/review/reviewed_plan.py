@@ -81,7 +81,7 @@ Task: {task}""",
         def update(subtask: Subtask, **news: Any) -> None:
             entries[subtask.id].update(news)
             ctx.note(subtasks=[entries[number] for number in sorted(entries)])
-            ctx.draft(_summary(entries))
+            ctx.draft(_summary(entries) or None)
 
         async def carry_out(subtask: Subtask) -> None:
             for number in sorted(before[subtask.id]):
@@ -97,7 +97,7 @@ Task: {task}""",
                 for s in plan
                 if s is not subtask and s.id not in before[subtask.id] and subtask.id not in before[s.id]
             ]
-            result = await ctx.run(self._review(subtask, beside), brief, quiet=True, check=False)
+            result = await ctx.run(self._review(subtask, beside), brief, quiet=True, candidate=True, check=False)
             status = "approved" if result.status == "done" else result.status
             update(subtask, status=status, text=result.text, reason=result.reason, review=result.state)
 

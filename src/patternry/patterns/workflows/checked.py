@@ -20,7 +20,7 @@ from patternry.patterns.workflows.workers import bullets, default_worker, object
 FALLBACK = "Sorry, I cannot give you a reliable answer to that. A person needs to look at it."
 PROMPTS = {
     "judge": "Question: {task}\n\nAnswer: {answer}\n\nCheck the answer against this standard: {criteria}\n"
-    'Reply as {"reason": "one sentence", "verdict": "PASS" or "BLOCK"}.',
+    'Reply as JSON. Give your "reason" in one sentence, then your "verdict": PASS if it meets it, else BLOCK.',
     "criteria": "It is correct, and it answers the question.",
     "retry": "{task}\n\nAn earlier answer was blocked for these reasons. Answer so that none applies.\n{reasons}",
 }

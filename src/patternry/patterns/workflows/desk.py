@@ -19,7 +19,7 @@ from patternry.core.plain import as_text, shorten
 from patternry.patterns.function import Function, Worker, as_agent
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.workflows.checked import FALLBACK, PROMPTS, Gate, Judge, Stronger
-from patternry.patterns.workflows.figures import Report, Settle, keeps_to, read_report, settle_figures
+from patternry.patterns.workflows.figures import Report, Settle, keeps_to, read_report, report_form, settle_figures
 from patternry.patterns.workflows.labels import classify
 from patternry.patterns.workflows.workers import (
     Outcome,
@@ -85,6 +85,9 @@ class Desk(Agent):
                 raise ConfigError(f"{field} must be a function, not {getattr(self, field)!r}.")
         if not isinstance(self.figures, list | tuple) or not all(isinstance(name, str) for name in self.figures):
             raise ConfigError('figures is a list of names, such as ["refund", "delivery_days"].')
+        for name in self.figures:
+            if not name.strip() or not name.isprintable() or {'"', "\\"}.intersection(name):
+                raise ConfigError(f"{name!r} cannot name a figure. Use plain words, without quotes or backslashes.")
         if not (self.settle is None or callable(self.settle) or isinstance(self.settle, list | tuple)):
             raise ConfigError("settle is a list of helpers' names, most trusted first, or a function (name, values).")
         for name in self.settle if isinstance(self.settle, list | tuple) else ():
@@ -157,14 +160,14 @@ class Desk(Agent):
         return chosen
 
     async def _consulted(self, ctx: Context, task: Task, helpers: Mapping[str, Agent]) -> list[Outcome]:
-        brief = task
+        brief, form = task, report_form(tuple(dict.fromkeys(self.figures)))
         if self.figures:
             brief = task.with_text(ctx.prompt("figures", task=task.text, names=", ".join(self.figures)))
         return await ctx.gather(
             *(
                 attempt(ctx, name, agent, task, "helper")
                 if isinstance(agent, Function)
-                else attempt(ctx, name, replace(rebuilt(agent, _bounded), output=Report), brief, "helper")
+                else attempt(ctx, name, replace(rebuilt(agent, _bounded), output=form), brief, "helper")
                 for name, agent in helpers.items()
             )
         )

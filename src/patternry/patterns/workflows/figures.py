@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -16,10 +17,23 @@ from patternry.patterns.workflows.answers import numbers_in, plain_form
 
 Settle = Sequence[str] | Callable[..., Any] | None
 
+_NO_FIGURE = ("", "n/a", "null", "unknown")
+
 
 class Report(msgspec.Struct, frozen=True):
     answer: str
-    figures: dict[str, int | float | str] = {}
+    figures: dict[str, int | float | str | None] = {}
+
+
+@lru_cache(maxsize=256)
+def report_form(names: tuple[str, ...]) -> Any:
+    """What a model is asked for. Where any name and any text may stand, a small one copies in the schema itself."""
+    figures: Any = dict[str, int | float]
+    if names:
+        slots = {f"figure_{place}": name for place, name in enumerate(names)}
+        fields: list[Any] = [(slot, int | float | str | None, None) for slot in slots]
+        figures = msgspec.defstruct("Figures", fields, rename=slots)
+    return msgspec.defstruct("Report", [("answer", str), ("figures", figures, msgspec.field(default_factory=figures))])
 
 
 class Conflict(msgspec.Struct, frozen=True):
@@ -47,7 +61,8 @@ async def settle_figures(
     claims: dict[str, dict[str, Any]] = {}
     for helper, report in reports.items():
         for name, value in report.figures.items():
-            claims.setdefault("_".join(name.casefold().replace("-", " ").split()), {})[helper] = value
+            if value is not None and _same(value) not in _NO_FIGURE:
+                claims.setdefault("_".join(name.casefold().replace("-", " ").split()), {})[helper] = value
     figures, conflicts = {}, []
     for name, values in claims.items():
         if len(set(map(_same, values.values()))) == 1:
