@@ -8,8 +8,10 @@ import secrets
 from typing import Any
 from urllib.parse import quote
 
-from patternry.agentfile import AgentSource, adapters
+from patternry.agentfile import AgentSource
 from patternry.agentfile.files import decoder
+from patternry.agentfile.model_entries import read_model
+from patternry.agentfile.tool_entries import read_tools
 from patternry.cli.common import DEFAULT_STORE, StoreOption, say, split_names
 from patternry.core.errors import ConfigError
 
@@ -58,9 +60,9 @@ def serve(
 
     sources = [AgentSource(file=file, default_model=None) for file in agent or ()]
     sources += [AgentSource(pattern=pattern, tools=names, default_model=None)] if pattern else []
-    offer: dict[str, Any] = {"models": {name: adapters.read_model(decoder(), name) for name in models}}
+    offer: dict[str, Any] = {"models": {name: read_model(decoder(), name) for name in models}}
     if tools is not None:
-        offer["tools"] = dict(zip(names, adapters.read_tools(decoder(), names), strict=True))
+        offer["tools"] = dict(zip(names, read_tools(decoder(), names), strict=True))
     token, is_ours = _token()
     with listen(host, DEFAULT_PORT if port is None else port) as listener:
         address, bound_port = listener.getsockname()[:2]

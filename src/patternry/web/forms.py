@@ -33,10 +33,12 @@ def describe_patterns(policy: Policy) -> list[dict[str, Any]]:
 
 
 def describe_tools(policy: Policy) -> list[dict[str, Any]]:
-    return [
-        {"name": name, "functions": [item.name for item in flatten(policy.tool(name)) if isinstance(item, Tool)]}
-        for name in policy.tools
-    ]
+    described = []
+    for name in policy.tools:
+        tools = [item for item in flatten(policy.tool(name)) if isinstance(item, Tool)]
+        summary = tools[0].description if len(tools) == 1 else ", ".join(item.name for item in tools)
+        described.append({"name": name, "summary": summary.partition("\n")[0]})
+    return described
 
 
 @cache

@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 import secrets
 from collections.abc import Iterable
+from itertools import accumulate
 
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MAX_BODY = 8 * 2**20
+MAX_DEPTH = 200
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "[::1]")
 
 _PUBLIC = re.compile(r"/|/openapi\.json|/healthz|/static/.*|/framed/[^/]+")  # a frame brings a ticket instead
 _HOST = re.compile(r"(\[[0-9a-f:.]+\]|[a-z0-9._-]+)(:\d{1,5})?")
+_NO_BRACKET = bytes(byte for byte in range(256) if byte not in b"[]{}")
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; connect-src 'self'; "
     "frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -113,9 +116,17 @@ async def _buffered(headers: Headers, receive: Receive) -> Receive:
         if not message.get("more_body"):
             message = {"type": "http.request", "body": bytes(body)}
             break
+    if _is_too_deep(body):
+        raise Refusal(413, f"A request's JSON may be nested at most {MAX_DEPTH} levels deep.")
     unread = [message]
 
     async def replay() -> Message:
         return unread.pop() if unread else await receive()
 
     return replay
+
+
+def _is_too_deep(body: bytearray) -> bool:
+    outside_strings = b"".join(body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
+    depths = accumulate(1 if byte in b"[{" else -1 for byte in outside_strings.translate(None, _NO_BRACKET))
+    return any(depth > MAX_DEPTH for depth in depths)

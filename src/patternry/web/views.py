@@ -23,6 +23,7 @@ ROOT = "root"
 """The root step's key in a URL. In the journal it is empty."""
 _KEPT_VIEWS = 8
 _PREVIEW = 100
+_JSON_MARKS = str.maketrans({"{": "", "}": "", '"': "", ",": ", "})
 
 
 class View:
@@ -63,8 +64,8 @@ class View:
         own = {
             name.removeprefix(".limits."): value for name, value in allowances.items() if name.startswith(".limits.")
         }
-        limits = own | self.trace.past.settings["limits"]
-        return {name: value for name, value in limits.items() if isinstance(value, int | float) and "." not in name}
+        given = {name: value for name, value in self.trace.past.settings["limits"].items() if value is not None}
+        return {name: value for name, value in (own | given).items() if not name.startswith("per_tool")}
 
     def rows(self) -> list[dict[str, Any]]:
         return [self._row(step) for step in self.trace.steps.values()]
@@ -89,6 +90,7 @@ class View:
         gist = step.input if step.kind in ("agent", "tool", "question") else f"→ {calls}" if calls else step.output
         if isinstance(gist, dict):
             gist = ", ".join(as_text(value)[:_PREVIEW] for value in gist.values())
+        preview = "" if gist is None else as_text(gist)[:_PREVIEW]
         return {
             "key": step.key,
             "kind": step.kind,
@@ -98,7 +100,7 @@ class View:
             "start": self._clock(step.start),
             "seconds": step.seconds,
             "tokens": step.usage.tokens,
-            "preview": "" if gist is None else as_text(gist)[:_PREVIEW],
+            "preview": preview.replace('":', ": ").translate(_JSON_MARKS) if preview.startswith('{"') else preview,
         }
 
     def _clock(self, at: float) -> float:

@@ -78,7 +78,8 @@ def _model(name: str) -> dict[str, Any]:
 
 @router.get("/models")
 def list_models(server: Server) -> dict[str, Any]:
-    return {"object": "list", "data": [_model(name) for name in server.library.names()]}
+    usable = [name for name in server.library.names() if "problem" not in server.library.describe(name)]
+    return {"object": "list", "data": [_model(name) for name in usable]}
 
 
 @router.get("/models/{name}")

@@ -21,7 +21,11 @@ export async function request(path, { method = "GET", body, query = {}, headers 
     method,
     signal,
     body: body && JSON.stringify(body),
-    headers: { authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}`, "content-type": "application/json", ...headers },
+    headers: {
+      authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}`,
+      "content-type": "application/json",
+      ...headers,
+    },
   }).catch((error) => {
     throw error.name === "AbortError" ? error : new ApiError(0, "The server cannot be reached.");
   });

@@ -22,7 +22,8 @@ export function h(selector, ...content) {
 
 export function fill(element, ...content) {
   element.replaceChildren();
-  for (const child of content.flat(Infinity)) if (child != null && child !== false && child !== "") element.append(child);
+  for (const child of content.flat(Infinity))
+    if (child != null && child !== false && child !== "") element.append(child);
   return element;
 }
 

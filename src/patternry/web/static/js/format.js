@@ -3,10 +3,16 @@
 export const count = (number) => (number ?? 0).toLocaleString("en-US");
 export const tokensOf = (usage) => (usage?.input_tokens ?? 0) + (usage?.output_tokens ?? 0);
 export const percent = (share) => `${Math.min(100, Math.max(0, share * 100))}%`;
-export const asText = (value) => (typeof value === "string" ? value : (JSON.stringify(value, null, 2) ?? ""));
+
+/** Data that is short stays on one line. */
+export function asText(value) {
+  if (typeof value === "string") return value;
+  const spread = JSON.stringify(value, null, 2) ?? "";
+  return spread.length > 72 ? spread : spread.replace(/,\n */g, ", ").replace(/\n */g, "");
+}
 
 export function dollars(amount) {
-  return `$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
+  return `$${amount.toFixed(amount < 0.1 && Number(amount.toFixed(2)) !== amount ? 4 : 2)}`;
 }
 
 /** A model with no known price is not a free one. */

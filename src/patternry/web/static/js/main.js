@@ -36,13 +36,19 @@ async function show() {
     takeToken();
     const [path, search] = location.hash.slice(1).split("?");
     const [pattern, section, draw] = ROUTES.find(([each]) => each.test(path)) ?? [];
-    for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
+    for (const link of document.querySelectorAll("nav a"))
+      link.ariaCurrent = link.hash === `#/${section}` ? "page" : null;
     if (!draw) throw new Error("There is no such page.");
-    content = await draw({ name: decodeURIComponent(path.match(pattern)[1] ?? ""), query: new URLSearchParams(search), signal });
+    content = await draw({
+      name: decodeURIComponent(path.match(pattern)[1] ?? ""),
+      query: new URLSearchParams(search),
+      signal,
+    });
     countInbox().catch(() => {});
   } catch (error) {
     if (signal.aborted) return;
-    content = error.status === 401 ? signInPage(show) : page("narrow", heading("This page cannot be shown", error.message));
+    content =
+      error.status === 401 ? signInPage(show) : page("narrow", heading("This page cannot be shown", error.message));
   }
   if (signal.aborted) return;
   fill(main, content);

@@ -20,7 +20,9 @@ function requestCard({ run_id: runId, task, since, pending }, onDecided) {
     await onDecided();
   };
   const isQuestion = pending.question != null;
-  const title = isQuestion ? [pending.agent, " asks"] : [pending.agent, " wants to call ", h("code", visible(pending.tool))];
+  const title = isQuestion
+    ? [pending.agent, " asks"]
+    : [pending.agent, " wants to call ", h("code", visible(pending.tool))];
   return h(
     "section.card.request.stack",
     { "data-id": pending.id, "aria-label": isQuestion ? "Question" : "Approval" },
@@ -35,17 +37,27 @@ function requestCard({ run_id: runId, task, since, pending }, onDecided) {
 
 function question(pending, decide) {
   const answer = h("textarea", { rows: 2, required: true, "aria-label": "Your answer", placeholder: "Your answer" });
-  return form("form.stack", () => decide(answer.value), h("p.text", pending.question), answer, h("div.row", h("button.primary", "Answer")));
+  return form(
+    "form.stack",
+    () => decide(answer.value),
+    h("p.text", pending.question),
+    answer,
+    h("div.row", h("button.primary", "Answer")),
+  );
 }
 
 function approval(pending, decide) {
-  const reason = h("input", { "aria-label": "Reason for denying", placeholder: "A reason for denying, which the agent reads" });
+  const reason = h("input", {
+    "aria-label": "Reason for denying",
+    placeholder: "A reason for denying, which the agent reads",
+  });
   // Approve is no submit button: Enter in the reason's field must deny.
   const approve = h("button.primary", { type: "button", onclick: action(() => decide(true)) }, "Approve");
   return form(
     "form.stack",
     () => decide(reason.value.trim() || false),
-    pending.interrupted && h("p.callout.warn", "This call was cut off once, and may have taken effect. Approving runs it again."),
+    pending.interrupted &&
+      h("p.callout.warn", "This call was cut off once, and may have taken effect. Approving runs it again."),
     exactArguments(pending.arguments),
     h("div.row", approve, h("button", "Deny"), reason),
   );

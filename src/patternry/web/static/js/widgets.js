@@ -41,7 +41,11 @@ export function field(label, control, { help, whole } = {}) {
 export function select(options, value, attributes = {}) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
   if (value && !pairs.some(([known]) => known === value)) pairs.push([value, `${value} (not available)`]);
-  return h("select", attributes, pairs.map(([key, label]) => h("option", { value: key, selected: key === value }, label)));
+  return h(
+    "select",
+    attributes,
+    pairs.map(([key, label]) => h("option", { value: key, selected: key === value }, label)),
+  );
 }
 
 /** Characters that would hide or reorder text are shown as their codes. */
@@ -93,12 +97,26 @@ export function form(selector, submit, ...content) {
     Object.assign(problem, { textContent: message, hidden: false });
     problem.scrollIntoView({ block: "nearest" });
   };
-  const onkeydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.requestSubmit();
+  const onkeydown = (event) =>
+    event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.requestSubmit();
   return h(selector, { onsubmit: action(submit, report), onkeydown }, content.slice(0, -1), problem, content.at(-1));
 }
 
 export const table = (columns, body) =>
-  h("div.card.flush", h("table", h("thead", h("tr", columns.map(([label, kind = ""]) => h(`th.${kind}`, label)))), body));
+  h(
+    "div.card.flush",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(([label, kind = ""]) => h(`th.${kind}`, label)),
+        ),
+      ),
+      body,
+    ),
+  );
 
 export function dialog(title, verb, submit, ...content) {
   const finish = async () => {

@@ -13,7 +13,16 @@ export function conversation({ turns }) {
       "div.turn",
       { style: { "--voice": `var(${VOICES[speakers.indexOf(speaker) % VOICES.length]})` } },
       h("div.avatar", { "aria-hidden": "true" }, [...speaker][0]?.toUpperCase()),
-      h("div", h("div.row", h("b", speaker), to && h("span.faint.small", `to ${[to].flat().join(", ")}`), status && badge(status)), h("p.text", asText(text))),
+      h(
+        "div",
+        h(
+          "div.row",
+          h("b", speaker),
+          to && h("span.faint.small", `to ${[to].flat().join(", ")}`),
+          status && badge(status),
+        ),
+        h("p.text", asText(text)),
+      ),
     );
   return h("div.stack.drawing", { tabindex: 0 }, turns.map(turn));
 }

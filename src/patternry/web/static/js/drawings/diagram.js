@@ -21,17 +21,31 @@ export function diagram(nodes) {
   function box(node) {
     const onclick = ({ currentTarget: button }) => {
       details.hidden = button.ariaPressed === "true";
-      for (const other of button.parentNode.querySelectorAll("button")) other.ariaPressed = String(other === button && !details.hidden);
+      for (const other of button.parentNode.querySelectorAll("button"))
+        other.ariaPressed = String(other === button && !details.hidden);
       fill(details, notes(node.details));
     };
     const style = { left: `${left(node)}px`, top: `${top(node)}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
-    const content = [h("span.top", h("span.clip", node.title), h("span", node.figure)), h("span.clip.faint.small", node.line)];
-    return h(`button.node.${node.tone}.${node.strong ? "strong" : ""}`, { style, onclick, "aria-pressed": "false" }, content);
+    const content = [
+      h("span.top", h("span.clip", node.title), h("span", node.figure)),
+      h("span.clip.faint.small", node.line),
+    ];
+    return h(
+      `button.node.${node.tone}.${node.strong ? "strong" : ""}`,
+      { style, onclick, "aria-pressed": "false" },
+      content,
+    );
   }
 
   const edges = nodes.flatMap((node) => node.from.filter((id) => byId.has(id)).map((id) => edge(byId.get(id), node)));
-  const size = { width: `${Math.max(...nodes.map(left)) + WIDTH}px`, height: `${Math.max(...nodes.map(top)) + HEIGHT}px` };
-  return [h("div.drawing", h("div.diagram", { style: size }, h("svg", { "aria-hidden": "true" }, edges), nodes.map(box))), details];
+  const size = {
+    width: `${Math.max(...nodes.map(left)) + WIDTH}px`,
+    height: `${Math.max(...nodes.map(top)) + HEIGHT}px`,
+  };
+  return [
+    h("div.drawing", h("div.diagram", { style: size }, h("svg", { "aria-hidden": "true" }, edges), nodes.map(box))),
+    details,
+  ];
 }
 
 /** Each node goes one column after its last input, as level with its inputs as there is room for. */
@@ -44,7 +58,10 @@ export function placeGraph(nodes) {
   for (const column of Object.values(Object.groupBy(nodes, (node) => node.column))) {
     // An edge that skips this column runs level with its source, and no box may hide it.
     const { column: here } = column[0];
-    const passing = nodes.filter((node) => node.column > here).flatMap(inputs).filter((input) => input.column < here);
+    const passing = nodes
+      .filter((node) => node.column > here)
+      .flatMap(inputs)
+      .filter((input) => input.column < here);
     let free = 0;
     for (const node of column.sort((a, b) => levelOf(a) - levelOf(b))) {
       node.row = Math.max(free, levelOf(node));

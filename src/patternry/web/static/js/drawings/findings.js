@@ -8,7 +8,9 @@ const TONES = { BLOCKER: "bad", WARNING: "warn", SUGGESTION: "plain" };
 
 export function findings({ iterations, deferred = [] }) {
   const outcomes = new Map([
-    ...iterations.flatMap(({ addressed }) => Object.entries(addressed ?? {}).map(([id, how]) => [id, `Addressed: ${how}`])),
+    ...iterations.flatMap(({ addressed }) =>
+      Object.entries(addressed ?? {}).map(([id, how]) => [id, `Addressed: ${how}`]),
+    ),
     ...deferred.map(({ id, reason }) => [id, `Deferred: ${reason}`]),
   ]);
   const finding = ({ id, severity, category, location, root_cause: cause, fix, repeats }) =>
@@ -17,7 +19,13 @@ export function findings({ iterations, deferred = [] }) {
       h(`span.badge.${TONES[severity] ?? "plain"}`, `${id} ${words(severity.toLowerCase())}`),
       h(
         "div",
-        h("div.row", h("span", cause), tag(location), h("span.faint.small", category), repeats && h("span.badge.warn", `Repeats ${repeats}`)),
+        h(
+          "div.row",
+          h("span", cause),
+          tag(location),
+          h("span.faint.small", category),
+          repeats && h("span.badge.warn", `Repeats ${repeats}`),
+        ),
         h("p.faint.small", `Fix: ${fix}`),
         outcomes.has(id) && h("p.small.outcome", outcomes.get(id)),
       ),

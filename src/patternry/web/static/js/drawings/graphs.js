@@ -10,7 +10,15 @@ export function callGraph({ calls }) {
     from: needs,
     title: `${id}. ${tool}`,
     figure: status === "done" ? "" : statusName(status),
-    line: [Object.values(values ?? {}).map(asText).join(", "), result].filter(Boolean).join(" → "),
+    line: [
+      Object.values(values ?? {})
+        .flat()
+        .map(asText)
+        .join(", "),
+      result,
+    ]
+      .filter(Boolean)
+      .join(" → "),
     tone: tone(status),
     details: { tool, thought, arguments: values, result, plan: round > 1 ? round : null },
   });
@@ -39,7 +47,9 @@ export function searchTree({ tree, best_path: best = [] }) {
       from: isRoot ? [] : [parent],
       title: isRoot ? "Start" : answer != null ? `Answer: ${answer}` : action || thought,
       figure: score == null ? "" : score.toFixed(2),
-      line: [`${visits} visit${visits === 1 ? "" : "s"}`, `value ${value.toFixed(2)}`, observation].filter(Boolean).join(" · "),
+      line: [`${visits} visit${visits === 1 ? "" : "s"}`, `value ${value.toFixed(2)}`, observation]
+        .filter(Boolean)
+        .join(" · "),
       tone: score == null ? "plain" : solved || score >= 0.7 ? "good" : score >= 0.4 ? "warn" : "bad",
       strong: best.includes(id),
       details,

@@ -6,7 +6,8 @@ import { asText, count, words } from "../format.js";
 const MOST_ENTRIES = 200;
 const DEEPEST = 5;
 
-export const isEmpty = (value) => value == null || value === "" || (typeof value === "object" && Object.values(value).every(isEmpty));
+export const isEmpty = (value) =>
+  value == null || value === "" || (typeof value === "object" && Object.values(value).every(isEmpty));
 
 export function notes(value, depth = 0) {
   if (depth > DEEPEST) return h("pre", asText(value));
@@ -17,5 +18,8 @@ export function notes(value, depth = 0) {
   }
   if (value?.constructor !== Object) return h("div.text", asText(value));
   const entries = Object.entries(value).filter(([, item]) => !isEmpty(item));
-  return h("dl.notes", entries.map(([name, item]) => [h("dt", words(name)), h("dd", notes(item, depth + 1))]));
+  return h(
+    "dl.notes",
+    entries.map(([name, item]) => [h("dt", words(name)), h("dd", notes(item, depth + 1))]),
+  );
 }

@@ -34,7 +34,12 @@ export function agentControl(definition, catalog, nameField) {
   function switchPattern() {
     const [from, to, now] = [described(values.pattern), described(picker.value), read()];
     const fits = ({ name: key, kind }) => to?.fields.some((each) => each.name === key && each.kind === kind);
-    const left = ["models", "prompts", ...(to?.takes_tools ? [] : ["tools"]), ...(from?.fields ?? []).filter((each) => !fits(each)).map((each) => each.name)];
+    const left = [
+      "models",
+      "prompts",
+      ...(to?.takes_tools ? [] : ["tools"]),
+      ...(from?.fields ?? []).filter((each) => !fits(each)).map((each) => each.name),
+    ];
     setAside[values.pattern] = Object.fromEntries(left.filter((key) => key in now).map((key) => [key, now[key]]));
     for (const key of left) delete now[key];
     const tools = to?.takes_tools && Object.values(setAside).findLast((each) => each.tools)?.tools;
@@ -44,13 +49,26 @@ export function agentControl(definition, catalog, nameField) {
   }
 
   draw();
-  return { element: h("div.stack", h("div.stack.tight", h("div.pair", nameField ?? name.element, field("Pattern", picker)), summary), body), read };
+  return {
+    element: h(
+      "div.stack",
+      h("div.pair", nameField ?? name.element, h("div.field", field("Pattern", picker), summary)),
+      body,
+    ),
+    read,
+  };
 }
 
 function patternOptions(patterns, chosen) {
   const option = (name) => h("option", { value: name, selected: name === chosen }, name);
   const families = Object.entries(Object.groupBy(patterns, (pattern) => pattern.family));
-  const groups = families.map(([family, members]) => h("optgroup", { label: words(family) }, members.map(({ name }) => option(name))));
+  const groups = families.map(([family, members]) =>
+    h(
+      "optgroup",
+      { label: words(family) },
+      members.map(({ name }) => option(name)),
+    ),
+  );
   return [!patterns.some(({ name }) => name === chosen) && option(chosen ?? ""), groups];
 }
 
@@ -58,8 +76,16 @@ function controlsFor(pattern, values, catalog, isTop) {
   const purpose = isTop ? "What it is for" : "What it is good at. Its team reads this.";
   return {
     description: controls.textControl("Description", values.description, { placeholder: purpose }),
-    instructions: controls.textControl("Instructions", values.instructions, { rows: isTop ? 3 : 2, placeholder: "Who it is and how it should work" }),
-    model: controls.choiceControl("Model", values.model, catalog.models, isTop ? `Default (${catalog.models[0]})` : "Its parent's"),
+    instructions: controls.textControl("Instructions", values.instructions, {
+      rows: isTop ? 3 : 2,
+      placeholder: "Who it is and how it should work",
+    }),
+    model: controls.choiceControl(
+      "Model",
+      values.model,
+      catalog.models,
+      isTop ? `Default (${catalog.models[0]})` : "Its parent's",
+    ),
     ...Object.fromEntries(pattern.fields.map((each) => [each.name, fieldControl(each, values[each.name], catalog)])),
     ...(pattern.takes_tools && { tools: toolsControl(values.tools, catalog.tools) }),
     limits: controls.limitsControl(values.limits),
@@ -76,9 +102,24 @@ function fieldControl(about, value, catalog) {
     case "number":
       return controls.numberControl(label, value, { whole: kind === "integer", placeholder: standard, help });
     case "boolean":
-      return controls.choiceControl(label, value, [[true, "Yes"], [false, "No"]], `Default (${standard ? "yes" : "no"})`, help);
+      return controls.choiceControl(
+        label,
+        value,
+        [
+          [true, "Yes"],
+          [false, "No"],
+        ],
+        `Default (${standard ? "yes" : "no"})`,
+        help,
+      );
     case "choice":
-      return controls.choiceControl(label, value, about.choices, standard == null ? "None" : `Default (${standard})`, help);
+      return controls.choiceControl(
+        label,
+        value,
+        about.choices,
+        standard == null ? "None" : `Default (${standard})`,
+        help,
+      );
     case "model":
       return controls.choiceControl(label, value, catalog.models, "None", help);
     case "lines":
@@ -100,5 +141,8 @@ function layout(pattern, parts, isTop) {
   const usual = [h("div.fields", elements("model", small)), elements("tools", single, "limits")];
   const rare = [h("div.fields", elements(fields(({ advanced }) => advanced))), elements("models", "prompts")];
   const more = (title, content) => h("details", h("summary", title), h("div.stack", content));
-  return [elements("description", "instructions", wide), isTop ? [usual, more("More settings and prompts", rare)] : more("Model, tools and limits", [usual, rare])];
+  return [
+    elements("description", "instructions", wide),
+    isTop ? [usual, more("More settings and prompts", rare)] : more("Model, tools and limits", [usual, rare]),
+  ];
 }

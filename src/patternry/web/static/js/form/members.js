@@ -7,7 +7,8 @@ import { asList, group, isTable } from "./controls.js";
 /** A file may give one agent, a list or a table by name, and a pattern's name for an agent. */
 function definitionsIn(value) {
   const full = (entry) => (typeof entry === "string" ? { pattern: entry } : entry);
-  if (isTable(value) && typeof value.pattern !== "string") return Object.entries(value).map(([name, entry]) => ({ ...full(entry), name }));
+  if (isTable(value) && typeof value.pattern !== "string")
+    return Object.entries(value).map(([name, entry]) => ({ ...full(entry), name }));
   return asList(value).filter(Boolean).map(full);
 }
 
@@ -17,7 +18,11 @@ export function membersControl({ name, kind, help }, value, memberControl) {
   const label = words(name).toLowerCase();
   const members = new Map();
   const list = h("div");
-  const add = h("button", { type: "button", onclick: () => append({ pattern: "direct" }).querySelector("input").focus() }, isSingle ? `Set own ${label}` : `Add to ${label}`);
+  const add = h(
+    "button",
+    { type: "button", onclick: () => append({ pattern: "direct" }).querySelector("input").focus() },
+    isSingle ? `Set own ${label}` : `Add to ${label}`,
+  );
 
   function append(definition) {
     const control = memberControl(definition);
@@ -31,7 +36,10 @@ export function membersControl({ name, kind, help }, value, memberControl) {
       element.previousElementSibling?.before(element);
       target.focus();
     };
-    const buttons = [!isSingle && h("button.quiet.raise", { type: "button", onclick: raise }, "Move up"), h("button.quiet", { type: "button", onclick: remove }, "Remove")];
+    const buttons = [
+      !isSingle && h("button.quiet.raise", { type: "button", onclick: raise }, "Move up"),
+      h("button.quiet", { type: "button", onclick: remove }, "Remove"),
+    ];
     const element = h("div.member", control.element, h("div.row.small.member-actions", buttons));
     members.set(element, control);
     list.append(element);

@@ -3,7 +3,20 @@
 import { api, post, request } from "../api.js";
 import { h } from "../dom.js";
 import { limitsControl } from "../form/controls.js";
-import { action, agentLink, dialog, download, field, form, go, heading, page, runLink, select, tag } from "../widgets.js";
+import {
+  action,
+  agentLink,
+  dialog,
+  download,
+  field,
+  form,
+  go,
+  heading,
+  page,
+  runLink,
+  select,
+  tag,
+} from "../widgets.js";
 import { runsTable } from "./runs.js";
 
 export async function agentPage({ name, signal }) {
@@ -28,7 +41,11 @@ function actions(name, path) {
   return [
     h("a.button", { href: `${agentLink(name)}/edit` }, "Edit"),
     h("button", { onclick: action(async () => download(await request(`${path}/file`), `${name}.toml`)) }, "Download"),
-    h("button", { onclick: () => dialog(`Delete ${name}?`, "Delete", remove, h("p", "Its file is removed. Its runs stay.")) }, "Delete"),
+    h(
+      "button",
+      { onclick: () => dialog(`Delete ${name}?`, "Delete", remove, h("p", "Its file is removed. Its runs stay.")) },
+      "Delete",
+    ),
   ];
 }
 
@@ -43,7 +60,8 @@ function taskForm({ name, definition }, catalog) {
   async function start() {
     const body = { agent: name, task: task.value, model: model.value || null, limits: limits.read() };
     // A run needs a task, so the first goal serves as one.
-    if (!task.value.trim() && goals.length) Object.assign(body, { agent: { name, ...definition, goals: goals.slice(1) }, task: goals[0] });
+    if (!task.value.trim() && goals.length)
+      Object.assign(body, { agent: { name, ...definition, goals: goals.slice(1) }, task: goals[0] });
     const run = await post("runs", { ...body, images: await Promise.all([...images.files].map(dataUrl)) });
     go(runLink(run.run_id));
   }
@@ -51,9 +69,21 @@ function taskForm({ name, definition }, catalog) {
   return form(
     "form.card.stack",
     start,
-    goals.length > 0 && h("div.stack.tight", h("h3", "Goals"), h("ol.goals", goals.map((goal) => h("li", goal)))),
+    goals.length > 0 &&
+      h(
+        "div.stack.tight",
+        h("h3", "Goals"),
+        h(
+          "ol.goals",
+          goals.map((goal) => h("li", goal)),
+        ),
+      ),
     field("Task", task),
-    h("details", h("summary", "Images, model and limits"), h("div.stack", h("div.fields", field("Model", model), field("Images", images)), limits.element)),
+    h(
+      "details",
+      h("summary", "Images, model and limits"),
+      h("div.stack", h("div.fields", field("Model", model), field("Images", images)), limits.element),
+    ),
     h("div.row", h("button.primary", "Run"), h("span.faint.small", "or Ctrl+Enter")),
   );
 }

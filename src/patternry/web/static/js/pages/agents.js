@@ -7,7 +7,9 @@ export async function agentsPage({ signal }) {
   return page(
     "",
     heading("Agents", "Choose one to give it a task.", h("a.button.primary", { href: "#/new" }, "New agent")),
-    agents.length ? h("div.agents", agents.map(card)) : empty("No agents yet", "A pattern and a name are all that one needs."),
+    agents.length
+      ? h("div.agents", agents.map(card))
+      : empty("No agents yet", "A pattern and a name are all that one needs."),
   );
 }
 
@@ -17,6 +19,9 @@ function card({ name, pattern, description, problem, editable, tools }) {
     { href: agentLink(name) },
     h("div.row.spread", h("h2", name), problem ? h("span.badge.bad", "Cannot run") : tag(pattern)),
     h("p.faint", problem ?? description),
-    h("div.small.faint.clip", [tools.length && `Tools: ${tools.join(", ")}`, !editable && "Set by the server"].filter(Boolean).join(" · ")),
+    h(
+      "div.small.faint.clip",
+      [tools.length && `Tools: ${tools.join(", ")}`, !editable && "Set by the server"].filter(Boolean).join(" · "),
+    ),
   );
 }

@@ -11,14 +11,19 @@ export async function reportsPage({ signal }) {
     heading("Reports", "Which pattern does best on your data, and at what cost."),
     reports.length
       ? table(columns, h("tbody", reports.map(row)))
-      : empty("No reports yet", "Run ", h("code", "patternry compare"), " where the server runs, and its report appears here."),
+      : empty(
+          "No reports yet",
+          "Run ",
+          h("code", "patternry compare"),
+          " where the server runs, and its report appears here.",
+        ),
   );
 }
 
-function row({ name, title, verdict, recommended, cases, written }) {
+function row({ name, verdict, recommended, cases, written }) {
   return h(
     "tr",
-    h("td.wide", h("a", { href: `#/reports/${encodeURIComponent(name)}` }, title || name), h("div.faint.small", verdict)),
+    h("td.wide", h("a", { href: `#/reports/${encodeURIComponent(name)}` }, name), h("div.faint.small", verdict)),
     h("td.clip.short", recommended && tag(recommended)),
     h("td.number.faint", count(cases)),
     h("td.number.faint", when(written)),
@@ -27,5 +32,6 @@ function row({ name, title, verdict, recommended, cases, written }) {
 
 export async function reportPage({ name }) {
   const { url } = await post(`reports/${encodeURIComponent(name)}/link`);
-  return page("full", heading(name), h("iframe.report-frame", { sandbox: "", title: `Report ${name}`, src: url }));
+  document.title = `${name} · Patternry`;
+  return page("full", h("iframe.report-frame", { sandbox: "", title: `Report ${name}`, src: url }));
 }

@@ -39,10 +39,27 @@ class RunView {
 
   constructor(id, signal) {
     const redraw = perFrame(() => signal.aborted || this.draw());
-    Object.assign(this, { id, signal, redraw, watcher: new Watcher(id, signal, redraw), tree: new StepTree((key) => this.select(key)) });
+    Object.assign(this, {
+      id,
+      signal,
+      redraw,
+      watcher: new Watcher(id, signal, redraw),
+      tree: new StepTree((key) => this.select(key)),
+    });
     const header = h("header.heading", h("div.stack.tight", this.title, this.about), this.actions);
     const trace = h("div.trace", this.tree.element, this.inspector);
-    this.element = page("full", header, this.callouts, this.requests, this.meters, this.answer, this.drawing, trace, this.nested, this.files);
+    this.element = page(
+      "full",
+      header,
+      this.callouts,
+      this.requests,
+      this.meters,
+      this.answer,
+      this.drawing,
+      trace,
+      this.nested,
+      this.files,
+    );
   }
 
   select(key) {
@@ -61,14 +78,22 @@ class RunView {
     refill(this.about, [status, active], () => about(run));
     refill(this.actions, { id, status, active, limits }, (facts) => runActions(facts, reload));
     refill(this.callouts, callouts(watcher), (list) => list.map(([kind, text]) => h(`p.callout.${kind}`, text)));
-    showRequests(this.requests, run.pending.map((pending) => ({ run_id: id, pending })), reload);
+    showRequests(
+      this.requests,
+      run.pending.map((pending) => ({ run_id: id, pending })),
+      reload,
+    );
     refill(this.files, files, () => filesCard(id, files, this.preview));
 
     const state = status === "running" ? { ...run.state, ...live.states.get("") } : run.state;
     refill(this.drawing, { state, text: run.text }, drawing);
     const isDrawn = Boolean(this.drawing.querySelector(".article"));
     const streamed = { text: live.answer, spoken: live.spoken, working: live.answer ? "" : live.working.slice(-2000) };
-    refill(this.answer, { status, active, ...(status === "running" ? streamed : { text: isDrawn ? "" : run.text }) }, answer);
+    refill(
+      this.answer,
+      { status, active, ...(status === "running" ? streamed : { text: isDrawn ? "" : run.text }) },
+      answer,
+    );
 
     this.drawSteps();
     this.drawClock();
@@ -89,7 +114,13 @@ class RunView {
     const step = row.isLive ? row : this.detail;
     if (!step) return;
     const streamed = step.isLive && live.texts.get(step.key);
-    refill(this.inspector, [step.isLive ? [step.key, step.status] : step, streamed], () => inspect(step, streamed, action(() => offerFork(this.id, step.key))));
+    refill(this.inspector, [step.isLive ? [step.key, step.status] : step, streamed], () =>
+      inspect(
+        step,
+        streamed,
+        action(() => offerFork(this.id, step.key)),
+      ),
+    );
     const state = step.key && step.kind === "agent" ? (step.details?.state ?? live.states.get(step.key)) : null;
     refill(this.nested, { state, text: step.output, owner: step.name }, drawing);
   }
@@ -99,7 +130,9 @@ class RunView {
     if (wanted === this.wanted) return;
     this.wanted = wanted;
     try {
-      const detail = await api(`${runPath(this.id)}/steps/${encodeURIComponent(key || "root")}`, { signal: this.signal });
+      const detail = await api(`${runPath(this.id)}/steps/${encodeURIComponent(key || "root")}`, {
+        signal: this.signal,
+      });
       if (wanted !== this.wanted) return;
       this.detail = detail;
       this.redraw();
@@ -117,14 +150,20 @@ function about({ run_id: id, status, active, agent, pattern, started, forked_fro
     tag(pattern),
     h("span", when(started)),
     h("span.mono", id),
-    origin && h("a", { href: `${runLink(origin.run)}?step=${encodeURIComponent(origin.at)}` }, `Forked at step ${origin.at}`),
+    origin &&
+      h("a", { href: `${runLink(origin.run)}?step=${encodeURIComponent(origin.at)}` }, `Forked at step ${origin.at}`),
   ];
 }
 
 function callouts({ run, live, trouble }) {
   const isStalled = run.status === "running" && !run.active;
   return [
-    trouble && ["warn", trouble.status === 401 ? "The server has a new token. Open the link that it printed." : `${trouble.message} Trying again.`],
+    trouble && [
+      "warn",
+      trouble.status === 401
+        ? "The server has a new token. Open the link that it printed."
+        : `${trouble.message} Trying again.`,
+    ],
     isStalled && !trouble && ["warn", "No process is working on this run. Resume it to go on from its last step."],
     run.reason && run.status !== "waiting" && [tone(run.status), run.reason],
     ...live.notices.map((text) => ["plain", text]),
@@ -132,7 +171,15 @@ function callouts({ run, live, trouble }) {
 }
 
 function answer({ status, active, text, spoken, working }) {
-  if (text) return [h("h2", status === "done" || status === "running" ? "Answer" : "Best answer so far"), h("div.text.answer", { tabindex: 0 }, text)];
+  if (text)
+    return [
+      h("h2", status === "done" || status === "running" ? "Answer" : "Best answer so far"),
+      h("div.text.answer", { tabindex: 0 }, text),
+    ];
   if (!active) return null;
-  return [h("h2", "Working…"), spoken && h("p.text", spoken), working && h("div.working", h("div.text.faint.small", working))];
+  return [
+    h("h2", "Working…"),
+    spoken && h("p.text", spoken),
+    working && h("div.working", h("div.text.faint.small", working)),
+  ];
 }

@@ -5,12 +5,29 @@ import { action, badge, empty, heading, page, runLink, select, statusName, table
 
 const PAGE = 50;
 const STATUSES = ["running", "waiting", "done", "limit", "needs_human", "cancelled", "failed"];
-const COLUMNS = [["Task"], ["Agent"], ["Status"], ["Calls", "number"], ["Tokens", "number"], ["Cost", "number"], ["Started", "number"]];
+const COLUMNS = [
+  ["Task"],
+  ["Agent"],
+  ["Status"],
+  ["Calls", "number"],
+  ["Tokens", "number"],
+  ["Cost", "number"],
+  ["Started", "number"],
+];
 
 export async function runsPage({ query, signal }) {
-  const attributes = { type: "search", maxlength: 200, "aria-label": "Search", placeholder: "Search by task, agent or id" };
+  const attributes = {
+    type: "search",
+    maxlength: 200,
+    "aria-label": "Search",
+    placeholder: "Search by task, agent or id",
+  };
   const search = h("input.search", { ...attributes, value: query.get("search") ?? "" });
-  const status = select([["", "Any status"], ...STATUSES.map((name) => [name, statusName(name)])], query.get("status"), { "aria-label": "Status" });
+  const status = select(
+    [["", "Any status"], ...STATUSES.map((name) => [name, statusName(name)])],
+    query.get("status"),
+    { "aria-label": "Status" },
+  );
   const list = h("div");
   const more = h("button", { onclick: action(() => load(runs)) }, "Show older runs");
   let runs = [];
@@ -24,7 +41,10 @@ export async function runsPage({ query, signal }) {
     if (turn !== latest) return;
     runs = [...kept, ...found];
     more.hidden = found.length < PAGE;
-    const none = filters.search || filters.status ? ["No run matches", "Try other words, or another status."] : ["No runs yet", "Choose an agent and give it a task."];
+    const none =
+      filters.search || filters.status
+        ? ["No run matches", "Try other words, or another status."]
+        : ["No runs yet", "Choose an agent and give it a task."];
     const minute = Math.floor(Date.now() / 60_000);
     refill(list, [runs, none, minute], () => (runs.length ? runsTable(runs) : empty(...none)));
   }
@@ -42,13 +62,22 @@ export async function runsPage({ query, signal }) {
   status.addEventListener("change", filter);
   await load();
   every(3000, signal, async () => runs.length <= PAGE && !list.contains(document.activeElement) && load());
-  return page("", heading("Runs", "Every run in the store, whoever started it."), h("div.row", search, status), list, h("div.row", more));
+  return page(
+    "",
+    heading("Runs", "Every run in the store, whoever started it."),
+    h("div.row", search, status),
+    list,
+    h("div.row", more),
+  );
 }
 
 export const runsTable = (runs) => table(COLUMNS, h("tbody", runs.map(row)));
 
 function row({ run_id: id, task, agent, status, usage, started }) {
-  const spent = status === "running" ? ["", "", ""] : [count((usage.model_calls ?? 0) + (usage.tool_calls ?? 0)), count(tokensOf(usage)), cost(usage)];
+  const spent =
+    status === "running"
+      ? ["", "", ""]
+      : [count((usage.model_calls ?? 0) + (usage.tool_calls ?? 0)), count(tokensOf(usage)), cost(usage)];
   return h(
     "tr",
     h("td.wide.clip", h("a", { href: runLink(id), title: task }, task || id)),

@@ -18,7 +18,17 @@ export function filesCard(runId, { files, more }, preview) {
       h("td.wide.clip", h("button.link.mono", { onclick: action(() => open(file)) }, file.path)),
       h("td.number.faint", bytes(file.bytes)),
       h("td.number.faint", when(file.modified)),
-      h("td", h("button.quiet", { "aria-label": `Download ${file.path}`, onclick: action(async () => download(await get(file.path), file.path.split("/").at(-1))) }, "Download")),
+      h(
+        "td",
+        h(
+          "button.quiet",
+          {
+            "aria-label": `Download ${file.path}`,
+            onclick: action(async () => download(await get(file.path), file.path.split("/").at(-1))),
+          },
+          "Download",
+        ),
+      ),
     );
   return [
     h("div.row", h("h2", "Files"), h("span.faint.small", `${more ? "The first " : ""}${count(files.length)}`)),

@@ -14,15 +14,23 @@ const call = ({ name, arguments: values }) => h("div.stack.tight.call", h("code"
 /** `streamed` is the text so far of a model call that has not ended. */
 export function inspect(step, streamed, onFork) {
   const fork = step.key && !step.isLive && h("button.small", { onclick: onFork }, "Fork from here");
-  const head = h("div.row.spread.inspector-head", h("div.row", h("h2", step.name || KINDS[step.kind]), badge(step.status)), fork);
-  if (step.isLive) return [head, streamed ? part("Reply so far", block(streamed)) : h("p.faint", "Its input and output appear when it ends.")];
+  const head = h(
+    "div.row.spread.inspector-head",
+    h("div.row", h("h2", step.name || KINDS[step.kind]), badge(step.status)),
+    fork,
+  );
+  if (step.isLive)
+    return [
+      head,
+      streamed ? part("Reply so far", block(streamed)) : h("p.faint", "Its input and output appear when it ends."),
+    ];
   return [head, facts(step), step.kind === "model" ? exchange(step) : inputAndOutput(step)];
 }
 
 function facts({ key, kind, model, agent, seconds, usage, details }) {
   const calls = usage.model_calls > 0;
   const entries = [
-    [KINDS[kind], key || "root"],
+    ["Step", key],
     kind === "agent" ? ["Pattern", details.pattern] : ["Agent", agent],
     ["Model", model],
     ["Time", duration(seconds)],
@@ -32,7 +40,10 @@ function facts({ key, kind, model, agent, seconds, usage, details }) {
     ["Ended by", details.finish],
     ["Attempts", details.attempts > 1 && details.attempts],
   ];
-  return h("dl.facts", entries.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+  return h(
+    "dl.facts",
+    entries.filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 }
 
 function exchange({ messages, output, details }) {
@@ -41,7 +52,13 @@ function exchange({ messages, output, details }) {
   const unfold = () => folded.hasChildNodes() || folded.append(...earlier.map(message));
   return [
     details.tools?.length > 0 && part("Tools offered", h("code", [details.tools].flat().join(", "))),
-    earlier.length > 0 && h("details.small", { ontoggle: unfold }, h("summary", `${count(earlier.length)} earlier message${earlier.length > 1 ? "s" : ""}`), folded),
+    earlier.length > 0 &&
+      h(
+        "details.small",
+        { ontoggle: unfold },
+        h("summary", `${count(earlier.length)} earlier message${earlier.length > 1 ? "s" : ""}`),
+        folded,
+      ),
     messages.slice(-OPEN_MESSAGES).map(message),
     part("Reply", block(output), details.calls?.map(call)),
   ];
@@ -49,7 +66,9 @@ function exchange({ messages, output, details }) {
 
 function message({ role, name, text, calls = [], images = [] }) {
   // An image at an address is named, not loaded: loading it would tell its host about this page's reader.
-  const pictures = images.map(({ url }) => (url.startsWith("data:image/") ? h("img", { src: url, alt: "An image that was sent" }) : block(url)));
+  const pictures = images.map(({ url }) =>
+    url.startsWith("data:image/") ? h("img", { src: url, alt: "An image that was sent" }) : block(url),
+  );
   return part(name ? `${words(role)}: ${name}` : words(role), block(text), pictures, calls.map(call));
 }
 
@@ -59,7 +78,9 @@ function inputAndOutput({ kind, input, output, details }) {
   const [given, got] = { agent: ["Task", "Answer"], question: ["Asked", "Decision"] }[kind] ?? ["Arguments", "Result"];
   return [
     input != null && part(given, isCall ? exactArguments(input) : block(input)),
-    kind === "tool" && decision != null && part("Decision", h("p.text", decision === true ? "Approved" : `Denied. ${decision || ""}`)),
+    kind === "tool" &&
+      decision != null &&
+      part("Decision", h("p.text", decision === true ? "Approved" : `Denied. ${decision || ""}`)),
     block(output) && part(got, block(output)),
     reason && part("Reason", h("p.text", reason)),
   ];

@@ -29,7 +29,18 @@ export class Live {
   /** Returns whether the journal is likely to have grown. */
   hear({ kind, step = "", agent, text = "", data = {}, at, replayed }) {
     const begin = (stepKind, name, preview) =>
-      !replayed && this.steps.set(step, { key: step, kind: stepKind, name, agent, status: "running", at, tokens: 0, preview: preview.slice(0, 100), isLive: true });
+      !replayed &&
+      this.steps.set(step, {
+        key: step,
+        kind: stepKind,
+        name,
+        agent,
+        status: "running",
+        at,
+        tokens: 0,
+        preview: preview.slice(0, 100),
+        isLive: true,
+      });
     const end = (status) => {
       const row = this.steps.get(step);
       if (row) Object.assign(row, { status, seconds: at - row.at, tokens: tokensOf(data.usage) });
@@ -41,19 +52,49 @@ export class Live {
         this[kind === "text" ? "answerStep" : "workingStep"] = step;
         if (kind === "aside" && this.answerStep === step) this.answerStep = null;
         return false;
-      case "retract": this.texts.delete(step); return false;
-      case "speak": this.spoken = text; return false;
-      case "state": this.states.set(step, { ...this.states.get(step), ...data }); return false;
-      case "turn": this.#addTurn(step, { ...data, text }); return false;
+      case "retract":
+        this.texts.delete(step);
+        return false;
+      case "speak":
+        this.spoken = text;
+        return false;
+      case "state":
+        this.states.set(step, { ...this.states.get(step), ...data });
+        return false;
+      case "turn":
+        this.#addTurn(step, { ...data, text });
+        return false;
       case "notice":
-      case "warning": this.notices = [...this.notices, text].slice(-KEPT_NOTICES); return false;
-      case "reset": this.reset(); break;
-      case "agent_start": begin("agent", agent, text); break;
-      case "model_start": begin("model", data.role || data.model, ""); break;
-      case "tool_start": begin("tool", data.tool, Object.values(data.arguments ?? {}).map((value) => JSON.stringify(value)).join(", ")); break;
-      case "agent_end": end(data.status); break;
-      case "model_end": end(data.error ? "failed" : "done"); break;
-      case "tool_end": end(data.is_error ? "failed" : "done"); break;
+      case "warning":
+        this.notices = [...this.notices, text].slice(-KEPT_NOTICES);
+        return false;
+      case "reset":
+        this.reset();
+        break;
+      case "agent_start":
+        begin("agent", agent, text);
+        break;
+      case "model_start":
+        begin("model", data.role || data.model, "");
+        break;
+      case "tool_start":
+        begin(
+          "tool",
+          data.tool,
+          Object.values(data.arguments ?? {})
+            .map((value) => JSON.stringify(value))
+            .join(", "),
+        );
+        break;
+      case "agent_end":
+        end(data.status);
+        break;
+      case "model_end":
+        end(data.error ? "failed" : "done");
+        break;
+      case "tool_end":
+        end(data.is_error ? "failed" : "done");
+        break;
     }
     return true;
   }
@@ -67,7 +108,10 @@ export class Live {
   merge(run) {
     for (const { key } of run.steps) this.steps.delete(key);
     if (!this.steps.size || !run.active) return run.steps;
-    const added = [...this.steps.values()].map((row) => ({ ...row, start: Math.max(0, run.seconds + row.at - run.as_of) }));
+    const added = [...this.steps.values()].map((row) => ({
+      ...row,
+      start: Math.max(0, run.seconds + row.at - run.as_of),
+    }));
     return [...run.steps, ...added].sort((a, b) => compareKeys(a.key, b.key));
   }
 }

@@ -16,9 +16,23 @@ export function meters({ usage, limits }, seconds) {
 }
 
 function meter(label, spent, limit, format, { shown = format(spent), title } = {}) {
-  const figure = [h("div.faint.small", label), h("div.clip", h("b", shown), limit != null && h("span.faint.small", ` of ${format(limit)}`))];
+  const figure = [
+    h("div.faint.small", label),
+    h("div.clip", h("b", shown), limit != null && h("span.faint.small", ` of ${format(limit)}`)),
+  ];
   if (limit == null) return h("div.meter", { title }, figure);
   const share = limit ? spent / limit : 1;
-  const range = { role: "meter", "aria-label": label, "aria-valuenow": spent, "aria-valuemin": 0, "aria-valuemax": limit };
-  return h("div.meter", { title }, figure, h(`div.gauge.${share >= 0.85 ? "warn" : ""}`, range, h("i", { style: { "--share": percent(share) } })));
+  const range = {
+    role: "meter",
+    "aria-label": label,
+    "aria-valuenow": spent,
+    "aria-valuemin": 0,
+    "aria-valuemax": limit,
+  };
+  return h(
+    "div.meter",
+    { title },
+    figure,
+    h(`div.gauge.${share >= 0.85 ? "warn" : ""}`, range, h("i", { style: { "--share": percent(share) } })),
+  );
 }

@@ -20,11 +20,20 @@ export class StepTree {
   constructor(onSelect) {
     this.onSelect = onSelect;
     this.list = h("div.steps", { role: "tree", tabindex: 0, "aria-label": "Steps" }, this.#canvas);
-    this.list.addEventListener("scroll", perFrame(() => this.#draw()));
+    this.list.addEventListener(
+      "scroll",
+      perFrame(() => this.#draw()),
+    );
     this.list.addEventListener("keydown", (event) => this.#press(event));
     // Not `click`: in a live run the row may be redrawn between the press and the release.
     this.list.addEventListener("pointerdown", (event) => this.#point(event));
-    const head = h("div.steps-head", h("div.row", h("h2", "Steps"), this.#count), h("span.number", "Tokens"), h("span.number", "Time"), h("div.row.spread", h("span", "0"), this.#scale));
+    const head = h(
+      "div.steps-head",
+      h("div.row", h("h2", "Steps"), this.#count),
+      h("span.number", "Tokens"),
+      h("span.number", "Time"),
+      h("div.row.spread", h("span", "0"), this.#scale),
+    );
     this.element = h("section.card.flush", head, this.list);
   }
 
@@ -59,7 +68,8 @@ export class StepTree {
   }
 
   #fold() {
-    for (const row of this.#rows) row.isHidden = Boolean(row.parent && (row.parent.isHidden || this.#closed.has(row.parent.key)));
+    for (const row of this.#rows)
+      row.isHidden = Boolean(row.parent && (row.parent.isHidden || this.#closed.has(row.parent.key)));
     this.#shown = this.#rows.filter((row) => !row.isHidden);
     this.#canvas.style.height = `${this.#shown.length * ROW}px`;
     this.#draw();
@@ -72,7 +82,10 @@ export class StepTree {
 
   #draw() {
     const first = Math.max(0, Math.floor(this.list.scrollTop / ROW) - 6);
-    fill(this.#canvas, this.#shown.slice(first, first + ROWS_DRAWN).map((row, index) => this.#row(row, first + index)));
+    fill(
+      this.#canvas,
+      this.#shown.slice(first, first + ROWS_DRAWN).map((row, index) => this.#row(row, first + index)),
+    );
     this.list.setAttribute("aria-activedescendant", `step-${this.selected}`);
   }
 
@@ -80,7 +93,10 @@ export class StepTree {
     const isRunning = row.status === "running";
     const seconds = isRunning ? Math.max(0, this.#total - row.start) : row.seconds;
     const isNormal = isRunning || row.status === "done";
-    const bar = { "--from": percent(row.start / (this.#total || 1)), "--length": percent(Math.min(seconds, this.#total - row.start) / (this.#total || 1)) };
+    const bar = {
+      "--from": percent(row.start / (this.#total || 1)),
+      "--length": percent(Math.min(seconds, this.#total - row.start) / (this.#total || 1)),
+    };
     const attributes = {
       id: `step-${row.key}`,
       role: "treeitem",
@@ -94,7 +110,14 @@ export class StepTree {
     return h(
       `div.step.${row.kind}-step.${isRunning ? "running" : isNormal ? "" : tone(row.status)}`,
       attributes,
-      h("div.label", h("span.twist"), h("span.mark"), h("span.name.clip", row.name || row.kind), state, h("span.faint.clip", row.preview)),
+      h(
+        "div.label",
+        h("span.twist"),
+        h("span.mark"),
+        h("span.name.clip", row.name || row.kind),
+        state,
+        h("span.faint.clip", row.preview),
+      ),
       h("span.number", row.tokens ? count(row.tokens) : ""),
       h("span.number", duration(seconds)),
       h("div.lane", h("i", { style: bar })),
@@ -110,7 +133,10 @@ export class StepTree {
   }
 
   #press(event) {
-    const place = Math.max(0, this.#shown.findIndex((row) => row.key === this.selected));
+    const place = Math.max(
+      0,
+      this.#shown.findIndex((row) => row.key === this.selected),
+    );
     const row = this.#shown[place];
     const isOpen = row.hasChildren && !this.#closed.has(row.key);
     const move = (by) => this.select(this.#shown[Math.max(0, Math.min(this.#shown.length - 1, place + by))].key);
