@@ -41,6 +41,10 @@ def test_text_is_read_as_it_was_saved(workspace, encoding, newline):
     assert (read.text, found.text) == (TEXT, "a.txt:2: second line")
 
 
+def test_a_stray_null_does_not_make_a_text_binary():
+    assert decode(TEXT.replace("second", "sec\0ond").encode() + bytes(500)) == TEXT
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.binary(), st.sampled_from([None, "shift_jis", "hex", "idna", "no-such", "unicode_escape", "utf-7"]))
 def test_any_bytes_are_valid_text_or_are_refused(data, declared):

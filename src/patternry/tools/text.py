@@ -38,10 +38,10 @@ def decode(data: bytes, declared: str | None = None) -> str:
         text = data.decode(encoding, "patternry-1252" if encoding.startswith("utf-8") else "replace")
     except (LookupError, UnicodeError):  # a page can declare anything
         return decode(data)
-    sample = text[:8192]
-    if "\0" in sample.rstrip("\0") or len(_CONTROL.findall(sample.rstrip("\0"))) > 2 + len(sample) // 20:
+    sample = text.rstrip("\0")[:8192]
+    if len(_CONTROL.findall(sample)) > 2 + len(sample) // 20:
         raise NotText("it is not a text file")
-    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\0\x1a")
+    return text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
 def _unmarked(data: bytes) -> str:

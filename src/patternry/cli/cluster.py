@@ -1,0 +1,114 @@
+"""`patternry worker` and `patternry submit`."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from patternry.agentfile import AgentSource
+from patternry.cli.common import JsonOption, LimitOptions, ModelOption, print_json, printable, read_task, say
+from patternry.cli.live import report
+from patternry.cluster import Cluster
+from patternry.core.limits import Limits
+from patternry.core.messages import Task
+from patternry.core.run import Decision
+from patternry.core.trace import Trace
+
+AgentFile = Annotated[str, Parameter(help="An agent file (TOML), or file.py:name.")]
+
+
+@Parameter(name="*", group="Cluster")
+@dataclass(frozen=True, kw_only=True)
+class Place:
+    store: Annotated[str, Parameter(env_var="PATTERNRY_STORE", help="A postgresql:// address.")]
+    temporal: Annotated[str | None, Parameter(help="HOST:PORT. Default: TEMPORAL_ADDRESS, else localhost:7233.")] = None
+    namespace: Annotated[str | None, Parameter(help="Default: TEMPORAL_NAMESPACE, else default.")] = None
+    tls: Annotated[bool | None, Parameter(help="Use TLS, as TEMPORAL_API_KEY and TEMPORAL_TLS_* also do.")] = None
+    queue: Annotated[str | None, Parameter(help="Which runs go to which workers. Default: the agent's name.")] = None
+
+
+def worker(
+    *, agent: AgentFile, place: Place, model: ModelOption = None, concurrency: int = 32, drain_seconds: float = 25
+) -> None:
+    """Work on an agent's runs until SIGTERM or Ctrl-C.
+
+    Args:
+        concurrency: How many runs to work on at once.
+        drain_seconds: How long calls in flight may take to finish, once it is told to stop.
+    """
+    cluster, built = Cluster(**vars(place)), AgentSource(file=agent, model=model).build()
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("patternry.cluster").setLevel(logging.INFO)
+    if not built.name and not place.queue:
+        say(f"This agent has no name, so it takes the runs of every unnamed {built.pattern} agent.", "yellow")
+    cluster.work(built, concurrency=concurrency, drain_seconds=drain_seconds)
+
+
+def submit(
+    task: str | None = None,
+    /,
+    *,
+    agent: AgentFile,
+    place: Place,
+    image: list[str] | None = None,
+    workspace: str | None = None,
+    run_id: str | None = None,
+    takeover_seconds: float = 8,
+    wait: bool = False,
+    as_json: JsonOption = False,
+    limits: LimitOptions | None = None,
+) -> int:
+    """Queue a run for the workers, and print its id.
+
+    Args:
+        task: What to do. Without it, the task is read from standard input.
+        image: An image file or URL that belongs to the task. May be repeated.
+        workspace: The folder that file and code tools work in, as the workers see it.
+        run_id: Name the run. The same id twice is one run.
+        takeover_seconds: How long a worker may be silent before the run moves to another.
+        wait: Wait until the run stops, and print its answer instead.
+    """
+    cluster, source = Cluster(**vars(place), takeover_seconds=takeover_seconds), AgentSource(file=agent)
+    run_id = cluster.submit(
+        source.build(),
+        Task(read_task(task), images=image or ()),
+        run_id=run_id,
+        limits=limits.build() if limits else None,
+        workspace=workspace,
+        metadata=source.metadata(),
+    )
+    if wait:
+        say(f"Queued as run {run_id}.", "dim")
+        return report(cluster.result(run_id), as_json=as_json, store=place.store)
+    if as_json:
+        _print_state(cluster, run_id)
+    else:
+        print(printable(run_id))
+    return 0
+
+
+def hand_back(
+    run_id: str,
+    store: str,
+    metadata: Mapping[str, Any],
+    decisions: Mapping[str, Decision],
+    limits: Limits | None,
+    as_json: bool,
+) -> int:
+    """What `resume`, `approve` and `deny` do with a cluster's run. It does not wait: there may be no worker yet."""
+    cluster = Cluster.of_run(store, metadata)
+    assert cluster
+    cluster.resume(run_id, decisions=decisions, limits=limits)
+    if as_json:
+        _print_state(cluster, run_id)
+    say(f"Run {run_id} is with the workers. `patternry show` tells how far it is.", "dim")
+    return 0
+
+
+def _print_state(cluster: Cluster, run_id: str) -> None:
+    print_json(Trace(asyncio.run(cluster.store.read(run_id)), run_id).result.to_dict())

@@ -1,0 +1,211 @@
+"""Submitting, steering and working on a cluster's runs."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import os
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from functools import lru_cache
+from typing import Any
+
+from patternry.core import registry, reopening
+from patternry.core.agent import Agent
+from patternry.core.errors import ConfigError, MissingExtra, RunBusy, RunNotFound, require_count
+from patternry.core.journal import Journal
+from patternry.core.limits import Limits
+from patternry.core.messages import Task
+from patternry.core.people import take_decisions
+from patternry.core.recording import Recording
+from patternry.core.result import Result
+from patternry.core.run import Decision
+from patternry.core.runner import RunOptions, StoreLike, check_options, new_run_id
+from patternry.core.store import Lease
+from patternry.core.threads import block_on
+from patternry.core.trace import Trace
+from patternry.core.usage import is_amount
+from patternry.stores.postgres import PostgresStore
+
+_KEY = "cluster"
+_MIN_TAKEOVER = 4
+
+
+class Cluster:
+    """A Postgres store and a Temporal server.
+
+    Every change signals Temporal first and writes the journal second, while it holds the run. So wherever the caller
+    dies, either nothing is recorded or a worker will come and see it.
+
+    Args:
+        temporal: HOST:PORT. It and the next three default to Temporal's own variables, such as `TEMPORAL_ADDRESS`.
+        queue: Workers take the runs that were submitted to their queue. It defaults to the agent's name.
+        takeover_seconds: How long a worker may be silent before the runs submitted here move to another.
+    """
+
+    def __init__(
+        self,
+        store: StoreLike,
+        temporal: str | None = None,
+        *,
+        namespace: str | None = None,
+        tls: bool | None = None,
+        api_key: str | None = None,
+        queue: str | None = None,
+        takeover_seconds: float = 8,
+    ) -> None:
+        opened = registry.resolve_store(store)
+        if not isinstance(opened, PostgresStore):
+            raise ConfigError("A cluster's machines share their runs through Postgres. Give a postgresql:// store.")
+        if not is_amount(takeover_seconds) or not _MIN_TAKEOVER <= takeover_seconds <= 86_400:
+            raise ConfigError(f"takeover_seconds goes from {_MIN_TAKEOVER} to 86400, not {takeover_seconds!r}.")
+        try:
+            from patternry.cluster.temporal import Temporal
+        except ImportError as error:
+            raise MissingExtra("Running on a cluster", "cluster") from error
+        self.store, self._queue, self._takeover_seconds = opened, queue, takeover_seconds
+        self._temporal = Temporal(temporal, namespace, tls, api_key)
+        self._store_identity = ""
+
+    @staticmethod
+    def of_run(store: StoreLike, metadata: Mapping[str, Any]) -> Cluster | None:
+        """The cluster that a run with this metadata was submitted to. `TEMPORAL_ADDRESS` overrides its address."""
+        if not (home := metadata.get(_KEY)):
+            return None
+        address = os.environ.get("TEMPORAL_ADDRESS") or home["temporal"]
+        return _shared(store, address, namespace=home["namespace"], tls=home["tls"] or None)
+
+    async def asubmit(
+        self,
+        agent: Agent,
+        task: str | Task,
+        *,
+        run_id: str | None = None,
+        limits: Limits | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Queue a run and return its id. The same `run_id` twice is one run."""
+        options = RunOptions(limits=limits, workspace=workspace, metadata=metadata)
+        check_options(task, run_id, options)
+        task, run_id, temporal = Task.of(task), run_id or new_run_id(), self._temporal
+        home = {"temporal": temporal.address, "namespace": temporal.namespace, "tls": temporal.uses_tls}
+        home |= {"queue": self._queue or agent.label, "takeover_seconds": self._takeover_seconds}
+        await temporal.client()
+        lease = await self._claim_soon(run_id)
+        if lease:
+            async with lease:
+                if not lease.records:
+                    await self._signal(run_id, home, "wake", {})
+                    await reopening.begin(agent, task, lease, options | {"metadata": {**(metadata or {}), _KEY: home}})
+                    return run_id
+        try:
+            reopening.check_same_task(run_id, await self._read(run_id), task)
+        except RunNotFound:
+            raise RunBusy(f"Another process is submitting run {run_id!r}. Try again.") from None
+        return run_id
+
+    async def aresume(
+        self, run_id: str, *, decisions: Mapping[str, Decision] | None = None, limits: Limits | None = None
+    ) -> None:
+        """Have a worker go on with a run: after a decision, a failure or a cancel, or under a higher limit."""
+        check_options(None, run_id, {"limits": limits})
+        if not isinstance(decisions, Mapping | None):
+            raise ConfigError("decisions maps the id of each pending request to its decision.")
+        past, decisions = await self._read(run_id), dict(decisions or {})
+        take_decisions(Journal(past, None), decisions)  # refuses a wrong one, and writes nothing
+        await self._temporal.client()
+        if lease := await self._claim_soon(run_id):
+            async with lease:
+                await self._signal(run_id, past.metadata[_KEY], "wake", {})
+                await reopening.queue_resume(run_id, lease, decisions, {"limits": limits})
+        elif limits in (None, Limits()):
+            await self._signal(run_id, past.metadata[_KEY], "wake", decisions)
+        else:
+            raise RunBusy(f"Run {run_id!r} is running, so its limits cannot change. Wait for it to stop, or cancel it.")
+
+    async def acancel(self, run_id: str) -> None:
+        """End a run at once. Its worker can record no more, and drops the calls in flight when it hears."""
+        past = await self._read(run_id)
+        if past.end and past.end["status"] != "waiting":
+            return
+        await self._temporal.client()
+        async with await self.store.claim_for_cluster(run_id, rank=math.inf, take_over=True) as lease:
+            await self._signal(run_id, past.metadata[_KEY], "cancel")
+            await reopening.mark_ended(run_id, lease)
+
+    async def aresult(self, run_id: str, *, timeout: float | None = None) -> Result:
+        """Wait until the run ends or needs a person. A failure is a result too, and `output` is plain data."""
+        began = time.monotonic()
+        while (await self.store.summary(run_id)).status == "running":
+            if (waited := time.monotonic() - began) >= (math.inf if timeout is None else timeout):
+                raise TimeoutError(f"Run {run_id!r} is still queued or running. Is a worker on its queue?")
+            await asyncio.sleep(min(0.05 + waited / 10, 1))
+        return Trace(await self.store.read(run_id), run_id).result
+
+    async def awork(
+        self,
+        agent: Agent,
+        *,
+        concurrency: int = 32,
+        drain_seconds: float = 25,
+        deps: Any = None,
+        stop: asyncio.Event | None = None,
+    ) -> None:
+        """Work on the agent's runs until `stop` is set or, without one, until SIGTERM or Ctrl-C. Then drain."""
+        from patternry.cluster import worker
+        from patternry.cluster.stretch import Stretches
+
+        require_count("concurrency", concurrency)
+        if not is_amount(drain_seconds):
+            raise ConfigError(f"drain_seconds must be a finite number, zero or more, not {drain_seconds!r}.")
+        queue, client = await self._qualified(self._queue or agent.label), await self._temporal.client()
+        stretches = Stretches(agent, self.store, deps, drain_seconds)
+        with nullcontext() if stop else worker.stop_on_signals(stop := asyncio.Event()):
+            await worker.work(client, queue, stretches, concurrency, drain_seconds, stop)
+
+    def submit(self, agent: Agent, task: str | Task, **options: Any) -> str:
+        return block_on(self.asubmit(agent, task, **options))
+
+    def resume(
+        self, run_id: str, *, decisions: Mapping[str, Decision] | None = None, limits: Limits | None = None
+    ) -> None:
+        block_on(self.aresume(run_id, decisions=decisions, limits=limits))
+
+    def cancel(self, run_id: str) -> None:
+        block_on(self.acancel(run_id))
+
+    def result(self, run_id: str, *, timeout: float | None = None) -> Result:
+        return block_on(self.aresult(run_id, timeout=timeout))
+
+    def work(self, agent: Agent, *, concurrency: int = 32, drain_seconds: float = 25, deps: Any = None) -> None:
+        block_on(self.awork(agent, concurrency=concurrency, drain_seconds=drain_seconds, deps=deps))
+
+    async def _read(self, run_id: str) -> Recording:
+        past = Recording(await self.store.read(run_id))
+        if _KEY not in past.metadata:
+            raise ConfigError(f"Run {run_id!r} was not submitted to a cluster. Resume it with its agent.")
+        return past
+
+    async def _claim_soon(self, run_id: str) -> Lease | None:
+        """A worker lets go of a run a moment after recording that it waits."""
+        for pause in (0.02, 0.1, 0.4, 0):
+            with suppress(RunBusy):
+                return await self.store.claim_for_cluster(run_id)
+            await asyncio.sleep(pause)
+        return None
+
+    async def _signal(self, run_id: str, home: Mapping[str, Any], name: str, *arguments: object) -> None:
+        from patternry.cluster.workflow import Job
+
+        job, queue = Job(run_id, home["takeover_seconds"]), await self._qualified(home["queue"])
+        await self._temporal.signal(await self._qualified(run_id), queue, job, name, *arguments)
+
+    async def _qualified(self, name: str) -> str:
+        """Clusters with different databases may share a Temporal namespace."""
+        self._store_identity = self._store_identity or await self.store.identity()
+        return f"patternry/{self._store_identity}/{name}"
+
+
+_shared = lru_cache(maxsize=16)(Cluster)

@@ -1,0 +1,131 @@
+"""A stretch of a run on a worker: from where its journal ends until it stops, waits or is handed over."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from patternry.cluster.workflow import STRETCH, Job
+from patternry.core import registry
+from patternry.core.agent import Agent
+from patternry.core.errors import PatternryError, RunBusy, StoreError
+from patternry.core.journal import Suspended
+from patternry.core.recording import Recording
+from patternry.core.reopening import mark_ended
+from patternry.core.run import Decision
+from patternry.core.runner import drive, prepare
+from patternry.core.store import Lease
+from patternry.stores.postgres import PostgresStore
+
+log = logging.getLogger("patternry.cluster")
+
+HEARTBEAT_SECONDS = 1.0
+_COURTESY_SECONDS = 2.0
+_MAX_FRUITLESS = 10
+_PROGRESS = frozenset({"model", "tool", "step", "decision", "end"})
+
+
+class Stretches:
+    def __init__(self, agent: Agent, store: PostgresStore, deps: Any, drain_seconds: float) -> None:
+        self._agent, self._store, self._deps, self._drain_seconds = agent, store, deps, drain_seconds
+        self._handovers: set[threading.Event] = set()
+        self._draining = False
+
+    def drain(self) -> None:
+        """Calls in flight finish, and no other starts."""
+        self._draining = True
+        for handover in self._handovers:
+            handover.set()
+
+    @activity.defn(name=STRETCH)
+    async def stretch(self, job: Job) -> str:
+        """Gives the run's status afterwards: `running` if it was handed over, `deleted` if there is no such run."""
+        if self._draining:
+            return "running"
+        handover = threading.Event()
+        self._handovers.add(handover)
+        work = asyncio.create_task(self._work(job, handover))
+        try:
+            await _attend(work)
+        except asyncio.CancelledError:
+            handover.set()
+            why = activity.cancellation_details()
+            if why and not why.cancel_requested and not why.worker_shutdown:
+                # Only Temporal has lost sight of us, so the calls in flight may yet be recorded.
+                await asyncio.wait([work], timeout=self._drain_seconds)
+            work.cancel()
+            await asyncio.wait([work])
+            if why and why.cancel_requested:
+                raise
+        finally:
+            self._handovers.discard(handover)
+            error = None if work.cancelled() or not work.done() else work.exception()
+        if isinstance(error, StoreError):
+            log.warning("Run %r will be tried again: %s", job.run_id, error)
+            raise ApplicationError(str(error))
+        return "running" if work.cancelled() else work.result()
+
+    async def _work(self, job: Job, handover: threading.Event) -> str:
+        async with await self._claim(job.run_id) as lease:
+            if not lease.records:
+                return "deleted"
+            past = Recording(lease.records)
+            status: str = past.end["status"] if past.end else "running"
+            asked = {request.id for request in past.open_requests} if status in ("running", "waiting") else ()
+            decisions = {name: value for name, value in job.decisions.items() if name in asked}
+            if status != "running" and not decisions:
+                return status
+            if _fruitless_stretches(past) >= _MAX_FRUITLESS:
+                reason = f"The run was cut off {_MAX_FRUITLESS} times at the same step. It may be killing its workers."
+                await mark_ended(job.run_id, lease, "failed", reason)
+                return "failed"
+            return await self._go_on(job.run_id, lease, decisions, handover)
+
+    async def _claim(self, run_id: str) -> Lease:
+        """A live owner gets a moment to let go. Temporal's clock ranks attempts, so a stale one takes nothing."""
+        rank, began = activity.info().started_time.timestamp(), time.monotonic()
+        while (waited := time.monotonic() - began) < _COURTESY_SECONDS:
+            with suppress(RunBusy):
+                return await self._store.claim_for_cluster(run_id, rank=rank)
+            await asyncio.sleep(0.02 + waited / 2)
+        return await self._store.claim_for_cluster(run_id, rank=rank, take_over=True)
+
+    async def _go_on(
+        self, run_id: str, lease: Lease, decisions: Mapping[str, Decision], handover: threading.Event
+    ) -> str:
+        ctx = await prepare(self._agent, None, run_id, lease, decisions, {"deps": self._deps})
+        run = ctx._run
+        run.folder, run.journal.handover = self._store.folder, handover
+        run.listeners += filter(None, [registry.tracer(run.journal)])
+        try:
+            status: str = (await drive(ctx)).status
+        except Suspended:
+            status = "running"
+        except StoreError:
+            raise
+        except Exception as error:
+            if isinstance(run.journal.broken, StoreError):  # the failure was not recorded
+                raise run.journal.broken from None
+            log.warning("Run %r failed: %r", run_id, str(error), exc_info=not isinstance(error, PatternryError))
+            return "failed"
+        log.info("Run %r: %s", run_id, "handed over" if status == "running" else status)
+        return status
+
+
+async def _attend(work: asyncio.Task[str]) -> None:
+    while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
+        activity.heartbeat()
+
+
+def _fruitless_stretches(past: Recording) -> int:
+    since_progress = takewhile(lambda record: record.kind not in _PROGRESS, reversed(past.records))
+    return sum(record.kind == "resume" for record in since_progress)
