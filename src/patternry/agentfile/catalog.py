@@ -91,4 +91,5 @@ def equip(agent: Agent, tools: list[Any]) -> Agent:
     own = values.get("tools") or ()
     own = list(own) if isinstance(own, list | tuple) else [own]
     own = [named(item) if isinstance(item, str) else item for item in own]
-    return with_tools(type(agent))(**values | {"tools": (*own, *(item for item in tools if item not in own))})
+    values["tools"] = (*own, *(item for item in tools if item not in own))
+    return with_tools(type(agent))(**values)

@@ -14,11 +14,11 @@ from typing import Any
 import msgspec
 
 from patternry.agentfile import references
-from patternry.agentfile.catalog import agent_class, pattern_class, with_tools
+from patternry.agentfile.catalog import agent_class, pattern_class, pattern_names, with_tools
 from patternry.agentfile.hints import REQUIRED, Hint, Tools, fields_of
 from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.policy import Policy
-from patternry.agentfile.tool_entries import read_tools
+from patternry.agentfile.tool_entries import read_tool, read_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.model import Model
@@ -121,7 +121,7 @@ class Decoder:
             return self.agent({key: value for key, value in data.items() if key != "format"})
 
     def agent(self, table: Mapping[str, Any]) -> Agent:
-        settings = dict(table)
+        settings = {"pattern" if key in ("Pattern", "PATTERN") else key: value for key, value in table.items()}
         if "pattern" not in settings and "file" in settings:
             return self._based_on(settings.pop("file"), settings)
         if "pattern" not in settings:
@@ -182,6 +182,8 @@ class Decoder:
             else:
                 del settings["tools"]
         agent: Agent = self.record(kind, settings, base)
+        if self.policy and getattr(agent, "tests", None):
+            self.policy.require_code(f"{kind.pattern} with tests")
         return agent
 
     def record(self, kind: type, table: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Any:
@@ -216,13 +218,15 @@ class Decoder:
 
     def value(self, value: object, hint: Hint) -> Any:
         with self.blamed():
+            if hint.has(Tools) and hint.takes_agent and not isinstance(value, list | tuple):  # one member of a team
+                return self.agent({"pattern": value}) if value in pattern_names() else read_tool(self, value)
             if hint.has(Tools):
                 return read_tools(self, value)
             if hint.has(type(None)) and (value is None or (value is False and not hint.has(bool, Any))):
                 return None
             if isinstance(value, Mapping) and value.keys() == {"python"} and isinstance(value["python"], str):
                 return self.python(value["python"])
-            if hint.first(Model) and _is_model(value, hint):
+            if hint.first(Model) and isinstance(value, str | Mapping) and _is_model(value, hint):
                 return read_model(self, value)
             if isinstance(value, Mapping):
                 return self._table(value, hint)
@@ -263,13 +267,13 @@ class Decoder:
         return _scalar(text, hint)
 
 
-def _is_model(value: object, hint: Hint) -> bool:
+def _is_model(value: str | Mapping[str, Any], hint: Hint) -> bool:
     """A judge, say, may be a model, but also an agent or criteria in words."""
     if not hint.takes_agent:
-        return isinstance(value, str | Mapping)
+        return True
     if isinstance(value, Mapping):
         return "pattern" not in value and "file" not in value
-    if not isinstance(value, str) or references.names_file(value) or value.endswith(".toml"):
+    if references.names_file(value) or value.endswith(".toml"):
         return False
     return bool(re.match(r"\s*([\w-]+:\S|local\b|\S+\s*$)", value))
 

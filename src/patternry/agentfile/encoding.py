@@ -39,9 +39,10 @@ class Encoder:
         return {"pattern": name_of(kind) or self.reference(kind), **self.record(agent)}
 
     def record(self, record: object) -> dict[str, Any]:
-        fields = fields_of(type(record)).values()
+        kind: type = type(record)
+        fields = fields_of(kind).values()
         changed = {f.name: value for f in fields if not _same(value := getattr(record, f.name), f.default)}
-        return self.settings(type(record), changed)
+        return self.settings(kind, changed)
 
     def settings(self, kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
         written: dict[str, Any] = {}
@@ -59,7 +60,9 @@ class Encoder:
 
     def value(self, value: Any, hint: Hint) -> Any:
         if hint.has(Tools):
-            return write_tools(self, value or ())
+            entries = write_tools(self, value or ())
+            is_member = hint.takes_agent and len(entries) == 1 and type(value) not in (list, tuple)
+            return entries[0] if is_member else entries
         if value is None:
             return False  # TOML has no null
         if isinstance(value, Model):

@@ -32,8 +32,12 @@ class Policy:
     def check_pattern(self, name: str) -> None:
         if self.patterns is not None:
             _allowed("pattern", name, self.patterns)
-        elif name in ("code-chat", "code-executor") and "code" not in self.tools:
-            raise ConfigError(f"The {name} pattern runs code, and the code tool is not allowed here.")
+        elif name in ("code-chat", "code-executor"):
+            self.require_code(f"The {name} pattern")
+
+    def require_code(self, what: str) -> None:
+        if "code" not in self.tools:
+            raise ConfigError(f"{what} runs code, and the code tool is not allowed here.")
 
 
 def _allowed(kind: str, name: str, names: Collection[str]) -> Any:

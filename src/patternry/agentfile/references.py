@@ -106,7 +106,7 @@ def _import_file(path: Path) -> ModuleType:
 
 def _origin_of(name: str) -> str | None:
     spec = importlib.util.find_spec(name)
-    return spec and (spec.origin or "a namespace package")
+    return (spec.origin or "a namespace package") if spec else None
 
 
 def reference_to(value: object, folder: Path | None) -> str | None:

@@ -28,10 +28,10 @@ def read_tools(reader: Decoder, value: object) -> tuple[Any, ...]:
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",") if name.strip()]
     entries = value if isinstance(value, list | tuple) else [value] if value else []
-    return tuple(_read(reader.at(index), entry) for index, entry in enumerate(entries))
+    return tuple(read_tool(reader.at(index), entry) for index, entry in enumerate(entries))
 
 
-def _read(reader: Decoder, entry: object) -> Any:
+def read_tool(reader: Decoder, entry: object) -> Any:
     with reader.blamed():
         if isinstance(entry, Mapping):
             return _read_table(reader, entry)
@@ -68,7 +68,7 @@ def _read_table(reader: Decoder, entry: Mapping[str, Any]) -> Any:
 def _read_configured(reader: Decoder, entry: object, given: dict[str, Any]) -> Any:
     if given and given != {"approval": True}:
         reader.require_trust("tool settings other than approval = true")
-    base = _read(reader.at("tool"), entry)
+    base = read_tool(reader.at("tool"), entry)
     for key in given.keys() - _OPTIONS:
         raise ConfigError(unknown_name("key", key, _OPTIONS))
     if not (options := reader.settings(Tool, given)):

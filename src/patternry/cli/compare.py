@@ -44,7 +44,7 @@ def compare(
         raise ConfigError("Give --json or --csv, not both. Both are saved with the report.")
     runs = runs or RunOptions()
     folder, cases = runs.folder("compare", data), (columns or DataOptions()).load(data)
-    candidates = [*dict.fromkeys(split_names(",".join(patterns or ()))), *map(Path, agent or ())]
+    candidates: list[str | Path] = [*dict.fromkeys(split_names(",".join(patterns or ()))), *map(Path, agent or ())]
     with progress_display() as progress:
         report = evals.compare(
             cases,

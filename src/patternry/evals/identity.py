@@ -17,7 +17,12 @@ from patternry.core.plain import fingerprint
 from patternry.core.registry import resolve_model
 
 _SIMPLE = (str, int, float, bool, type(None))
-_ADDRESSES = {"openai": "OPENAI_BASE_URL", "azure": "AZURE_OPENAI_ENDPOINT", "ollama": "OLLAMA_HOST"}
+_ADDRESSES = {
+    "openai": "OPENAI_BASE_URL",
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "azure": "AZURE_OPENAI_ENDPOINT",
+    "ollama": "OLLAMA_HOST",
+}
 
 
 def _settings(value: object) -> Mapping[Any, Any]:

@@ -18,11 +18,11 @@ _NOT_COPIED = frozenset({".patternry", ".git", ".venv", "node_modules", "__pycac
 
 def workspace_of(agent: Agent, secrets: Sequence[Path]) -> Path | None:
     """The folder of which each run gets a copy. Refuses an agent whose tools are pointed at one of `secrets`."""
-    for folder in _folders_of_tools(agent):
+    for readable in _folders_of_tools(agent):
         for secret in secrets:
-            if secret.is_relative_to(folder):
+            if secret.is_relative_to(readable):
                 raise ConfigError(
-                    f"A tool of {agent.label} can read {folder}, and so the expected answers in {secret}. "
+                    f"A tool of {agent.label} can read {readable}, and so the expected answers in {secret}. "
                     "Move them out of that folder."
                 )
     members = [part for part in parts(agent) if isinstance(part, Agent)]

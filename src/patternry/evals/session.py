@@ -116,7 +116,7 @@ class Session:
     def enter(self, name: str, agent: Agent) -> Entrant:
         if any(model.name.partition(":")[0] == "local" for model in identity.models_of(agent)):
             self.concurrency = self.options.get("concurrency") or 1  # it serves one at a time: a queue is no latency
-        key = identity.key_of([identity.agent_key(agent), self.options.get("run_limits")])
+        key = identity.key_of([identity.agent_key(agent), self.options.get("run_limits"), self.notes_prompts])
         return Entrant(name=name, agent=agent, key=key, workspace=isolation.workspace_of(agent, self._secrets))
 
     def stored(self, job: Job) -> Outcome | None:

@@ -39,8 +39,9 @@ def verdict(
         f"costs {percent(1 - choice.cost / best.cost)} less than" if choice.cost < best.cost else "costs the same as"
     )
     return (
-        f"Use {choice.name}. {unsure} Of them, {choice.name} {saving} {best.name}, which scored highest ({percent(best.accuracy)} against "
-        f"{percent(choice.accuracy)}). On {count(gap.cases, 'case')} it could still be up to "
+        f"Use {choice.name}. {unsure} Of them, {choice.name} {saving} {best.name}, "
+        f"which scored highest ({percent(best.accuracy)} against {percent(choice.accuracy)}). "
+        f"On {count(gap.cases, 'case')} it could still be up to "
         f"{points(-gap.interval[0], signed=False)} points worse: more cases would show."
     )
 

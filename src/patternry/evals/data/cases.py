@@ -101,9 +101,9 @@ def _cases(rows: list[Row], wanted: Wanted) -> list[Case]:
     for number, (place, cells) in enumerate(rows, 1):
         row = cells if cells.keys() <= known else {spellings[fold(name)]: cell for name, cell in cells.items()}
         task = _task(columns.task_of(row), place)
-        expected, name = row.get(columns.answer or ""), row.get(columns.id or "")
+        expected, label = row.get(columns.answer or ""), row.get(columns.id or "")
         expected = None if expected in ("", []) else expected
-        cases.append(Case(task, expected, clean(str(number if name in (None, "") else name)), row, place))
+        cases.append(Case(task, expected, clean(str(number if label in (None, "") else label)), row, place))
     return cases
 
 

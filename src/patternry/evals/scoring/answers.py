@@ -20,6 +20,7 @@ _NUMBER = re.compile(
     r"(?P<exponent>[eE][-+]?\d{1,3}(?!\d))?(?:/(?P<divisor>[1-9]\d{0,30})(?![\d/]))?"
 )
 _FRACTION = re.compile(r"\\[dt]?frac\{(-?\d{1,30})\}\{(\d{1,30})\}")
+HALF_WIDTH = {ord(wide): narrow for wide, narrow in zip("０１２３４５６７８９．－", "0123456789.-", strict=True)}
 _WRAPPING = "\"'`*_.!,;:“”‘’。 \t\n"
 
 
@@ -45,7 +46,7 @@ def _braced(text: str) -> str:
 
 
 def numbers_in(text: str) -> list[Fraction]:
-    text = _FRACTION.sub(r"\1/\2", text).replace("−", "-").replace("{,}", ",").replace("\\$", "$")
+    text = _FRACTION.sub(r"\1/\2", text.translate(HALF_WIDTH)).replace("−", "-").replace("{,}", ",").replace("\\$", "$")
     return [_value(match) for match in _NUMBER.finditer(text)]
 
 

@@ -13,7 +13,7 @@ from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.model import Model
 from patternry.core.registry import resolve_model
 from patternry.evals.data.cases import Case
-from patternry.evals.scoring.answers import marked_answer, normal
+from patternry.evals.scoring.answers import HALF_WIDTH, marked_answer, normal
 from patternry.evals.scoring.base import Scorer, accepted
 from patternry.evals.scoring.graders import Custom, Judge, Tests
 from patternry.evals.scoring.matching import F1, Choice, Contains, Exact, Number, expected_number
@@ -60,7 +60,9 @@ def _guess(cases: Sequence[Case]) -> str:
     if all(re.search(r"^[ \t]*assert\b", text, re.MULTILINE) for text in answers):
         return "tests"
     finals = [(marked_answer(text) or text).strip() for text in answers]
-    if all(_BARE_NUMBER.fullmatch(text) and (expected_number(text) is not None or "," in text) for text in finals):
+    numbers = [text for text in finals if _BARE_NUMBER.fullmatch(text.translate(HALF_WIDTH))]
+    # A stray "n/a" must not change the scorer without a word: `number` will name it.
+    if sum(expected_number(text) is not None or "," in text or "(" in text for text in numbers) >= 0.8 * len(finals):
         return "number"
     if all(re.fullmatch(r"\(?[a-z]\)?|yes|no|true|false", normal(text)) for text in answers):
         return "choice"

@@ -18,6 +18,7 @@ from patternry.evals.scoring.base import Consult, Scorer, accepted
 _TOLERANCE = Fraction(1, 10**6)
 _LETTER = re.compile(r"\(?([A-Za-z])[).]?")
 _OPTION = re.compile(r"(?:^[ \t]{0,8}\(?|[ \t]\()([A-Z])[).:][ \t]+((?:(?![ \t]\([A-Z]\))[^\n]){1,300})", re.MULTILINE)
+_IN_BRACKETS = re.compile(r"\([^\w\s]?[\d.,]{1,40}\)")  # negative to an accountant, and a label to anyone else
 _PAIRS = (("yes", "no"), ("true", "false"))
 _MOST_LABELS = 200
 
@@ -81,6 +82,8 @@ class Number(Scorer):
             for text in accepted(case):
                 if expected_number(text) is None:
                     advice = "If the comma is its decimal mark, pass --decimal ," if re.search(r"\d,\d", text) else ""
+                    if _IN_BRACKETS.fullmatch(text.strip()):
+                        advice = "Brackets may or may not mean that it is negative: write it without them."
                     raise ConfigError(
                         f"The answer {text[:60]!r} in {case.place} is not one number. "
                         f"{advice or 'Correct it, or choose another --scorer.'}"
@@ -107,8 +110,12 @@ def _slack(wanted: Fraction) -> Fraction:
 
 def expected_number(text: str) -> Fraction | None:
     """The number that a cell gives: alone, with a unit, or marked at the end of a worked solution."""
-    text = marked_answer(text) or text
-    numbers = numbers_in(re.sub(r"(?<=\d) (?=\d{3}(?!\d))", ",", text.strip()))
+    text = (marked_answer(text) or text).strip()
+    if _IN_BRACKETS.fullmatch(text):
+        return None
+    if re.fullmatch(r"[\d.,]{1,40}-", text):  # as ledgers write it
+        text = f"-{text[:-1]}"
+    numbers = numbers_in(re.sub(r"(?<=\d) (?=\d{3}(?!\d))", ",", text))
     return numbers[0] if len(numbers) == 1 else None
 
 
@@ -134,7 +141,7 @@ class Choice(Scorer):
         marked, whole = marked_answer(answer) or "", without_thinking(answer)
         if None in letters:
             given = _label(marked, self.labels) or _label(whole, self.labels)
-            right = given in map(normal, accepted(case))
+            right = given in [normal(text) for text in accepted(case)]
         else:
             given = _letter(marked, options) or _letter(whole, options)
             right = given in letters

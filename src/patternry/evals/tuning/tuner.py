@@ -86,7 +86,8 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
 
     marks = [{case: float(one.score >= scorer.pass_mark) for case, one in side.items()} for side in (after, before)]
     change = paired("after", "before", marks[0], marks[1], statistics.critical_value())
-    old, scores = prompts_of(original), search.validation_scores or [None]
+    old = prompts_of(original)
+    scores: Sequence[float | None] = search.validation_scores or (None,)
     changed = {name: text for name, text in prompts_of(search.agent).items() if text != old[name]}
     is_down = session.is_down or (bool(before) and not any(one.answered for one in (*before.values(), *after.values())))
     standings = _standing(before, scorer.pass_mark, scores[0]), _standing(after, scorer.pass_mark, scores[-1])

@@ -1,0 +1,19 @@
+from patternry import Direct, Price
+from patternry.testing import ScriptedModel
+
+
+def doubles(count):
+    return [(f"Double {n}", str(2 * n)) for n in range(count)]
+
+
+def number_in(request):
+    return int(next(m.text for m in request.messages if m.role == "user").split()[1])
+
+
+def solver(is_right=lambda n: True, *, price=None, name="scripted"):
+    """An agent that doubles the numbers for which `is_right`."""
+
+    def respond(request):
+        return str(2 * n if is_right(n := number_in(request)) else -1)
+
+    return Direct(model=ScriptedModel(respond, name=name, price=price and Price(input=price, output=price)))

@@ -1,0 +1,75 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from benchmarks.evals import scale
+from patternry import agentfile
+from patternry.cli.app import run_command
+from patternry.testing import FakeProvider
+from tests.evals.helpers import number_in
+
+
+def respond(request):
+    if request.schema:
+        return {"prompt": "Multiply by two."}
+    if "got these wrong" in request.messages[-1].text:
+        return "It forgot to multiply."
+    knows = request.tools or request.messages[0].text == "Multiply by two."
+    return str(2 * number_in(request)) if knows else "-1"
+
+
+@pytest.fixture
+def patternry(tmp_path, monkeypatch, capsys):
+    def run(arguments):
+        return run_command(arguments.split()), *capsys.readouterr()
+
+    monkeypatch.chdir(tmp_path)
+    Path("sums.csv").write_text("Question;Answer\n" + "".join(f"Double {n};{2 * n}\n" for n in range(10)))
+    with FakeProvider(respond) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        monkeypatch.setenv("PATTERNRY_MODEL", "openai:m")
+        yield run
+
+
+def test_compare_prints_json_saves_a_report_and_its_winner_runs(patternry, monkeypatch):
+    code, out, err = patternry("compare sums.csv --patterns direct,react --tools calculator --json")
+    rows = [(row["name"], row["cases"], row["correct"], row["accuracy"]) for row in json.loads(out)["candidates"]]
+    assert (code, rows) == (0, [("direct", 10, 0, 0), ("react", 10, 10, 1)])
+    assert "20 of 20 runs" in err
+    assert json.loads(out) == json.loads(Path(".patternry/compare/sums/report.json").read_text())
+    monkeypatch.delenv("PATTERNRY_MODEL")
+    assert agentfile.load(".patternry/compare/sums/winner.toml").run("Double 4").text == "8"
+
+
+def test_compare_takes_files_models_and_a_scorer_and_keeps_escapes_from_the_terminal(patternry):
+    Path("mine.toml").write_text('pattern = "direct"\nname = "[red]x\\u001b[2J"\ninstructions = "Multiply by two."')
+    Path("marks.py").write_text("def same(answer, expected):\n    return answer == expected")
+    code, out, _ = patternry(
+        "compare sums.csv --agent mine.toml --model openai:a --model openai:b --scorer marks.py:same"
+    )
+    assert (code, "\x1b" in out, out.count("10/10")) == (0, False, 2)
+    assert "[red]x\\x1b[2J@openai:b" in out
+    assert "scored by same" in out
+
+
+def test_exit_codes(patternry):
+    assert patternry("compare sums.csv --patterns direct --model-calls 3")[0] == 3
+    assert patternry("compare sums.csv --patterns direct --csv")[1].startswith("name,pattern,model,cases")
+    code, _, err = patternry("compare missing.csv")
+    assert (code, "missing.csv" in err) == (2, True)
+    assert patternry("tune sums.csv --split half")[0] == 2
+
+
+def test_tune_writes_an_agent_file(patternry):
+    code, out, _ = patternry("tune sums.csv")
+    assert (code, "+100 points on 3 untouched test cases" in out) == (0, True)
+    assert agentfile.load(".patternry/tune/sums/tuned.toml").instructions == "Multiply by two."
+    assert json.loads(patternry("tune sums.csv --json")[1])["after"]["correct"] == 3
+
+
+def test_a_kill_halfway_loses_no_finished_run(tmp_path):
+    found = scale.kill_and_resume(tmp_path, cases=200)
+    assert found["correct"] == 150
+    assert found["kept"] >= 100 - scale.CONCURRENCY
+    assert found["asked again"] == 200 - found["kept"]
