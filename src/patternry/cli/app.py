@@ -19,6 +19,7 @@ _COMMANDS = {
     "Run": {
         "run": ("run", "Run an agent on a task."),
         "patterns": ("patterns", "List the patterns, or show one's fields and prompts."),
+        "check": ("check", "Try each feature against a live model."),
         "serve": ("serve", "Start the web UI and HTTP API, or an MCP server."),
     },
     "Stored runs": {
