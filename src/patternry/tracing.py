@@ -115,7 +115,7 @@ class _Spans:
         if step.span or not event.replayed:
             span = self._span_of(step)
             span.set_attributes(_given(self._closing(event)))
-            if event.data.get("is_error") or "error" in event.data or event.data.get("status") == "failed":
+            if _is_failure(event.data):
                 span.set_attribute("error.type", _ERRORS[event.kind])
                 why = event.data.get("error") or event.data.get("reason") or event.text
                 span.set_status(StatusCode.ERROR, why if self._captures else None)  # errors quote prompts too
@@ -126,7 +126,7 @@ class _Spans:
         if event.kind == "tool_end":
             return {"gen_ai.tool.call.result": event.text if captures else None}
         if "error" in data:
-            return {}
+            return {"patternry.status": "limit" if _is_limit(data) else None}
         calls = tuple(data.get("calls", ()))
         finish = "tool_call" if calls else data.get("finish", "stop")
         said = _message(Message(role="assistant", text=event.text, calls=calls)) | {"finish_reason": finish}
@@ -150,6 +150,14 @@ class _Spans:
             context.detach(step.token)
         if step.span:
             step.span.end()
+
+
+def _is_limit(data: Mapping[str, Any]) -> bool:
+    return str(data.get("error")).startswith("The limit ")
+
+
+def _is_failure(data: Mapping[str, Any]) -> bool:
+    return bool(data.get("is_error")) or data.get("status") == "failed" or ("error" in data and not _is_limit(data))
 
 
 def _given(attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -194,3 +194,15 @@ async def test_a_run_is_decided_or_cancelled_by_a_process_that_lacks_its_agent()
         assert await queue_resume("run", lease, {request.id: True}, {})
     assert (await store.summary("run")).status == "running"
     assert (await agent.aresume("run", store=store)).text == "Done."
+
+
+async def test_a_reply_is_stored_even_if_its_calls_are_never_made(store):
+    @dataclass(frozen=True)
+    class Dawdles(Agent):
+        async def solve(self, task, ctx):
+            await ctx.ask(task, tools=await ctx.tools([order]))
+            while "model" not in [record.kind for record in await SQLiteStore(store).read(ctx.run_id)]:
+                await asyncio.sleep(0.01)
+            return "stored"
+
+    assert (await Dawdles(model=ScriptedModel([call("order", part="chain")])).arun("Go", store=store)).text == "stored"

@@ -66,7 +66,8 @@ def _with_settings(settings: dict[str, Any], assignments: Sequence[str]) -> dict
         if not is_assignment or not name:
             raise ConfigError(f"--set takes FIELD=VALUE, such as max_steps=20, not {assignment!r}.")
         value = text if name in _TEXT_FIELDS else _value_of(text)
-        settings[name] = {**settings.get(name, {}), entry: value} if entry else value
+        earlier = settings.get(name)
+        settings[name] = (earlier if isinstance(earlier, dict) else {}) | {entry: value} if entry else value
     return settings
 
 

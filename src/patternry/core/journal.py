@@ -30,6 +30,7 @@ _DESCRIPTIONS = {
     "limit": "a call that a limit refused",
     "failure": "a call that failed",
 }
+_SOON = 0.005  # seconds
 
 
 class Suspended(Interrupt):
@@ -83,6 +84,7 @@ class Journal:
         self.unsaved: list[Record] = []
         self._saved_up_to = self.next_seq
         self._saving: asyncio.Task[None] | None = None
+        self._reminder: asyncio.TimerHandle | None = None
         self._stored = {key for kind, key in past.facts if kind in ("message", "thread")}
         self._recent_threads: dict[str, tuple[str, list[str]]] = {}
 
@@ -114,14 +116,31 @@ class Journal:
             return
         target = self.next_seq
         while self._saved_up_to < target and not isinstance(self.broken, StoreError):
-            if self._saving is None or self._saving.done():
-                self._saving = asyncio.create_task(self._save(self._lease))
-            await asyncio.shield(self._saving)  # a cancelled branch must not tear a write that others share
+            await asyncio.shield(self._save_now(self._lease))  # a cancelled branch must not tear a shared write
         if isinstance(self.broken, StoreError):
             raise self.broken
 
+    def sync_soon(self) -> None:
+        """For records that a `sync` is about to follow. If none does, they are saved all the same."""
+        if self._lease and not self._in_memory and self._reminder is None:
+            self._reminder = asyncio.get_running_loop().call_later(_SOON, self._remind, self._lease)
+
+    def _remind(self, lease: Lease) -> None:
+        self._reminder = None
+        if self.unsaved and not isinstance(self.broken, StoreError):
+            self._save_now(lease)
+            self.sync_soon()  # an earlier write may still be under way
+
+    def _save_now(self, lease: Lease) -> asyncio.Task[None]:
+        if self._saving is None or self._saving.done():
+            self._saving = asyncio.create_task(self._save(lease))
+        return self._saving
+
     async def _save(self, lease: Lease) -> None:
         batch, self.unsaved = self.unsaved, []
+        if self._reminder:
+            self._reminder.cancel()
+            self._reminder = None
         try:
             await lease.append(batch)
         except StoreError as error:
