@@ -10,7 +10,7 @@ import pytest
 from patternry import Direct, Limits, Message, ModelError, ReAct, Reflection, Request, Task, ToolCall, tool
 from patternry.testing import HttpReply
 from tests.models.sdks import check_request
-from tests.models.vendors import APIS, SIGNATURE, THINKING_BLOCKS, Say, answer_pieces, events
+from tests.models.vendors import APIS, OVERLOADED, SIGNATURE, THINKING_BLOCKS, Say, answer_pieces, unfinished_events
 
 PNG = b"\x89PNG a picture"
 TWO_CALLS = (("first", "add", {"a": 1, "b": 2}), ("second", "add", {"a": 30, "b": 4}))
@@ -130,21 +130,12 @@ def test_the_call_that_was_cut_off_does_not_run(vendor, run):
     assert (whole, "cut off" in cut, result.usage.tool_calls) == ("3", True, 1)
 
 
-OVERLOADED = {
-    "chat": {"error": {"message": "Overloaded", "code": "server_is_overloaded"}},
-    "responses": {"type": "error", "code": "server_error", "message": "Overloaded"},
-    "anthropic": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
-    "gemini": {"error": {"code": 503, "message": "Overloaded", "status": "UNAVAILABLE"}},
-}
-
-
 @pytest.mark.parametrize("ending", ["error", "dropped", "silent"])
 def test_a_stream_that_fails_at_any_event_is_retried_and_its_text_retracted(vendor, ending):
-    whole = events(vendor.api, Say("Half an answer"))
-    unfinished = len(whole) - {"chat": 3, "anthropic": 2}.get(vendor.api, 1)
-    for count in range(unfinished + 1):
+    unfinished = unfinished_events(vendor.api, Say("Half an answer"))
+    for count in range(len(unfinished) + 1):
         last = [OVERLOADED[vendor.api]] if ending == "error" else []
-        vendor.script = [HttpReply.events([*whole[:count], *last], drop=ending == "dropped"), "The answer"]
+        vendor.script = [HttpReply.events([*unfinished[:count], *last], drop=ending == "dropped"), "The answer"]
         seen = list(Direct(model=vendor.model()).stream("Hello"))
         assert "".join(answer_pieces(seen)) == seen[-1].result.text == "The answer", count
         assert [message.text for message in seen[-1].result.messages] == ["Hello", "The answer"]
@@ -156,7 +147,7 @@ def test_an_error_in_a_plain_200_is_retried(vendor):
 
 
 def test_an_empty_reply_is_no_answer(vendor, run):
-    vendor.script = [Say("", thinks=vendor.api != "gemini"), "Fine"]
+    vendor.script = [Say("", thinks=True), "Fine"]
     result = run(Direct(model=vendor.model()), "Hello")
     assert (result.text, result.usage.model_calls, result.usage.input_tokens) == ("Fine", 2, 200)
 

@@ -13,6 +13,12 @@ APIS = tuple(MODELS)
 KEY = "sk-not-a-real-key-0123456789"
 HELLO = Request(messages=[Message(role="user", text="Hello")])
 SIGNATURE = "c2lnbmVkIHRob3VnaHRz"
+OVERLOADED = {
+    "chat": {"error": {"message": "Overloaded", "code": "server_is_overloaded"}},
+    "responses": {"type": "error", "code": "server_error", "message": "Overloaded"},
+    "anthropic": {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}},
+    "gemini": {"error": {"code": 503, "message": "Overloaded", "status": "UNAVAILABLE"}},
+}
 
 
 @dataclass
@@ -77,6 +83,11 @@ def body(api, say):
 def events(api, say):
     split = {"chat": _chat_events, "responses": _responses_events, "anthropic": _anthropic_events}
     return list(split.get(api, _gemini_events)(body(api, say)))
+
+
+def unfinished_events(api, say):
+    """All that come before the one that says how the reply ends."""
+    return events(api, say)[: {"chat": -3, "anthropic": -2}.get(api, -1)]
 
 
 def _halves(text):
@@ -195,8 +206,8 @@ def _gemini(say):
     calls = [{"functionCall": {"id": id, "name": name, "args": arguments}} for id, name, arguments in say.calls]
     parts += calls
     if say.thinks:
-        (calls or parts)[0]["thoughtSignature"] = SIGNATURE
         parts.insert(0, {"text": "Let me see.", "thought": True})
+        (calls or parts[1:] or parts)[0]["thoughtSignature"] = SIGNATURE
     reason = {"length": "MAX_TOKENS", "refusal": "SAFETY", "stop": "STOP"}.get(say.finish, say.finish)
     usage = {
         "promptTokenCount": 100,
