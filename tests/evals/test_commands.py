@@ -1,3 +1,4 @@
+import io
 import json
 from pathlib import Path
 
@@ -51,6 +52,12 @@ def test_compare_takes_files_models_and_a_scorer_and_keeps_escapes_from_the_term
     assert (code, "\x1b" in out, out.count("10/10")) == (0, False, 2)
     assert "[red]x\\x1b[2J@openai:b" in out
     assert "scored by same" in out
+
+
+def test_the_report_prints_where_output_is_not_utf8(patternry, monkeypatch):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding="ascii"))
+    assert patternry("compare sums.csv --patterns react --tools calculator")[0] == 0
+    assert b"10/10" in stream.buffer.getvalue()
 
 
 def test_exit_codes(patternry):

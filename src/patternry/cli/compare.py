@@ -5,8 +5,17 @@ from __future__ import annotations
 from pathlib import Path
 
 from patternry import evals
-from patternry.cli.common import JsonOption, LimitOptions, ToolsOption, print_json, printable, split_names
-from patternry.cli.measuring import EXIT_CODES, DataOptions, RunOptions, point_to, print_lines, progress_display, width
+from patternry.cli.common import JsonOption, LimitOptions, ToolsOption, print_json, split_names
+from patternry.cli.measuring import (
+    EXIT_CODES,
+    DataOptions,
+    RunOptions,
+    encodable,
+    point_to,
+    print_lines,
+    progress_display,
+    width,
+)
 from patternry.core.errors import ConfigError
 from patternry.evals.render.text import report_lines
 
@@ -61,7 +70,7 @@ def compare(
     if as_json:
         print_json(report.to_dict())
     elif csv:
-        print(printable(report.to_csv()), end="")
+        print(encodable(report.to_csv()), end="")
     else:
         print_lines(report_lines(report, width()))
     point_to(folder, {"Report:": "report.html", "Winner:": "winner.toml"})

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 EXIT_CODES = {"done": 0, "failed": 1, "limit": 3}
 _SECONDS_BETWEEN_LINES = 10
+_PLAIN_SIGNS = str.maketrans("·●━–−×…", ".o=--x~")
 
 
 @Parameter(name="*", group="Data")
@@ -130,7 +131,15 @@ def print_lines(lines: Iterable[tuple[str, str]]) -> None:
 
     console = Console(soft_wrap=True)
     for line, style in lines:
-        console.print(Text(printable(line), style=style))
+        console.print(Text(encodable(line), style=style))
+
+
+def encodable(text: str) -> str:
+    """`text` for standard output, which on Windows or in a bare container may not be UTF-8."""
+    text, encoding = printable(text), sys.stdout.encoding or "utf-8"
+    if encoding.lower().startswith("utf"):
+        return text
+    return text.translate(_PLAIN_SIGNS).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def point_to(folder: Path, files: dict[str, str]) -> None:
