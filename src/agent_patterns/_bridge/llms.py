@@ -86,7 +86,7 @@ class LLM:
     def invoke(self, messages: Any) -> Turn:
         """Takes text, or a list of LangChain messages, (role, text) pairs or dicts with a role and content."""
         given = [messages] if isinstance(messages, str) else messages
-        result = _OneCall(tuple(map(_as_message, given)), model=self.model).run("")
+        result = _OneCall(tuple(map(_as_message, given)), model=self.model).run("invoke")
         if result.status != "done":
             raise ReplyError(result.reason)
         return Turn(result.text)

@@ -17,7 +17,7 @@ class Script:
     load: Callable[[str], Mapping[str, str]]
     """A step's name to its prompt, looked up at each use."""
 
-    def prompt(self, step: str, **values: object) -> tuple[str, str]:
+    def prompt(self, step: str, /, **values: object) -> tuple[str, str]:
         prompt = self.load(step)
         return prompt.get("system", ""), fill(prompt.get("user", ""), values)
 

@@ -191,6 +191,7 @@ class LATSAgent(PatternAgent):
             max_depth=self.max_depth,
             exploration=self.exploration_weight,
             score_weight=1,
+            prune=0,
             memory=0,
             safe=True,
             descriptions=describe(self.tools),

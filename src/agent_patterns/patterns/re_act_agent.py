@@ -14,6 +14,7 @@ from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, describe, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, Message, ReAct, Result, Task, Tool
+from patternry.core.reading import read_labels
 from patternry.patterns.reasoning.actions import Actions, Turn
 from patternry.patterns.reasoning.written_calls import read_text_turn
 
@@ -49,9 +50,7 @@ class ScriptedReAct(ReAct):
                 history="\n\n".join(history) or "(nothing)",
                 available_tools=self.descriptions,
             )
-            reply = await ctx.ask(
-                ctx.conversation(user, system=system), read=lambda text: read_text_turn(text, {}), quiet=True
-            )
+            reply = await ctx.ask(ctx.conversation(user, system=system), read=_read_turn, quiet=True)
             turn = _matched(reply.value, tools, is_cut_off=reply.finish == "length")
             ctx.note(thought=turn.thought, iterations=number)
             if not turn.calls:
@@ -63,6 +62,13 @@ class ScriptedReAct(ReAct):
         reason = f"There was no final answer within max_iterations={self.max_steps}."
         seen = [result.text for result in results if not result.is_error]
         ctx.stop("limit", reason, f"{reason} Last observation: {seen[-1]}" if seen else reason)
+
+
+def _read_turn(text: str) -> Turn:
+    """An answer that is given as an action's input runs to the end, even through lines that look like labels."""
+    turn = read_text_turn(text, {})
+    given = read_labels(text, ["Action Input"]).get("Action Input", "")
+    return Turn(thought=turn.thought, answer=given) if turn.answer and given.startswith(turn.answer) else turn
 
 
 def _matched(turn: Turn, tools: Mapping[str, Tool], *, is_cut_off: bool) -> Turn:

@@ -11,7 +11,7 @@ from patternry.core.context import Context
 from patternry.core.errors import ConfigError
 from patternry.core.messages import ToolCall
 from patternry.core.plain import as_text, shorten
-from patternry.core.tool import Tool, ToolLike
+from patternry.core.tool import Tool, ToolLike, flatten
 
 _MOST_RESULTS = 10
 _LONGEST_TEXT = 2000
@@ -35,7 +35,8 @@ class Source:
 async def search_tools(ctx: Context, own: ToolLike) -> dict[str, Tool]:
     """The tools that take one query. One that was only lent must also say that it is read-only."""
     lent, tools = await ctx.tools(), await ctx.tools(own)
-    given = [name for name, tool in tools.items() if lent.get(name) is not tool]
+    named = {tool.name for tool in flatten(own) if isinstance(tool, Tool)}
+    given = [name for name in tools if name in named or name not in lent]
     usable = {
         name: tool
         for name, tool in tools.items()

@@ -100,6 +100,8 @@ class LATS(Agent):
     """The weight w in UCT."""
     score_weight: float = 0.5
     """The paper's lambda: the model's score counts this much, and self-consistency the rest."""
+    prune: float = 0.8
+    """A step that scores below this share of its best sibling's score waits until no new sibling can be sampled."""
     memory: int = 3
     """How many of the latest failures are shown with their reflections. With 0, none is reflected on."""
     safe: Sequence[str] | bool = ()
@@ -118,7 +120,7 @@ class LATS(Agent):
         for name in ("samples", "rollouts", "max_depth"):
             require_count(name, getattr(self, name))
         require_count("memory", self.memory, at_least=0)
-        for name, most in {"exploration": 100, "score_weight": 1}.items():
+        for name, most in {"exploration": 100, "score_weight": 1, "prune": 1}.items():
             if not isinstance(getattr(self, name), int | float) or not 0 <= getattr(self, name) <= most:
                 raise ConfigError(f"{name} must be a number from 0 to {most}, not {getattr(self, name)!r}.")
         is_names = isinstance(self.safe, list | tuple) and all(isinstance(name, str) for name in self.safe)
@@ -135,18 +137,21 @@ class LATS(Agent):
 
     async def _search(self, search: Search) -> str:
         """Go on until a node solves the task, or else say why none did."""
-        tree = search.tree
-        for rollout in range(1, self.rollouts + 1):
-            node = tree.root.select(self.exploration)
+        tree, rollouts = search.tree, 0
+        while rollouts < self.rollouts:
+            if not tree.root.is_open:
+                return "No answer passed, and the model proposes nothing new."
+            node = start = tree.root.select(self.exploration, self.prune)
             while not node.ended and (children := await self._expand(search, node)):  # expand, then simulate
                 node = max(children, key=lambda child: (child.solved, child.value))
+            if node is start:
+                continue  # every sample had been tried already, which says nothing about the path
+            rollouts += 1
             node.backpropagate((node.score or 0) if node.ended else 0)
             search.ctx.note(tree.to_state())
             if node.solved:
                 return ""
-            if not tree.root.is_open:
-                return "No answer passed, and the model proposes nothing new."
-            if node.ended and self.memory and rollout < self.rollouts:
+            if node.ended and self.memory and rollouts < self.rollouts:
                 tree.reflections.append((node, await self._reflect(search, node)))
         return f"No answer passed in rollouts={self.rollouts}."
 

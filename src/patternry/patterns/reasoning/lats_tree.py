@@ -85,12 +85,18 @@ class Node:
         assert self.parent
         return self.value + exploration * math.sqrt(math.log(self.parent.visits) / self.visits)
 
-    def select(self, exploration: float) -> Node:
+    def select(self, exploration: float, prune: float = 0) -> Node:
         """Descend by the best UCT at each level, to the node that is to be expanded."""
         node = self
-        while (choices := [child for child in node.children if child.is_open]) and not node._is_due_to_widen:
+        while (choices := node._choices(prune)) and not node._is_due_to_widen:
             node = max(choices, key=lambda child: child.uct(exploration))
         return node
+
+    def _choices(self, prune: float) -> list[Node]:
+        """While new moves can be had here, sampling one beats exploring a child that scored far below the best."""
+        best = max((child.score or 0 for child in self.children if not child.ended), default=0)
+        least = 0 if self.saturated else round(prune * best, 9)
+        return [child for child in self.children if (child.score or 0) >= least and child.is_open]
 
     @property
     def _is_due_to_widen(self) -> bool:
