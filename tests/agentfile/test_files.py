@@ -54,6 +54,28 @@ def test_any_nesting_and_any_text_come_back_the_same(agent):
     assert agentfile.from_data(tomllib.loads(agentfile.dumps(agent))) == agent
 
 
+awkward = texts | st.text("\"\\\n\r\t\x7f '#=[]a", max_size=8)
+values = st.recursive(
+    awkward | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.dates(),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(awkward, inner, max_size=3),
+    max_leaves=10,
+)
+
+
+@settings(derandomize=True, deadline=None, max_examples=400)
+@given(st.dictionaries(awkward, values, max_size=4))
+def test_our_toml_is_read_back_by_the_standard_library(data):
+    assert tomllib.loads(agentfile.dumps(data)) == {"format": 1, **data}
+
+
+def test_a_prompt_is_written_as_lines_and_members_as_tables():
+    data = {"pattern": "supervisor", "instructions": 'Say "hi".\nThen go.', "members": [{"pattern": "direct"}]}
+    assert agentfile.dumps(agentfile.from_data(data)) == (
+        'format = 1\npattern = "supervisor"\ninstructions = """\nSay "hi".\nThen go."""\n\n'
+        '[[members]]\npattern = "direct"\n'
+    )
+
+
 keys = st.sampled_from(["pattern", "agent", "tools", "limits", "model", "models", "prompts", "steps", "name", "usd"])
 words = st.sampled_from(["vote", "chain", "react", "calculator", "", "x", "openai:x"])
 junk = st.recursive(

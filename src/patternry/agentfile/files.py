@@ -10,6 +10,7 @@ from typing import Any
 from patternry.agentfile.decoding import FORMAT, Decoder
 from patternry.agentfile.encoding import Encoder
 from patternry.agentfile.policy import Policy
+from patternry.agentfile.toml_text import to_toml
 from patternry.core.agent import Agent
 
 PathLike = str | os.PathLike[str]
@@ -36,11 +37,8 @@ def to_data(agent: Agent, *, folder: PathLike | None = None, policy: Policy | No
 
 def dumps(agent: Agent | Mapping[str, Any], *, folder: PathLike | None = None) -> str:
     """An agent, or its data, as the text of a file that will be kept in `folder`."""
-    import tomli_w
-
     data = to_data(agent, folder=folder) if isinstance(agent, Agent) else {"format": FORMAT, **_without_nulls(agent)}
-    # The multi-line form is easier to edit, but does not keep carriage returns.
-    return tomli_w.dumps(data, multiline_strings="\\r" not in repr(data))
+    return to_toml(data)
 
 
 def _without_nulls(data: Any) -> Any:
