@@ -10,7 +10,10 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from pyreqwest.client import ClientBuilder
+# It has to load pyreqwest first.
+from patternry.http_client import ClientBuilder
+
+# isort: split
 from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestError
 from pyreqwest.http import Url
 from pyreqwest.proxy import ProxyBuilder
@@ -25,6 +28,8 @@ from patternry.tools.text import NotText, decode
 
 if TYPE_CHECKING:
     from patternry.tools.web_tools import Web
+
+__all__ = ["PyreqwestError", "cause_of", "client_builder", "fetch_text", "read_body"]
 
 _MAX_REDIRECTS = 8
 _MAX_TAGS = 30_000  # trafilatura's time grows faster than the page

@@ -9,11 +9,10 @@ import re
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-from pyreqwest.exceptions import PyreqwestError
 
 from patternry.core.errors import ConfigError, ToolError
 from patternry.core.threads import in_thread
-from patternry.tools.fetching import cause_of, client_builder, read_body
+from patternry.tools.fetching import PyreqwestError, cause_of, client_builder, read_body
 from patternry.tools.kit import require
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 
+from patternry.cluster import Cluster
 from patternry.core.errors import PatternryError, RunBusy, RunNotFound, StoreError
 from patternry.core.events import Event, Listener
 from patternry.core.journal import Journal, Suspended
@@ -113,6 +114,9 @@ class Manager:
     async def resume(self, run_id: str, decisions: Mapping[str, Decision], limits: Limits | None = None) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
         past = Recording(await self.store.read(run_id))
+        if cluster := Cluster.of_run(self.store, past.metadata):
+            await cluster.aresume(run_id, decisions=decisions, limits=limits)
+            return
         take_decisions(Journal(past, None), decisions)  # refuses a wrong one, and writes nothing
         if (live := self.live.get(run_id)) and decisions and limits is None:
             for name, decision in decisions.items():
@@ -129,7 +133,9 @@ class Manager:
             await live.begun.wait()
             live.task.cancel()
             await asyncio.wait([live.task])
-        await self.store.summary(run_id)
+        if cluster := Cluster.of_run(self.store, Recording(await self.store.read(run_id)).metadata):
+            await cluster.acancel(run_id)
+            return
         async with await self.store.claim(run_id) as lease:
             await mark_ended(run_id, lease)
         self._notes.drop(run_id)

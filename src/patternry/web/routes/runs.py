@@ -137,7 +137,8 @@ async def fork_run(server: Server, run_id: RunId, body: schemas.Fork) -> Respons
     library, past = server.library, (await server.views.open(run_id)).trace.past
     built = library.with_model(library.build(body.agent) if body.agent else library.rebuild(past), body.model)
     server.manager.require_room()
-    new_id = await copy_until(server.store, run_id, body.at, metadata=built.metadata)
+    metadata = {name: value for name, value in built.metadata.items() if name != "cluster"}  # a fork runs here
+    new_id = await copy_until(server.store, run_id, body.at, metadata=metadata)
     await server.manager.resume(new_id, {})
     return await _overview(server, new_id, status=201)
 
