@@ -125,6 +125,14 @@ def test_the_selector_sees_descriptions_and_the_chat_but_no_instructions():
     assert selector.requests[0].schema["properties"]["speaker"]["enum"] == ["ann", "bob"]
 
 
+def test_a_small_selector_is_not_offered_the_last_speaker():
+    selector = ScriptedModel(["bob", "cy"], native_tools=False)
+    GroupChat([says("ann"), says("bob", "B"), says("cy", "TERMINATE")], model=selector).run("Go")
+    assert selector.requests[1].schema["properties"]["speaker"]["enum"] == ["ann", "cy"]
+    pair = GroupChat([says("ann", "A"), says("bob", "TERMINATE")], model=ScriptedModel(["ann"], native_tools=False))
+    assert speakers(pair.run("Go")) == ["ann", "bob"]
+
+
 def test_a_function_chooses_or_leaves_it_to_the_model_and_a_replay_does_not_ask_it():
     asked, store = [], MemoryStore()
 

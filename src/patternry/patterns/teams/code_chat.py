@@ -21,8 +21,8 @@ PROMPTS = {
     "files": "A block whose first line is `# filename: NAME` is also saved under that name.",
     "write": "Write a short, complete program for this in a ```python block. It must print its result.",
     "fix": "Find the cause of the error, and write the whole corrected code in a fenced block.",
-    "check": "If that output settles the task, state the answer without code and end with the word TERMINATE. "
-    "Otherwise write more code.",
+    "check": "Write more code only if that output does not settle the task. If it does, give the final answer and end "
+    "with the word TERMINATE.",
     "no_code": "Write the code in a fenced block or, if the task is done, state the answer and end with the word "
     "TERMINATE.",
     "closing": "No more code can be run. Give your best final answer from the output so far, without code.",

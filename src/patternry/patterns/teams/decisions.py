@@ -13,6 +13,7 @@ from patternry.patterns.teams.schemas import exactly
 
 USER, DONE = "user", "done"
 _TEXT: dict[str, Any] = {"type": "string"}
+_BRIEF_TASK_CHARS = 400
 _FIELDS = ("reasoning", "progress", "selected", "task", "needs", "question", "answer", "final answer")
 _NOBODY = (DONE, "none", "null", "nobody", "n/a", "finish", "answer", "")
 
@@ -38,7 +39,7 @@ def decision_schema(choices: Sequence[str]) -> dict[str, Any]:
 
 def brief_schema(choices: Sequence[str], results: int) -> dict[str, Any]:
     """For small models. Given room, they reason about results that do not exist, and answer before any work is done."""
-    order = {"selected": _TEXT | {"enum": [*choices]}, "task": _TEXT}
+    order = {"selected": _TEXT | {"enum": [*choices]}, "task": _TEXT | {"maxLength": _BRIEF_TASK_CHARS}}
     if not results:
         return exactly(**order)
     needs = {"type": "array", "items": {"enum": [*range(1, results + 1)]}, "maxItems": min(results, 4)}

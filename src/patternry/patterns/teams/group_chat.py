@@ -26,6 +26,7 @@ PROMPTS = {
     'Who should speak next to move the task forward? Reply as {"speaker": "NAME"}.',
     "turn": "You are {name}, in a chat with {others}. Write only your own next message.",
     "ending": "Once the task is complete, give the final answer and end with the word TERMINATE.",
+    "solve": "Give your best answer to the task, in full sentences.",
     "no_reply": "(I could not reply. {reason})",
 }
 
@@ -87,7 +88,7 @@ class GroupChat(Agent):
     def _cue(self, ctx: Context, team: dict[str, Agent], name: str) -> str:
         cue = ctx.prompt("turn", name=name, others=", ".join(other for other in team if other != name) or "nobody else")
         is_default_solver = not self._team and name == "solver"  # it would end the chat before any review
-        return cue if is_default_solver else f"{cue} {ctx.prompt('ending')}"
+        return f"{cue} {ctx.prompt('solve' if is_default_solver else 'ending')}"
 
     async def _is_over(self, ctx: Context, transcript: Transcript) -> bool:
         if (until := self.until) is None:

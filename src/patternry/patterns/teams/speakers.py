@@ -24,7 +24,7 @@ class Speakers:
     def __init__(self, ctx: Context, selector: Selector, team: Mapping[str, Agent], transcript: Transcript) -> None:
         self._ctx, self._selector, self._team, self._transcript = ctx, selector, team, transcript
         self._names = list(team)
-        self._latest = self._names[-1]
+        self._latest = ""
 
     async def next(self) -> Agent:
         name = await self._by_function(self._selector) if callable(self._selector) else None
@@ -34,7 +34,7 @@ class Speakers:
         return self._team[self._latest]
 
     def _in_order(self) -> str:
-        return self._names[(self._names.index(self._latest) + 1) % len(self._names)]
+        return self._names[(self._names.index(self._latest) + 1) % len(self._names) if self._latest else 0]
 
     async def _by_function(self, selector: Callable[..., Any]) -> str | None:
         async def select(_turn: int) -> str | None:
@@ -48,10 +48,14 @@ class Speakers:
         return name
 
     async def _by_model(self) -> str | None:
-        ctx = self._ctx
+        ctx, offered = self._ctx, self._names
+        if not ctx.native_tools("selector"):  # a small model would pick the last speaker for ever
+            offered = [name for name in offered if name != self._latest]
+        if len(offered) == 1:
+            return offered[0]
         roster = "\n".join(f"- {name}: {describe(member)}" for name, member in self._team.items())
         request = await self._transcript.task(ctx.prompt("select", members=roster))
-        schema = exactly(speaker={"type": "string", "enum": self._names})
+        schema = exactly(speaker={"type": "string", "enum": offered})
         try:
             read = partial(_read_speaker, names=self._names)
             return str((await ctx.ask(request, role="selector", schema=schema, read=read, quiet=True)).value)

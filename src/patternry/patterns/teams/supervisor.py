@@ -29,7 +29,7 @@ task: a complete instruction for that member, who cannot see this conversation. 
 needs: the numbers of the earlier results that the member has to see.
 progress: false if the team is stuck or going in circles, else true.
 answer: with "done", the full final answer. Otherwise leave it empty.""",
-    "first": "Which member is best placed to start on this, and what is their task?",
+    "first": "Select the member who is best placed to start on this job, and tell them what you need.",
     "next": 'If the results so far complete the job, select "done" and give the answer. If not, select who works next.',
     "worker": "Does any one piece of thinking or writing.",
     "user": "The person who gave the task. Ask only when you cannot go on without their reply.",
