@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from benchmarks.evals import simulate
@@ -32,3 +34,13 @@ def test_step_success_is_recovered_from_runs_of_any_length():
     runs = [(steps, run < 1000 * 0.95**steps) for steps in (1, 4, 10) for run in range(1000)]
     assert round(statistics.step_success(runs) ** 10, 2) == 0.6
     assert (statistics.step_success([(3, True)]), statistics.step_success([(0, False)])) == (1, 0)
+
+
+@pytest.mark.parametrize("rivals", [1, 7])
+def test_luck_seldom_condemns_one_of_several_equal_candidates(rivals):
+    chance, condemned = random.Random(rivals), 0
+    for _ in range(600):
+        first, *others = ([chance.random() < 0.6 for _ in range(60)] for _ in range(rivals + 1))
+        gaps = [a - b for a, b in zip(first, max(others, key=sum), strict=True)]
+        condemned += statistics.difference_interval(gaps, statistics.critical_value(rivals))[1] < 0
+    assert 0 < condemned / 600 <= 0.05

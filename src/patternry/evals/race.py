@@ -8,7 +8,7 @@ from statistics import fmean
 from patternry.evals.statistics import critical_value, difference_interval
 
 _FIRST_ROUND = 20
-_STRICTNESS = 2.75  # standard errors: more than one test needs, because a race looks again after every round
+_STRICTNESS = 2.45  # standard errors: more than one test needs, because a race looks again after every round
 
 Shares = Mapping[int, float]
 """For each case that a candidate has met, the share of its trials that passed."""

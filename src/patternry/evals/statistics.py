@@ -12,9 +12,9 @@ CONFIDENCE = 0.95
 Interval = tuple[float, float]
 
 
-def critical_value(comparisons: int = 1) -> float:
-    """The z at which this many two-sided intervals all hold with `CONFIDENCE` (Bonferroni)."""
-    return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / 2 / max(comparisons, 1))
+def critical_value(rivals: int = 1) -> float:
+    """The z of a two-sided interval, raised until luck seldom lets any of `rivals` beat the truly best (Bonferroni)."""
+    return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / max(rivals, 2))
 
 
 def accuracy_interval(shares: Sequence[float], runs: int) -> Interval:

@@ -43,7 +43,8 @@ def page(report: Report) -> str:
 <header><p class="label">Patternry comparison</p><h1>{escape(report.title)}</h1><p>{escape(about)}</p></header>
 {"".join(sections)}
 <footer>Accuracy intervals are Wilson's, with the case as the unit. Differences are paired by case (Bonett and Price),
-and widened so that all of them hold together (Bonferroni).</footer>
+and widened with the number of candidates, so that luck makes the truly best look measurably worse at most one time in
+twenty (Bonferroni).</footer>
 </main></body>
 </html>
 """
