@@ -117,7 +117,7 @@ def agents(pace=0.0):
         ),
         (
             "",
-            "SELECTED: mechanic\nTASK: What does the winter service cover, and what does it cost?\nREASONING: Facts first.",
+            "SELECTED: mechanic\nTASK: What is in the winter service, and at what price?\nREASONING: Facts first.",
         ),
     )
     members = [
@@ -152,7 +152,7 @@ def agents(pace=0.0):
         ),
         (
             'section "When it pays"',
-            "Hard wax picks up little grit, so the chain wears slowly [2]. In a wet climate it needs drying after each ride [3].",
+            "Hard wax picks up little grit, so the chain wears slowly [2]. It needs drying after rain [3].",
         ),
         ("", "Waxing takes some preparation [1] and repays it with slower wear [2], most of all in dry weather."),
     )

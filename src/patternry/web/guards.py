@@ -7,6 +7,7 @@ import secrets
 from collections.abc import Iterable
 from itertools import accumulate
 
+import msgspec
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -116,8 +117,7 @@ async def _buffered(headers: Headers, receive: Receive) -> Receive:
         if not message.get("more_body"):
             message = {"type": "http.request", "body": bytes(body)}
             break
-    if _is_too_deep(body):
-        raise Refusal(413, f"A request's JSON may be nested at most {MAX_DEPTH} levels deep.")
+    _check_json(bytes(body))
     unread = [message]
 
     async def replay() -> Message:
@@ -126,7 +126,13 @@ async def _buffered(headers: Headers, receive: Receive) -> Receive:
     return replay
 
 
-def _is_too_deep(body: bytearray) -> bool:
+def _check_json(body: bytes) -> None:
+    """Python's own parser lets through what no store or file can hold: NaN, and half a surrogate pair."""
     outside_strings = b"".join(body.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2])
     depths = accumulate(1 if byte in b"[{" else -1 for byte in outside_strings.translate(None, _NO_BRACKET))
-    return any(depth > MAX_DEPTH for depth in depths)
+    if any(depth > MAX_DEPTH for depth in depths):
+        raise Refusal(413, f"A request's JSON may be nested at most {MAX_DEPTH} levels deep.")
+    try:
+        msgspec.json.decode(body or b"null")
+    except (ValueError, msgspec.DecodeError) as error:
+        raise Refusal(400, f"The body is not valid JSON in UTF-8: {error}") from None
