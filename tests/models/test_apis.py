@@ -291,6 +291,14 @@ def test_anthropic_gets_ids_that_it_accepts(serve):
     assert call_id.isidentifier()
 
 
+@pytest.mark.parametrize(("tokens", "budget"), [(None, 8000), (100_000, 2048), (1500, None)])
+def test_anthropics_thinking_budget_comes_down_with_the_output_cap(serve, tokens, budget):
+    vendor, extra = serve("anthropic", ["Yes"]), {"thinking": {"type": "enabled", "budget_tokens": 8000}}
+    Direct(model=vendor.model(extra=extra)).run("Hello", limits=Limits(tokens=tokens))
+    assert vendor.bodies[0].get("thinking", {}).get("budget_tokens") == budget
+    assert extra["thinking"]["budget_tokens"] == 8000
+
+
 def test_anthropic_caches_what_will_be_sent_again_and_not_a_lone_question(serve):
     vendor = serve("anthropic", ["Yes", "Yes"])
     Direct(model=vendor.model()).run("Hello")

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import ssl
 import subprocess
 import sys
 import threading
@@ -15,6 +16,7 @@ from patternry.models.vendors import address
 from patternry.testing import HttpReply
 from tests.models.sdks import check_request
 from tests.models.vendors import HELLO, KEY
+from tests.support import program
 
 BEARER = {"authorization": f"Bearer {KEY}"}
 AZURE = {"AZURE_OPENAI_ENDPOINT": "{origin}/", "AZURE_OPENAI_API_KEY": KEY}
@@ -248,3 +250,21 @@ def test_a_process_can_stream_from_one_short_lived_thread_after_another(serve):
     environment = os.environ | {"OPENAI_BASE_URL": serve("chat", lambda _: "Hi").origin}
     done = subprocess.run([sys.executable, "-c", STREAMS], env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "Hi" * 10)
+
+
+def test_a_private_certificate_is_refused_until_it_is_trusted(serve, tmp_path, monkeypatch):
+    certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
+    command = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    arguments = [*command.split(), *extensions.split(), "-out", certificate, "-keyout", key]
+    subprocess.run([program("openssl"), *arguments], check=True, capture_output=True)
+    context, vendor = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), serve("chat", ["Hi"])
+    context.load_cert_chain(certificate, key)
+    vendor._server.socket = context.wrap_socket(vendor._server.socket, server_side=True)
+    secure = vendor.origin.replace("http:", "https:")
+
+    with pytest.raises(ModelError, match="SSL_CERT_FILE") as caught:
+        Direct(model=vendor.model(base_url=f"{secure}/before")).run("Hello")
+    assert not caught.value.retryable
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    assert Direct(model=vendor.model(base_url=f"{secure}/after")).run("Hello").text == "Hi"

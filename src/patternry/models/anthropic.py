@@ -22,6 +22,7 @@ from patternry.models.vendors import Access
 
 _VERSION = "2026-10-21"
 _DEFAULT_CAP = 16_000  # the API requires one; a model that allows less says so, and then gets less
+_LEAST_THINKING = 1024
 _CACHE = {"type": "ephemeral"}
 _FINISHES: dict[str, Finish] = {"max_tokens": "length", "pause_turn": "length", "refusal": "refusal"}
 _SAFE_ID = re.compile(r"[A-Za-z0-9_-]+")
@@ -74,6 +75,16 @@ class AnthropicModel(HostedModel):
                 body["tool_choice"] = {"type": "none"}
         if request.schema and (schema := closed(narrowed(as_object(request.schema), frozenset()), require_all=False)):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
+        return body
+
+    def _whole_body(self, request: Request, stream: bool) -> Json:
+        """A thinking budget has to stay below the output cap, which a limit may have lowered."""
+        body = super()._whole_body(request, stream)
+        budget = body["thinking"].get("budget_tokens") if isinstance(body.get("thinking"), dict) else None
+        if isinstance(budget, int) and budget >= body["max_tokens"]:
+            body["thinking"]["budget_tokens"] = body["max_tokens"] // 2
+            if body["max_tokens"] // 2 < _LEAST_THINKING:
+                del body["thinking"]
         return body
 
     def _encode_message(self, message: Message, kept: Any) -> tuple[str, list[Any]]:
