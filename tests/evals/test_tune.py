@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from patternry import Chain, ConfigError, Direct, Limits, Vote
+from patternry import Chain, ConfigError, Direct, Limits, ModelError, Vote
 from patternry.evals import tune
 from patternry.testing import ScriptedModel
 from tests.evals.helpers import doubles, number_in
@@ -89,6 +89,11 @@ def test_the_budget_keeps_enough_back_for_the_test():
     assert len(agent.model.requests) + len(optimizer.requests) == tuning.spent.model_calls <= 130
     assert (tuning.status, tuning.after.cases, tuning.prompts) == ("limit", 18, {"instructions": "Multiply."})
     assert "model_calls=130" in tuning.notes[0]
+
+
+def test_an_optimiser_that_never_answers_is_a_failure_not_a_finding():
+    tuning = tune(CASES, Direct(model=student()), optimizer=ScriptedModel(lambda _: ModelError("No key.", status=401)))
+    assert (tuning.status, "No key." in tuning.notes[0]) == ("failed", True)
 
 
 def test_it_resumes_without_paying_again(tmp_path):

@@ -21,6 +21,7 @@ from patternry.patterns.reasoning.direct import Direct
 
 _EXAMPLES = 3
 _HISTORY = 20
+_UNANSWERED = "the optimiser gave no usable prompt"
 
 
 class Attempt(msgspec.Struct, kw_only=True):
@@ -80,7 +81,11 @@ class Search:
                     attempt, random.Random(f"{self.seed} {number}")
                 )
             except Unanswered as error:
-                attempt.verdict = f"the optimiser gave no usable prompt: {error}"
+                attempt.verdict = f"{_UNANSWERED}: {error}"
+
+    @property
+    def was_unanswered(self) -> bool:
+        return bool(self.attempts) and all(attempt.verdict.startswith(_UNANSWERED) for attempt in self.attempts)
 
     async def _outcomes(self, agent: Agent, cases: Sequence[int]) -> dict[int, Outcome]:
         outcomes = await measure(self.session, agent, cases)

@@ -90,6 +90,7 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
     scores: Sequence[float | None] = search.validation_scores or (None,)
     changed = {name: text for name, text in prompts_of(search.agent).items() if text != old[name]}
     is_down = session.is_down or (bool(before) and not any(one.answered for one in (*before.values(), *after.values())))
+    is_down |= search.was_unanswered
     standings = _standing(before, scorer.pass_mark, scores[0]), _standing(after, scorer.pass_mark, scores[-1])
     parts = {"training": training, "validation": validation, "test": test}
     tuning = Tuning(
@@ -191,6 +192,8 @@ def _notes(search: Search, stopped: str, tested: Sequence[Outcome], untested: in
         notes.append(
             f"{count(len(failed), 'test run')} failed, and counted as wrong. One said: {failed[0].reason[:300]}"
         )
+    if search.was_unanswered:
+        notes.append(f"Nothing was tried, because in every round {search.attempts[-1].verdict}")
     if search.validation_scores[-1:] == [1]:
         notes.append("Every validation case is right, so the search ended. Harder cases would give it more to do.")
     return notes
