@@ -54,6 +54,7 @@ def test_text_actions_run_the_real_tool_and_inventions_are_dropped(reply):
         ("Thought: easy\nFinal Answer: a\nInput: b\nAction: c", "a\nInput: b\nAction: c"),
         ("Action 2: Finish[a [b]]", "a [b]"),
         ("Action: Final Answer\nAction Input: a", "a"),
+        ("Action: Final Answer\nAction Input: A quiz.\nAnswer: yes", "A quiz.\nAnswer: yes"),
         ("TOOL: none\nREASONING: known\nANSWER: a", "a"),
         ("Just prose.", "Just prose."),
     ],

@@ -50,7 +50,7 @@ def _pass_up(ctx: Context, text: str, depth: int) -> None:
     """An agent above that has no draft should end with this answer, not with what its last child happened to hold."""
     above = ctx._parent
     while above and above._budget.depth >= depth and above._quiet == ctx._quiet and above._draft is None:
-        above.draft(text)
+        above._offer(text, closing=True)
         above = above._parent
 
 

@@ -72,7 +72,7 @@ class Context:
         )
         self._draft: str | None = None
         self._latest_text = ""
-        self._latest_place: list[int] = []
+        self._latest_rank: tuple[bool, list[int]] = (False, [])
         self._state: dict[str, Any] = {}
         self._spawned: list[Handle[Any]] = []
         self._closers = 0
@@ -316,11 +316,11 @@ class Context:
         """What the caller gets if the run ends before `solve` returns."""
         self._draft = None if answer is None else as_text(answer)
 
-    def _offer(self, text: str) -> None:
+    def _offer(self, text: str, *, closing: bool = False) -> None:
         """Where a pattern sets no draft, the last answer-like text stands in: last in the tree, not in time."""
-        place = scope.place if (scope := SCOPE.get()) else []
-        if text and place >= self._latest_place:
-            self._latest_text, self._latest_place = text, place
+        rank = (closing, scope.place if (scope := SCOPE.get()) else [])
+        if text and rank >= self._latest_rank:
+            self._latest_text, self._latest_rank = text, rank
 
     @property
     def _best_text(self) -> str:

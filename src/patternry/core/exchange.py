@@ -83,7 +83,10 @@ class ModelStep:
             self._write("failure", {"error": clean(str(error)), "status": error.status, "overflow": overflow})
             self.run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
             raise
-        await self.journal.sync()
+        if reply.calls:
+            self.journal.sync_soon()  # it shares a commit with the first call's intent
+        else:
+            await self.journal.sync()
         return await self._deliver(reply, record, replayed=False)
 
     async def _deliver(self, reply: Reply, record: Record, *, replayed: bool) -> Reply:

@@ -7,11 +7,15 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 
-from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestError, RequestTimeoutError
-from pyreqwest.proxy import ProxyBuilder
-
 from patternry.core.errors import ConfigError
-from patternry.http_client import ClientBuilder
+from patternry.http_client import (
+    ClientBuilder,
+    ConnectError,
+    ConnectTimeoutError,
+    ProxyBuilder,
+    PyreqwestError,
+    RequestTimeoutError,
+)
 
 MAX_REPLY_BYTES = 128 * 2**20
 _CONNECT_SECONDS = 10.0

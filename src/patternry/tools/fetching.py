@@ -10,17 +10,19 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-# It has to load pyreqwest first.
-from patternry.http_client import ClientBuilder
-
-# isort: split
-from pyreqwest.exceptions import ConnectError, ConnectTimeoutError, PyreqwestError
-from pyreqwest.http import Url
-from pyreqwest.proxy import ProxyBuilder
-from pyreqwest.response import Response
-
 from patternry.core.errors import ToolError
 from patternry.core.threads import in_thread
+
+# It has to load pyreqwest first.
+from patternry.http_client import (
+    ClientBuilder,
+    ConnectError,
+    ConnectTimeoutError,
+    ProxyBuilder,
+    PyreqwestError,
+    Response,
+    Url,
+)
 from patternry.tools.addresses import is_allowed
 from patternry.tools.documents import declared_charset, html_source, html_text, is_pdf, pdf_pages
 from patternry.tools.kit import require

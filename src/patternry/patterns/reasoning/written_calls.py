@@ -85,7 +85,8 @@ def read_text_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
             given = _input_after(parts[place + 1 :])
         is_tool = _find(name, tools) is not None
         if not is_tool and name.lower() in _FINISHING and given:
-            return Turn(answer=given, thought=thought)
+            is_own_line = parts[place + 1 :] and parts[place + 1][1] == given
+            return Turn(answer=_rest(text, parts[place + 1][2], given) if is_own_line else given, thought=thought)
         if is_tool or name.lower() not in (*_NO_TOOL, *_FINISHING):
             return Turn(calls=[written_call(name, given, tools)], thought=thought)
     raise Unreadable("it has neither an Action nor a Final Answer")
