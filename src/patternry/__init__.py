@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from patternry.core.model import Model, Reply, Request
     from patternry.core.rerun import afork, areplay, fork, replay
     from patternry.core.result import Pending, Result
-    from patternry.core.store import Lease, Record, RunSummary, Store
+    from patternry.core.store import Lease, Record, RunSummary, Store, open_store
     from patternry.core.tool import Tool, ToolContext, tool
     from patternry.core.usage import Price, Usage
     from patternry.patterns.planning.llm_compiler import LLMCompiler
@@ -127,6 +127,7 @@ __all__ = [
     "afork",
     "areplay",
     "fork",
+    "open_store",
     "replay",
     "tool",
 ]

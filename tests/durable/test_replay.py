@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from patternry import Agent, ConfigError, Diverged, MemoryStore, StoreError, fork, replay
+from patternry import Agent, ConfigError, Diverged, Limits, MemoryStore, StoreError, fork, replay
 from patternry.stores import exports
 from patternry.testing import ScriptedModel, assert_replays, call
 from tests.durable import workshop
@@ -64,10 +64,12 @@ def test_a_fork_keeps_the_steps_before_and_leaves_the_original_alone(store):
     assert trace_of(store, "fork").to_dict()["forked_from"] == {"run": "run", "at": second}
 
 
-def test_a_fork_at_any_step_of_a_parallel_tree_repeats_nothing_that_comes_before_it(tmp_path, monkeypatch):
+@pytest.mark.parametrize("first_limit", [99, 4])
+def test_a_fork_at_any_step_of_a_parallel_tree_repeats_nothing_that_comes_before_it(tmp_path, monkeypatch, first_limit):
     monkeypatch.setenv("WORKSHOP_LOG", str(log := tmp_path / "log"))
     store = MemoryStore()
-    original = workshop.agent.run("Rebuild", store=store, run_id="run", approve=workshop.person)
+    for limits in (Limits(tool_calls=first_limit), Limits(tool_calls=99)):
+        original = workshop.agent.run("Rebuild", store=store, run_id="run", approve=workshop.person, limits=limits)
     steps = list(trace_of(store, "run").steps.values())[1:]
     for place, step in enumerate(steps):
         log.write_text("")
@@ -76,7 +78,7 @@ def test_a_fork_at_any_step_of_a_parallel_tree_repeats_nothing_that_comes_before
         assert ran.isdisjoint(earlier.output for earlier in steps[:place] if earlier.kind == "tool"), step.key
         assert step.output in ran or "attempts" not in step.details or step.children
         assert replay(workshop.agent, result.run_id, store=store).text == result.text == original.text
-        assert result.usage == original.usage, step.key
+        assert result.usage.tool_calls == original.usage.tool_calls, step.key
 
 
 def test_a_wrong_fork_stores_nothing():

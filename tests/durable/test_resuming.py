@@ -24,6 +24,7 @@ from patternry import (
 from patternry.core.journal import Suspended
 from patternry.core.reopening import mark_ended, queue_resume
 from patternry.core.runner import launch
+from patternry.stores.exports import export_lines
 from patternry.stores.sqlite import SQLiteStore
 from patternry.testing import ScriptedModel, call
 from tests.durable import workshop
@@ -206,3 +207,33 @@ async def test_a_reply_is_stored_even_if_its_calls_are_never_made(store):
             return "stored"
 
     assert (await Dawdles(model=ScriptedModel([call("order", part="chain")])).arun("Go", store=store)).text == "stored"
+
+
+def test_a_run_that_ran_out_of_time_goes_on_with_more(store):
+    async def slow() -> str:
+        if not resumed:
+            await asyncio.Event().wait()
+        return "finished"
+
+    def respond(request):
+        return request.messages[-1].text if request.messages[-1].role == "tool" else call("slow")
+
+    agent, resumed = ReAct([slow], model=ScriptedModel(respond)), False
+    assert agent.run("Go", store=store, run_id="run", limits=Limits(seconds=0.2)).status == "limit"
+    resumed = True
+    assert agent.resume("run", store=store).status == "limit"
+    assert agent.resume("run", store=store, limits=Limits(seconds=600)).text == "finished"
+    assert replay(agent, "run", store=store).text == "finished"
+
+
+def test_a_run_that_waits_at_every_step_still_takes_linear_space():
+    def size(steps):
+        store, free = MemoryStore(), counter(steps, padding=300)
+        agent = replace(free, tools=[tool(free.tools[0], approval=True)])
+        result = agent.run("Count", store=store, run_id="run")
+        while result.pending:
+            result = agent.resume("run", store=store, decisions={result.pending[0].id: True})
+        assert result.text == f"done {steps}"
+        return sum(map(len, export_lines("run", asyncio.run(store.read("run")))))
+
+    assert size(40) < 4.2 * size(10)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from patternry import ReAct, RunBusy, RunNotFound, StoreError, replay
+from patternry import ReAct, RunBusy, RunNotFound, StoreError, open_store, replay
 from patternry.stores import sqlite_file
 from patternry.stores.sqlite import SQLiteStore
 from patternry.testing import ScriptedModel, call
@@ -16,7 +16,7 @@ from tests.support import program
 
 
 def listed(store):
-    return {run.run_id: run.status for run in asyncio.run(SQLiteStore(store).runs(limit=1000))}
+    return {run.run_id: run.status for run in asyncio.run(open_store(store).runs(limit=1000))}
 
 
 def size_of(store):

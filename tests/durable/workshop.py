@@ -1,4 +1,7 @@
-"""A run with nested, parallel, streamed and gated calls, whose tools and model keep a log of their own."""
+"""A run with nested, parallel, streamed and gated calls, whose tools and model keep a log of their own.
+
+The database in format_1 holds runs of it, so its steps must stay as they are.
+"""
 
 import asyncio
 import json

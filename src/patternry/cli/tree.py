@@ -39,7 +39,9 @@ def print_run(trace: Trace, *, active: bool, full: bool) -> None:
 
 def print_step(step: Step, messages: Sequence[Message]) -> None:
     print(_heading(step, active=True))
-    sent = [(message.role, _with_calls(message.text, _calls_of(message))) for message in messages]
+    sent: list[tuple[str, str]] = [
+        (message.role, _with_calls(message.text, _calls_of(message))) for message in messages
+    ]
     for label, text in [*(sent or [("input", _input(step))]), ("output", _output(step))]:
         if text:
             print(printable(f"\n[{label}]\n{text}"))

@@ -10,7 +10,7 @@ from patternry.core.agent import Agent
 from patternry.core.differences import contrast
 from patternry.core.errors import ConfigError, Diverged, PatternryError
 from patternry.core.journal import Journal
-from patternry.core.recording import Recording, ancestors, place_in_tree
+from patternry.core.recording import STEP_KINDS, Recording, ancestors, place_in_tree
 from patternry.core.reopening import keep_metadata
 from patternry.core.result import Result
 from patternry.core.run import Run
@@ -65,25 +65,34 @@ async def copy_until(
     past = Recording(records)
     if not at or (at not in past.steps and at not in past.branching):
         raise ConfigError(f"Run {run_id!r} has no step {at!r}. `patternry show {run_id}` lists its steps.")
-    within = [r for r in records if r.key == at or r.key.startswith(f"{at}.")]
-    cut = next((record for record in within if record.seq not in past.tentative), within[0])
-    kept = records[: cut.seq]
+    kept = records[: _beginning_of(past, at)]
     check_run_id(new_id := new_id or new_run_id())
     async with await opened.claim(new_id) as lease:
         if lease.records:
             raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
         journal = Journal(Recording(kept), None)
         _carry_over(journal, past, at)
+        lifted = [record.data["from"] for record in records[len(kept) :] if record.kind == "supersede"]
+        if (since := min([len(kept), *lifted])) < journal.next_seq:
+            journal.write("supersede", "", {"from": since})
+        journal.write("resume", "", past.settings)
         journal.write("fork", "", {"run": run_id, "at": at})
         keep_metadata(journal, past.metadata if metadata is None else metadata)
         await lease.append([*kept, *journal.unsaved])
     return new_id
 
 
+def _beginning_of(past: Recording, at: str) -> int:
+    """The first record of step `at`, leaving aside other steps that a limit or changed code once put in its place."""
+    within = [r for r in past.records if r.kind in STEP_KINDS and (r.key == at or r.key.startswith(f"{at}."))]
+    standing = (r for r in within if r.key in past.standing and r.data["digest"] == past.standing[r.key].data["digest"])
+    return next(standing, within[0]).seq
+
+
 def _carry_over(journal: Journal, original: Recording, at: str) -> None:
     """Parallel work that finished after step `at` began: steps that come before it in the tree, and calls in flight.
 
-    They might have depended on that step, so they are tentative: the fork takes each if it asks for just the same.
+    They might have depended on that step, so the caller makes them tentative: each is used if asked for again.
     """
     first, kept, above = journal.next_seq, journal.past.steps, set(ancestors(at))
     intents = {record.key: record for record in reversed(original.records) if record.kind == "intent"}
@@ -104,8 +113,6 @@ def _carry_over(journal: Journal, original: Recording, at: str) -> None:
             if record.kind == "tool" and key in intents and intents[key].seq >= first:
                 journal.write("intent", key, intents[key].data)
             journal.write(record.kind, key, data)
-    if journal.next_seq > first:
-        journal.write("supersede", "", {"from": first})
 
 
 async def afork(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Self
@@ -134,3 +135,10 @@ class Store(ABC):
             return True
         await lease.release()
         return False
+
+
+def open_store(place: str | os.PathLike[str]) -> Store:
+    """The store that `store=place` uses: a SQLite file, or an address such as postgresql://host/name."""
+    from patternry.core.registry import resolve_store
+
+    return resolve_store(place)

@@ -62,6 +62,7 @@ class StoreContract:
 
     @_blocking
     async def test_records_come_back_exactly(self, store: Store) -> None:
+        data: dict[str, Any]
         data = {"z": _AWKWARD, "a": [None, True, 2**70, 0.1, {"": {}}], "long": "x" * 2_000_000}
         records = [_start(at=1700000000.123456, task=_AWKWARD), _record(1, value=data)]
         await _put(store, "run", *records)
