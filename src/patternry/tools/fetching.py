@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING
 
 from patternry.core.errors import ToolError
 from patternry.core.threads import in_thread
-
-# It has to load pyreqwest first.
 from patternry.http_client import (
     ClientBuilder,
     ConnectError,

@@ -34,6 +34,7 @@ class Connection:
         self._server, self._seconds = server, seconds
         self._log = tempfile.TemporaryFile("a+", errors="replace")  # noqa: SIM115 (closed in `close`)
         self._ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
+        self._refusal = ""
         self._leave = asyncio.Event()
         self._task = asyncio.create_task(self._hold())
 
@@ -62,7 +63,7 @@ class Connection:
                 self._ready.set_result([self._tool(client, listed) for listed in await _list_tools(client)])
                 await self._leave.wait()
         except Exception as error:
-            return _cause(error)
+            return _cause(error) + self._refusal
         return "it was closed"
 
     async def _transport(self, stack: AsyncExitStack) -> Any:
@@ -71,6 +72,7 @@ class Connection:
             return sse_client(server.url, server.headers, max_sse_event_size=_MAX_EVENT)
         if server.url:
             http = httpx2.AsyncClient(headers=server.headers, timeout=httpx2.Timeout(30, read=None))
+            http.event_hooks["response"].append(self._note_status)
             await stack.enter_async_context(http)
             return streamable_http_client(
                 server.url, http_client=http, max_sse_event_size=_MAX_EVENT, keep_open_on_network_error=True
@@ -83,6 +85,11 @@ class Connection:
         parameters = StdioServerParameters(command=command, args=args, env=server.env, cwd=server.cwd)
         return stdio_client(parameters, errlog=cast("TextIO", self._log))
 
+    async def _note_status(self, response: httpx2.Response) -> None:
+        """The SDK's errors leave it out, and it tells a wrong key from a wrong address."""
+        if response.request.method == "POST":
+            self._refusal = f" (HTTP {response.status_code} {response.reason_phrase})" if response.is_error else ""
+
     def _tool(self, client: Client, listed: types.Tool) -> Tool:
         async def call(**arguments: Any) -> Any:
             if self._task.done():
@@ -90,7 +97,7 @@ class Connection:
             try:
                 result = await client.call_tool(listed.name, arguments)
             except Exception as error:
-                raise ToolError(f"The MCP server {self.name!r} failed: {_cause(error)}.") from None
+                raise ToolError(f"The MCP server {self.name!r} failed: {_cause(error)}{self._refusal}.") from None
             text = "\n".join(map(_as_text, result.content))
             if result.is_error:
                 raise ToolError(text or f"{listed.name} failed.")
