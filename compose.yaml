@@ -52,9 +52,12 @@ services:
     profiles: [cluster]
     image: temporalio/temporal:1.7.0
     restart: unless-stopped
-    command: ["server", "start-dev", "--headless", "--ip", "0.0.0.0", "--db-filename", "/home/temporal/temporal.db"]
+    user: root  # a new volume belongs to root
+    command: >-
+      server start-dev --headless --ip 0.0.0.0 --db-filename /data/temporal.db
+      --dynamic-config-value frontend.enableServerVersionCheck=false
     volumes:
-      - temporal:/home/temporal
+      - temporal:/data
     healthcheck:
       test: ["CMD", "temporal", "operator", "cluster", "health"]
       interval: 5s

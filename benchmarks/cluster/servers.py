@@ -123,6 +123,7 @@ class Temporal(Server):
 
     def command(self):
         serve = [find("temporal"), "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(self.port)]
+        serve += ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
         return [*serve, "--db-filename", "temporal.db", "--sqlite-pragma", "journal_mode=WAL", "--namespace", "other"]
 
     def is_ready(self):

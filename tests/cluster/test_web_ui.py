@@ -1,13 +1,14 @@
 from benchmarks.cluster import clerk
 from benchmarks.cluster.servers import Worker
 from patternry.cluster import Cluster
-from tests.web.rig import site
+from patternry.web import create_app
+from tests.web.rig import TOKEN, serving
 
 
 def test_the_web_server_steers_runs_that_workers_do(url, temporal, tmp_path):
     cluster, log = Cluster(url, temporal.address), tmp_path / "calls.jsonl"
     paying, cancelled = (cluster.submit(clerk.agent, clerk.task(log, pays=True)) for _ in range(2))
-    with site(tmp_path, store=url, folder=tmp_path, agents={"clerk": clerk.agent}) as web:
+    with serving(create_app(token=TOKEN, store=url, folder=tmp_path, agents={"clerk": clerk.agent})) as web:
         assert web.run(paying)["active"], "a queued run must not look abandoned"
         assert web.ok("POST", f"/api/runs/{cancelled}/cancel")["status"] == "cancelled"
         with Worker(url, temporal.address) as worker:
