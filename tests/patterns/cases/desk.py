@@ -24,5 +24,7 @@ def respond(request):
     if "Our helpers found" in heard:
         return "We have 37 chains."
     if any(message.role == "tool" for message in request.messages):
-        return {"answer": "There are 37.", "figures": {"chains": 37}}
-    return call("stock", part="chain") if request.tools else {"answer": "There were 40.", "figures": {"chains": 40}}
+        return {"answer": "There are 37.", "figures": [{"name": "chains", "value": 37}]}
+    if request.tools:
+        return call("stock", part="chain")
+    return {"answer": "There were 40.", "figures": [{"name": "chains", "value": 40}]}

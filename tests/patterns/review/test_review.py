@@ -305,6 +305,13 @@ def test_a_model_without_native_tools_is_led_through_the_same_loop(tmp_path):
     assert "security" in model.requests[3].schema["properties"]["findings"]["items"]["properties"]["category"]["enum"]
 
 
+def test_such_a_model_revises_a_text_in_the_conversation_in_which_it_read_the_findings(tmp_path):
+    with ScriptedModel(["Faulty.", written(READ), {"F1": "so"}, {"answer": "Sound."}], native_tools=False) as model:
+        agent = Review(Direct(), lambda brief: BLOCKER if "Faulty" in brief else None, workspace=tmp_path, model=model)
+        assert agent.run(TASK).text == "Sound."
+    assert model.prompts[3].startswith(model.prompts[2])
+
+
 def test_such_a_model_reads_large_work_by_itself(tmp_path):
     script = [written(write("x" * 9000)), {"answer": "Done."}, written(call("list_files")), {"answer": "Hm."}]
     with ScriptedModel([*script, {"verdict": "APPROVE", "findings": []}], native_tools=False) as model:

@@ -13,6 +13,11 @@ def report(answer, **figures):
     return {"answer": answer, "figures": figures}
 
 
+def listed(answer, **figures):
+    """The form that a model is asked for when the desk names no figures."""
+    return {"answer": answer, "figures": [{"name": name, "value": value} for name, value in figures.items()]}
+
+
 def desk(helpers, *replies, **fields):
     """Asks every helper, and has no judge."""
     fields = {"classifier": lambda text: list(helpers), "judge": False, **fields}
@@ -22,9 +27,9 @@ def desk(helpers, *replies, **fields):
 def test_the_whole_flow():
     reply = meeting(2)
     helpers = {
-        "orders": says(reply(report("It left on Monday."))),
+        "orders": says(reply(listed("It left on Monday."))),
         "hours": says(),
-        "returns": says(reply(report("Free."))),
+        "returns": says(reply(listed("Free."))),
     }
     script = [{"topics": ["returns", "orders"]}, "It left on Monday; returns are free.", {"verdict": "PASS"}]
     with ScriptedModel(script) as model:
@@ -36,7 +41,7 @@ def test_the_whole_flow():
 
 
 def test_no_model_sees_the_message_or_the_history_before_it_is_cleaned():
-    helpers = {"a": says(report("ok")), "b": says()}
+    helpers = {"a": says(listed("ok")), "b": says()}
     agent = desk(helpers, "a", "Done.", "PASS", classifier=None, judge=True, clean=lambda t: re.sub(r"\d{4}", "#", t))
     agent.run(
         Task("  Card\u202e 12\u200b34,\t\x1bplease\n\n\n\nbye ", history=[("user", "PIN 9876"), ("assistant", "No.")])
@@ -91,8 +96,8 @@ def test_each_helper_has_its_own_tools_and_eight_rounds_at_most():
     def peek() -> str:
         """Peek."""
 
-    digger = ScriptedModel(lambda request: call("dig", depth=next(numbers)) if request.tools else report("No gold."))
-    peeker = ScriptedModel([report("Nothing.")])
+    digger = ScriptedModel(lambda request: call("dig", depth=next(numbers)) if request.tools else listed("No gold."))
+    peeker = ScriptedModel([listed("Nothing.")])
     helpers = {"a": ReAct([dig], max_steps=50, model=digger), "b": ReAct([peek], model=peeker)}
     result = desk(helpers, "Sorry.").run("Gold?")
     assert (result.status, result.usage.tool_calls) == ("done", 8)
@@ -146,7 +151,7 @@ def test_a_conflict_with_no_rule_is_not_left_to_a_model():
 
 def test_a_reply_with_an_overruled_figure_is_blocked_and_the_helpers_do_not_run_again():
     stronger = ScriptedModel(["You get $65."])
-    helpers = {"sales": says(report("$80", refund=80)), "billing": says(report("$65", refund=65))}
+    helpers = {"sales": says(listed("$80", refund=80)), "billing": says(listed("$65", refund=65))}
     result, said = watch(desk(helpers, "You get $80.", settle=["billing"], stronger=stronger), "Refund?")
     assert result.text == "".join(said["text"]) == "You get $65."
     assert "refund is 65" in stronger.requests[0].messages[-1].text

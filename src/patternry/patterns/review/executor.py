@@ -9,7 +9,7 @@ from typing import NoReturn
 from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.conversation import Conversation
-from patternry.core.messages import Message, Task, user
+from patternry.core.messages import Message, Task, assistant, user
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, read_object
 from patternry.core.result import Result
@@ -59,7 +59,9 @@ class _Reader(ReAct):
 
     ids: Sequence[str]
     has_read: Callable[[str], bool]
-    request: str
+    ask_for_lines: str
+    ask_for_answer: str
+    """Empty where the work is done with tools. Asked afresh, a small model would answer with another call."""
 
     pattern = "react"
 
@@ -74,11 +76,19 @@ class _Reader(ReAct):
                 return turn.answer
             await actions.perform(turn, dialogue.observe)
             if self.has_read(seen := f"{seen}\n{dialogue.conversation.messages[-1].text}"):
-                dialogue.conversation.add(user(self.request))
-                return await _ask_for_lines(ctx, dialogue.conversation, self.ids)
+                return await self._respond(ctx, dialogue)
             if actions.repeats:
                 break
         ctx.stop("limit", "The findings were not read.")
+
+    async def _respond(self, ctx: Context, dialogue: JsonProtocol) -> str:
+        dialogue.conversation.add(user(self.ask_for_lines))
+        lines = await _ask_for_lines(ctx, dialogue.conversation, self.ids)
+        if not self.ask_for_answer:
+            return lines
+        dialogue.conversation.add(assistant(lines), user(self.ask_for_answer))
+        reply = await ctx.ask(dialogue.conversation, schema=dialogue.schema({}), read=dialogue.read)
+        return f"{lines}\n{reply.value.answer}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,24 +113,27 @@ class Executor:
             path = await ctx.step(lambda: str(ctx.workspace / self.path), name="locate")
             return await self._revise_by_function(self._prompt("acknowledge", response, **brief, path=path))
 
-        history = await self._acknowledge(self.task.with_text(self._prompt("acknowledge", response, **brief)), response)
+        request = self.task.with_text(self._prompt("acknowledge", response, **brief))
+        history = await self._acknowledge(request, response, in_one_go)
         if in_one_go and response.answer.strip():
             return response
         task = Task(ctx.prompt("revise", path=self.path, task=self.task.text), history=history)
         return self._heard(response, await self._run(self.agent, task, self._with_reader(self.lent)))
 
-    async def _acknowledge(self, task: Task, response: Response) -> list[Message]:
+    async def _acknowledge(self, task: Task, response: Response, in_one_go: bool) -> list[Message]:
         """The executor's model, with only tools that read, until it has seen and answered every open finding."""
         loop = as_react(self.agent)
         own = [tool for tool in flatten(loop.tools) if isinstance(tool, Tool) and tool.read_only]
         reading = {tool.name: tool for tool in (*self.lent, *own, _READ_FILE) if tool.read_only}
         settings = {field.name: getattr(loop, field.name) for field in fields(ReAct)}
+        settings.update(tools=list(reading.values()), output=None)
         agent: Agent
         reader = agent = _Reader(
-            **settings | {"tools": list(reading.values()), "output": None},
+            **settings,
             ids=self._unaddressed(response),
             has_read=self._has_read,
-            request=self._prompt("unaddressed", response),
+            ask_for_lines=self._prompt("unaddressed", response),
+            ask_for_answer=self.ctx.prompt("revise_answer") if in_one_go else "",
         )
         seen = ""
         for _ in range(_ATTEMPTS):

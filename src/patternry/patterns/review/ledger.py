@@ -64,7 +64,7 @@ class Ledger:
             repeats = _match(finding, earlier, _SAME_AS_EARLIER)
             finding = replace(finding, id=f"F{len(self.findings) + 1}", repeats=repeats)
             if repeats:
-                self._ctx.warn(f"{finding.id} repeats {repeats}: {finding.root_cause}")
+                self._ctx.warn(f"{finding.id} repeats {repeats}: {finding.text}")
             self.findings.append(finding)
             self.latest.append(finding)
         verdict = "REVISE" if self.open else "APPROVE"

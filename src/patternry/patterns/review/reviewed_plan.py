@@ -64,7 +64,7 @@ Task: {task}""",
     def __post_init__(self) -> None:
         super().__post_init__()
         named("executors", self.executors)
-        for critic in list(self._critics().values()) or [None]:
+        for critic in (None, *self._critics().values()):
             Review(None, critic, (), self.rubric, self.workspace, max_iterations=self.max_iterations)  # it validates
 
     def _critics(self) -> dict[str, Agent]:

@@ -93,7 +93,7 @@ def _tidied(data: Mapping[str, Any]) -> dict[str, Any]:
         raise ValueError(f"It has version {version}, and this release reads up to {VERSION}. Upgrade patternry.")
     if version != VERSION:
         raise ValueError(f"Its version must be the number {VERSION}, not {version!r}.")
-    top = _keys(data, Rubric) | {"version": VERSION}
+    top: dict[str, Any] = _keys(data, Rubric) | {"version": VERSION}
     for key, kind in (("categories", Category), ("cases", Case)):
         if isinstance(top.get(key), list | tuple):
             top[key] = [_keys(table, kind) if isinstance(table, Mapping) else table for table in top[key]]

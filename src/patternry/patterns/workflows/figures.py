@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -17,6 +18,7 @@ from patternry.patterns.workflows.answers import numbers_in, plain_form
 
 Settle = Sequence[str] | Callable[..., Any] | None
 
+_MAX_FIGURES = 8
 _NO_FIGURE = ("", "n/a", "null", "unknown")
 
 
@@ -25,14 +27,24 @@ class Report(msgspec.Struct, frozen=True):
     figures: dict[str, int | float | str | None] = {}
 
 
+class _Figure(msgspec.Struct, frozen=True):
+    name: str
+    value: int | float | str | None
+
+
+class _ListedReport(msgspec.Struct, frozen=True):
+    answer: str
+    figures: Annotated[list[_Figure], msgspec.Meta(max_length=_MAX_FIGURES)] = []
+
+
 @lru_cache(maxsize=256)
 def report_form(names: tuple[str, ...]) -> Any:
-    """What a model is asked for. Where any name and any text may stand, a small one copies in the schema itself."""
-    figures: Any = dict[str, int | float]
-    if names:
-        slots = {f"figure_{place}": name for place, name in enumerate(names)}
-        fields: list[Any] = [(slot, int | float | str | None, None) for slot in slots]
-        figures = msgspec.defstruct("Figures", fields, rename=slots)
+    """What a model is asked for. It has no open object, which a small model fills without end."""
+    if not names:
+        return _ListedReport
+    slots = {f"figure_{place}": name for place, name in enumerate(names)}
+    fields: list[Any] = [(slot, int | float | str | None, None) for slot in slots]
+    figures = msgspec.defstruct("Figures", fields, rename=slots)
     return msgspec.defstruct("Report", [("answer", str), ("figures", figures, msgspec.field(default_factory=figures))])
 
 
@@ -44,10 +56,12 @@ class Conflict(msgspec.Struct, frozen=True):
 
 def read_report(text: str) -> Report:
     """A function, or a helper that stopped short, may give plain text."""
-    try:
+    with suppress(ValueError):
         return read_value(text, Report)  # type: ignore[no-any-return]
-    except ValueError:
-        return Report(text)
+    with suppress(ValueError):
+        listed = read_value(text, _ListedReport)
+        return Report(listed.answer, {figure.name: figure.value for figure in listed.figures})
+    return Report(text)
 
 
 def _same(value: object) -> str:
