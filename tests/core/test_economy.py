@@ -1,6 +1,6 @@
 import pytest
 
-from patternry import Direct, ReAct, Task, Tool, Vote
+from patternry import Dialogue, Direct, ReAct, Task, Tool, Vote
 from patternry.patterns import BUILT_IN
 from patternry.testing import ScriptedModel, call
 from tests.patterns.harness import Case
@@ -36,6 +36,10 @@ def test_a_long_task_or_tool_result_is_no_preamble():
         return text_of(4000)
 
     assert warnings_of(ReAct([read], model=ScriptedModel([call("read"), "Done."])), text_of(5000)) == []
+
+
+def test_a_teams_own_transcript_is_no_preamble():
+    assert warnings_of(Dialogue(rounds=3, model=ScriptedModel(lambda request: text_of(2000)))) == []
 
 
 def test_text_that_a_prompt_puts_before_the_task_counts():

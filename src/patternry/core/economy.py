@@ -37,7 +37,11 @@ def watch_preamble(ctx: Context, conversation: Conversation, tools: Sequence[Too
 
 
 def _before_task(ctx: Context, conversation: Conversation) -> Counter[str]:
-    """Characters by part."""
+    """Characters by part. Turns that agents add, such as a team's transcript, are their work and do not count."""
+    root = ctx
+    while root._parent:
+        root = root._parent
+    turns_left = len(root.task.history)
     request = conversation._pinned[-1] if conversation._pinned else conversation.messages[-1]
     parts: Counter[str] = Counter()
     for message in conversation.messages:
@@ -47,8 +51,9 @@ def _before_task(ctx: Context, conversation: Conversation) -> Counter[str]:
             break
         if message.role == "system":
             _count_system(parts, message, ctx.agent.instructions)
-        else:
+        elif turns_left:
             parts["history"] += len(message.text)
+            turns_left -= 1
     return parts
 
 
