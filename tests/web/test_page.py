@@ -206,7 +206,7 @@ def test_raise_a_limit_fork_cancel_and_delete(page, client):
     expect(page.locator(".answer")).to_have_text("Hello.")
     page.locator(".model-step").click()
     press(page, "Fork from here")
-    page.get_by_role("dialog").get_by_label("Model").select_option("other")
+    page.get_by_role("dialog").get_by_label("Model", exact=True).select_option("other")
     press(page, "Fork")
     expect(page.locator(".answer")).to_have_text("Hi there.")
     page.get_by_role("link", name="Forked at").click()

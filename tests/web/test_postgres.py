@@ -19,7 +19,12 @@ def test_approve_restart_search_fork_and_delete(tmp_path):
         return "Written."
 
     with Postgres(fsync=False) as postgres:
-        settings = {"token": TOKEN, "store": postgres.url(), "folder": tmp_path, "models": {"m": ScriptedModel(respond)}}
+        settings = {
+            "token": TOKEN,
+            "store": postgres.url(),
+            "folder": tmp_path,
+            "models": {"m": ScriptedModel(respond)},
+        }
         with serving(create_app(**settings)) as client:
             run_id = client.start({"pattern": "react", "tools": [{"tool": "files", "approval": True}]}, "Take a note")
             client.settled(run_id)

@@ -231,6 +231,19 @@ def test_a_limit_can_be_raised_and_a_failure_tried_again(tmp_path):
         assert client.settled(run_id)["text"] == "Better."
 
 
+def test_a_run_goes_on_with_its_edited_agent(tmp_path):
+    def count_to_three(request):
+        done = sum(message.role == "tool" for message in request.messages)
+        return call("calculator", expression=f"{done} + 1") if request.tools and done < 3 else f"Reached {done}."
+
+    with site(tmp_path, models={"m": ScriptedModel(count_to_three)}) as client:
+        client.ok("PUT", "/api/agents/counter", {"pattern": "react", "tools": ["calculator"], "max_steps": 2})
+        run = client.settled(client.start("counter"))
+        client.ok("PUT", "/api/agents/counter", {"pattern": "react", "tools": ["calculator"], "max_steps": 9})
+        client.ok("POST", f"/api/runs/{run['run_id']}/resume", {"agent": "counter"})
+        assert (run["status"], client.settled(run["run_id"])["text"]) == ("limit", "Reached 3.")
+
+
 def test_a_fork_keeps_earlier_steps_and_can_change_the_model(tmp_path):
     other = ScriptedModel(["Another view."])
     with site(tmp_path, models={"m": using("calculator", expression="1 + 1"), "other": other}) as client:

@@ -98,10 +98,12 @@ class Library:
             metadata |= replace(AgentSource.from_metadata(metadata), model=name).metadata()
         return Built(replace(built.agent, model=model), metadata)
 
-    def rebuild(self, past: Recording) -> Built:
-        """The agent of a stored run."""
+    def rebuild(self, past: Recording, instead: str | None = None) -> Built:
+        """The agent of a stored run, or the one named `instead`. Either way, with the model chosen for the run."""
         metadata = dict(past.metadata)
         ours = metadata.get("web") or {}
+        if instead:
+            return self.with_model(self.build(instead), ours.get("model"))
         if "agent_source" in metadata:
             agent = AgentSource.from_metadata(metadata).build(self.policy if ours.get("restricted") else None)
         elif ours.get("agent") in self._fixed:

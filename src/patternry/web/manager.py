@@ -111,22 +111,25 @@ class Manager:
         live.watcher = watcher
         return await self._begun(live)
 
-    async def resume(self, run_id: str, decisions: Mapping[str, Decision], limits: Limits | None = None) -> None:
+    async def resume(
+        self, run_id: str, decisions: Mapping[str, Decision], limits: Limits | None = None, agent: str | None = None
+    ) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
         past = Recording(await self.store.read(run_id))
         if cluster := Cluster.of_run(self.store, past.metadata):
+            if agent:
+                raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
             await cluster.aresume(run_id, decisions=decisions, limits=limits)
             return
         take_decisions(Journal(past, None), decisions)  # refuses a wrong one, and writes nothing
-        if (live := self.live.get(run_id)) and decisions and limits is None:
+        if (live := self.live.get(run_id)) and decisions and limits is None and agent is None:
             for name, decision in decisions.items():
                 if live.note.decisions.get(name, decision) != decision:
                     raise Refusal(409, f"Request {name} was already decided.")
             live.note.decisions.update(decisions)
             self._notes.keep(live.note)
             return
-        live = self._spawn(Note(run_id, dict(decisions)), self._library.rebuild(past), None, limits)
-        await self._begun(live)
+        await self._begun(self._spawn(Note(run_id, dict(decisions)), self._library.rebuild(past, agent), None, limits))
 
     async def cancel(self, run_id: str) -> None:
         if live := self.live.get(run_id):

@@ -72,6 +72,7 @@ class Resumption(Body):
         {}, description="By request id. `true` approves; `false` or a reason denies; to a question, text answers."
     )
     limits: Limits | None = None
+    agent: str | None = Field(None, description="A saved agent to go on with, such as one with a higher `max_steps`.")
 
 
 class Fork(Body):

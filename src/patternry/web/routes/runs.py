@@ -120,7 +120,7 @@ async def get_step(server: Server, run_id: RunId, key: str) -> Response:
 async def resume_run(server: Server, run_id: RunId, body: schemas.Resumption | None = None) -> Response:
     """Go on: with decisions, with higher limits, or after a crash, a failure or a cancel."""
     body = body or schemas.Resumption()
-    await server.manager.resume(run_id, body.decisions, body.limits.build() if body.limits else None)
+    await server.manager.resume(run_id, body.decisions, body.limits.build() if body.limits else None, body.agent)
     return await _overview(server, run_id)
 
 
@@ -135,7 +135,7 @@ async def cancel_run(server: Server, run_id: RunId) -> Response:
 async def fork_run(server: Server, run_id: RunId, body: schemas.Fork) -> Response:
     """A new run that keeps the steps before `at` and goes on live."""
     library, past = server.library, (await server.views.open(run_id)).trace.past
-    built = library.with_model(library.build(body.agent) if body.agent else library.rebuild(past), body.model)
+    built = library.with_model(library.rebuild(past, body.agent), body.model)
     server.manager.require_room()
     metadata = {name: value for name, value in built.metadata.items() if name != "cluster"}  # a fork runs here
     new_id = await copy_until(server.store, run_id, body.at, metadata=metadata)

@@ -1,6 +1,7 @@
 // Builds elements. Every string becomes a text node: nothing here, or anywhere else, parses markup.
 
 const SVG = "http://www.w3.org/2000/svg";
+const SCROLLERS = ".answer, .drawing, .files";
 const PROPERTIES = new Set(["value", "checked", "selected"]);
 
 /** h("a.primary", {href, onclick}, "text", child). The attributes may be left out; null and false are skipped. */
@@ -34,8 +35,24 @@ export function refill(element, data, draw) {
   const signature = JSON.stringify(data);
   if (shown.get(element) === signature) return;
   shown.set(element, signature);
+  const restore = readersPlace(element);
   fill(element, draw(data));
   element.hidden = !element.hasChildNodes();
+  restore();
+}
+
+/** What is unfolded stays so, and what is scrolled stays there, or at its end if it was at its end. */
+function readersPlace(element) {
+  const all = (selector) => [...element.querySelectorAll(selector)];
+  const open = all("details").map((each) => each.open);
+  const places = all(SCROLLERS).map(({ scrollLeft, scrollTop, scrollHeight, clientHeight }) => ({
+    left: scrollLeft,
+    top: scrollTop + clientHeight >= scrollHeight - 2 ? 1e9 : scrollTop,
+  }));
+  return () => {
+    all("details").forEach((each, index) => (each.open = open[index] ?? false));
+    all(SCROLLERS).forEach((each, index) => places[index] && each.scrollTo(places[index]));
+  };
 }
 
 /** A function that waits for the next frame, however often it is called before then. */

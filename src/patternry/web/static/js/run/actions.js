@@ -11,41 +11,35 @@ export function runActions({ id, status, active, limits }, onChanged) {
     dispatchEvent(new Event("inboxchange"));
     await onChanged();
   };
-  const raiseLimits = () => {
+  const raiseLimits = async () => {
     const control = limitsControl({}, limits, "New limits, for the whole run");
-    dialog(
-      "Resume",
-      "Resume",
-      () => send("resume", { limits: control.read() }),
-      h("p.faint", "It goes on from where the limit stopped it."),
-      control.element,
-    );
+    const agent = await agentPicker();
+    const help = "For a pattern's own limit, such as max steps, raise it in the saved agent and choose that here.";
+    const resume = () => send("resume", { limits: control.read(), agent: agent.value || null });
+    dialog("Resume from the limit", "Resume", resume, control.element, field("Agent", agent, { help }));
   };
   const remove = async () => {
     await api(runPath(id), { method: "DELETE" });
     go("#/runs");
   };
   const canResume = !active && ["running", "limit", "cancelled", "failed"].includes(status);
+  const resume = status === "limit" ? raiseLimits : () => send("resume");
+  const confirm = () => dialog("Delete this run?", "Delete", remove, h("p", "Its journal is removed. Its files stay."));
   return [
-    canResume &&
-      h("button.primary", { onclick: status === "limit" ? raiseLimits : action(() => send("resume")) }, "Resume"),
+    canResume && h("button.primary", { onclick: action(resume) }, "Resume"),
     ["running", "waiting"].includes(status) && h("button", { onclick: action(() => send("cancel")) }, "Cancel run"),
-    !active &&
-      h(
-        "button",
-        {
-          onclick: () =>
-            dialog("Delete this run?", "Delete", remove, h("p", "Its journal is removed. Its files stay.")),
-        },
-        "Delete",
-      ),
+    !active && h("button", { onclick: confirm }, "Delete"),
   ];
 }
 
+async function agentPicker() {
+  const usable = (await api("agents")).filter(({ problem }) => !problem);
+  return select([["", "As it was"], ...usable.map(({ name }) => name)], "");
+}
+
 export async function offerFork(id, step) {
-  const [catalog, agents] = await Promise.all([api("catalog"), api("agents")]);
+  const [catalog, agent] = await Promise.all([api("catalog"), agentPicker()]);
   const model = select([["", "The same"], ...catalog.models], "");
-  const agent = select([["", "As it was"], ...agents.filter((each) => !each.problem).map((each) => each.name)], "");
   const fork = async () => {
     const run = await post(`${runPath(id)}/fork`, { at: step, model: model.value || null, agent: agent.value || null });
     go(runLink(run.run_id));

@@ -5,6 +5,8 @@ import { tokensOf } from "../format.js";
 const KEPT_NOTICES = 5;
 
 export class Live {
+  #merged = null;
+
   constructor() {
     this.reset();
   }
@@ -96,6 +98,7 @@ export class Live {
         end(data.is_error ? "failed" : "done");
         break;
     }
+    this.#merged = null;
     return true;
   }
 
@@ -106,6 +109,11 @@ export class Live {
 
   /** The stored steps and the live ones, in the order of the tree. */
   merge(run) {
+    if (this.#merged?.run !== run) this.#merged = { run, rows: this.#mergeWith(run) };
+    return this.#merged.rows;
+  }
+
+  #mergeWith(run) {
     for (const { key } of run.steps) this.steps.delete(key);
     if (!this.steps.size || !run.active) return run.steps;
     const added = [...this.steps.values()].map((row) => ({
