@@ -100,7 +100,7 @@ class _Probes:
         reply = await self.model.complete(Request(messages=[user("Count from 1 to 200.")], max_tokens=32))
         self._count(reply.usage)
         if reply.finish != "length":
-            raise _Unmet("a reply that cannot fit in 32 tokens was not marked as cut off")
+            raise _Unmet(f"counting to 200 in 32 tokens gave {reply.text[:200]!r}, which is not marked as cut off")
 
     async def tools(self) -> None:
         agent, codes, store = *self._clerk(approval=True), MemoryStore()
