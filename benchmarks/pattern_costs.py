@@ -184,7 +184,7 @@ def install_peer():
     """Returns the folder of its prompts."""
     install = [UV, "pip", "install", "-q", "-p", PEER]
     subprocess.run([UV, "venv", "-q", "--allow-existing", "--python", sys.executable, PEER], check=True)
-    subprocess.run([*install, "agent-patterns==0.2.4", "tokenizers"], check=True)
+    subprocess.run([*install, "agent-patterns==0.2.4", "tokenizers<0.23"], check=True)
     source = ["--cache-dir", PEER / "source", "--no-binary", "agent-patterns", "--no-deps", "--reinstall"]
     subprocess.run([*install, *source, "agent-patterns==0.2.4"], check=True)
     return next(path.parent for path in (PEER / "source").rglob("agent_patterns/prompts/ReflectionAgent"))
