@@ -15,6 +15,7 @@ from patternry.core.limits import Limits
 from patternry.core.messages import Task
 from patternry.core.model import Model
 from patternry.core.prompts import RUNTIME_PROMPTS, check_overrides
+from patternry.core.reopening import numbers_in
 from patternry.core.result import Result
 from patternry.core.run import Decision
 from patternry.core.runner import RunOptions, launch
@@ -108,6 +109,10 @@ class Agent(ABC):
     def as_tool(self, **options: Unpack[ToolOptions]) -> Tool:
         """This agent as a tool that takes a task. It runs inside its caller's run, under the same limits."""
         return tool(self._tool, **options) if options else self._tool
+
+    @cached_property
+    def _numbers(self) -> dict[str, object]:
+        return dict(numbers_in(self, ""))
 
     @cached_property
     def _tool(self) -> Tool:

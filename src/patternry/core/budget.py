@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
@@ -13,11 +12,11 @@ import msgspec
 from patternry.core.counting import Counting
 from patternry.core.errors import ConfigError, LimitReached
 from patternry.core.journal import Clock
-from patternry.core.limits import Limits
+from patternry.core.limits import NO_LIMITS, Limits
 from patternry.core.model import Model
 from patternry.core.recording import spent_by
 from patternry.core.store import Record
-from patternry.core.usage import Price, Usage
+from patternry.core.usage import Price, Usage, total_of
 
 DEFAULT_CAP = 4096
 """The output cap under a token or money limit, where neither the model nor the call sets one."""
@@ -27,13 +26,13 @@ CLOSING_CAP = 128
 _CLOSING_SHARE = 0.1  # of a limit, if that buys more: a reasoning model thinks before it answers
 _CLOSING_INPUT = 60  # what a closing request adds to the conversation, in tokens
 _NOTHING = Usage()
+_ONE_TOOL_CALL = Usage(tool_calls=1)
 
 Rates = tuple[float, float]
 """What an input and an output token cost."""
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(msgspec.Struct, frozen=True):
     """A call that is about to be made. `closing` is the depth from which held-back allowance is released."""
 
     model: str
@@ -44,8 +43,7 @@ class Claim:
     closing: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class Reservation:
+class Reservation(msgspec.Struct, frozen=True):
     worst: Usage
     cap: int | None
     capped_by: LimitReached | None = None
@@ -67,13 +65,15 @@ class Budget:
         self.own_closers = 0
         self._clock = clock
         self._spent = _NOTHING
-        self._parts: dict[tuple[str, str], Usage] = {}
+        self._parts: defaultdict[tuple[str, str], list[Usage]] = defaultdict(list)
         self._per_tool: Counter[str] = Counter()
         self._held_calls, self._held_tokens, self._held_usd = 0, 0, 0.0
         self._slowest_call = 0.0
         self._latest_claim: Claim | None = None
         self._counting: defaultdict[str, Counting] = parent._counting if parent else defaultdict(Counting)
         self._above: tuple[Budget, ...] = (*parent._above, parent) if parent else ()
+        self.is_limited: bool = (limits is not NO_LIMITS and limits != NO_LIMITS) or bool(parent and parent.is_limited)
+        """Whether anything at or above it has a limit. If not, there is nothing to check or to reserve."""
         self.limits_money: bool = limits.usd is not None or bool(parent and parent.limits_money)
         # Charged up front, not as the replay reaches them: a live branch must see what its siblings spent.
         for record in earlier:
@@ -88,29 +88,33 @@ class Budget:
     def usage(self) -> Usage:
         by_agent: dict[str, Usage] = {}
         by_model: dict[str, Usage] = {}
-        for (agent, model), part in self._parts.items():
+        total = _NOTHING
+        for (agent, model), calls in self._parts.items():
+            part = total_of(calls)
+            total += part
             by_agent[agent] = by_agent.get(agent, _NOTHING) + part
             if model:
                 by_model[model] = by_model.get(model, _NOTHING) + part
-        return msgspec.structs.replace(self._spent, by_agent=by_agent, by_model=by_model)
+        return msgspec.structs.replace(total, by_agent=by_agent, by_model=by_model)
 
     def _add(self, agent: str, model: str, usage: Usage, tool: str | None = None) -> None:
-        self._spent += usage
-        self._parts[agent, model] = self._parts.get((agent, model), _NOTHING) + usage
-        if tool:
-            self._per_tool[tool] += 1
+        self._parts[agent, model].append(usage)
+        if self.is_limited:
+            self._spent += usage
+            if tool:
+                self._per_tool[tool] += 1
 
     def reached(self, name: str) -> LimitReached:
         return LimitReached(f"The limit {name}={getattr(self.limits, name)} was reached.", self.depth)
 
     def check_time(self) -> None:
-        for budget in self.chain:
+        for budget in self.chain if self.is_limited else ():
             if budget.deadline is not None and self._clock.now() >= budget.deadline:
                 raise budget.reached("seconds")
 
     def check_tool(self, tool: str) -> str | None:
         """Raise if no tool may run. If only this one may not, return what to tell the model."""
-        for budget in self.chain:
+        for budget in self.chain if self.is_limited else ():
             limits = budget.limits
             if limits.tool_calls is not None and budget._spent.tool_calls >= limits.tool_calls:
                 raise budget.reached("tool_calls")
@@ -119,9 +123,8 @@ class Budget:
         return None
 
     def charge_tool(self, agent: str, tool: str) -> None:
-        usage = Usage(tool_calls=1)
         for budget in self.chain:
-            budget._add(agent, "", usage, tool)
+            budget._add(agent, "", _ONE_TOOL_CALL, tool)
 
     def price_of(self, model: Model) -> Price | None:
         price = model.pricing()
@@ -138,6 +141,8 @@ class Budget:
     async def reserve(self, claim: Claim) -> Reservation:
         """Hold the most that a call can cost, waiting in line while siblings hold what it needs."""
         self._latest_claim = claim
+        if not self.is_limited:
+            return Reservation(_NOTHING, claim.cap)
         outcome = self._try_reserve(claim)
         while isinstance(outcome, Budget):
             line, settled = (full := outcome)._line
@@ -153,12 +158,14 @@ class Budget:
         return asyncio.Lock(), asyncio.Event()
 
     def settle(self, reservation: Reservation, agent: str, model: str, usage: Usage, seconds: float) -> None:
-        self._hold(reservation.held, -1)
+        if self.is_limited:
+            self._hold(reservation.held, -1)
         for budget in self.chain:
             budget._add(agent, model, usage)
-            budget._slowest_call = max(budget._slowest_call, seconds)
-            if "_line" in vars(budget):
-                budget._line[1].set()
+            if budget.is_limited:
+                budget._slowest_call = max(budget._slowest_call, seconds)
+                if "_line" in vars(budget):
+                    budget._line[1].set()
 
     def _hold(self, held: Usage, sign: int) -> None:
         for budget in self.chain:

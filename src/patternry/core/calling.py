@@ -92,6 +92,8 @@ class ToolStep:
         self._announce(replayed=False)
 
     def _check_limits(self) -> None:
+        if not self.ctx._budget.is_limited:
+            return
         try:
             refusal = self.ctx._budget.check_tool(self.call.name)
         except LimitReached as limit:
@@ -186,7 +188,8 @@ class ToolStep:
                 data |= {"arguments": plain(self.call.arguments), "agent": self.ctx.agent.label}
             self._write("tool", data if isinstance(value, str) else data | {"value": plain(value)})
             await self.journal.sync()
-        self._emit("tool_end", message.text, replayed, is_error=is_error)
+        if self.run.listeners:
+            self._emit("tool_end", message.text, replayed, is_error=is_error)
         return ToolResult(message=message, value=value)
 
     def _message(self, text: str, is_error: bool) -> Message:
@@ -197,7 +200,8 @@ class ToolStep:
 
     def _announce(self, *, replayed: bool) -> None:
         self.started = True
-        self._emit("tool_start", "", replayed, arguments=self.call.arguments, call_id=self.call.id)
+        if self.run.listeners:
+            self._emit("tool_start", "", replayed, arguments=self.call.arguments, call_id=self.call.id)
 
     def _emit(self, kind: str, text: str, replayed: bool, **data: Any) -> None:
         self.run.emit(kind, self.key, self.ctx.agent.label, text, replayed, tool=self.call.name, **data)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import random
 from collections.abc import Callable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -23,6 +24,7 @@ from patternry.core.usage import Price, Usage
 if TYPE_CHECKING:
     from patternry.core.context import Context
 
+_CALL_ID, _TOKENS = attrgetter("call_id"), attrgetter("tokens")
 _WHAT = "a model call"
 _LONGEST_BACKOFF = 8.0
 _LARGEST_DEFAULT_CAP = 65_536
@@ -38,8 +40,9 @@ class ModelStep:
         self.run, self.journal, self.agent = ctx._run, ctx._run.journal, ctx.agent.label
         scope = current_scope()
         self.key, self.closing = scope.next_key(), scope.closing
-        self.thread = self.journal.keep_thread(request.messages, ctx._key)
-        self.digest = fingerprint("model", self.thread, [tool.name for tool in request.tools], request.schema)
+        self.thread = self.journal.keep_thread(request.messages, ctx._key, self.agent)
+        self.tool_names = [tool.name for tool in request.tools]
+        self.digest = fingerprint("model", self.thread, self.tool_names, request.schema)
         self.relay = Relay(ctx, self.key, self.digest, quiet, on_line)
         self.least_cap = SMALLEST_CAP
         """A limit that leaves room for less output than this refuses the call."""
@@ -70,9 +73,12 @@ class ModelStep:
         self.ctx._budget.check_time()
         self.journal.go_live(self.key, _WHAT)
         model = self.ctx.model(self.role)
-        self.run.emit("model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role)
+        if self.run.listeners:
+            self.run.emit(
+                "model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role
+            )
         try:
-            reply, record = await self._with_fallbacks(model)
+            reply, record = await (self._with_retries(model) if model.fallback is None else self._with_fallbacks(model))
         except LimitReached as limit:
             self._write("limit", {"reason": limit.reason, "depth": limit.depth})
             self.run.emit("model_end", self.key, self.agent, model=model.name, error=limit.reason)
@@ -90,7 +96,8 @@ class ModelStep:
         return await self._deliver(reply, record, replayed=False)
 
     async def _deliver(self, reply: Reply, record: Record, *, replayed: bool) -> Reply:
-        await self.relay.finish(reply, replayed=replayed)
+        if self.relay.on_text:
+            await self.relay.finish(reply, replayed=replayed)
         if self.run.listeners:
             data = {"model": record.data["model"], "usage": reply.usage, "finish": reply.finish, "calls": reply.calls}
             self.run.emit("model_end", self.key, self.agent, reply.text, replayed, **data)
@@ -149,7 +156,9 @@ class ModelStep:
             so_far = [assistant("\n".join(self.relay.lines)), user(self.ctx.prompt("continue_lines"))]
             request = replace(request, messages=[*request.messages, *so_far], schema=None)
         budget = self.ctx._budget
-        cap = min(filter(None, (request.max_tokens, model.max_tokens)), default=self._raised_cap)
+        cap = request.max_tokens or model.max_tokens or self._raised_cap
+        if cap and model.max_tokens:
+            cap = min(cap, model.max_tokens)
         price = budget.price_of(model) if budget.limits_money else None
         claim = Claim(model.name, price, estimate_tokens(request), cap, self.least_cap, self.closing)
         reservation = await budget.reserve(claim)
@@ -199,7 +208,9 @@ class ModelStep:
 
     def _with_sound_calls(self, reply: Reply) -> Message:
         """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
-        calls, seen = list(reply.calls), {message.call_id for message in self.request.messages} | {""}
+        calls, seen = list(reply.calls), {"", *map(_CALL_ID, self.request.messages)}
+        if len(calls) == 1 and calls[0].id not in seen and reply.finish != "length":
+            return reply.message
         for place, call in enumerate(calls):
             if call.id in seen:
                 calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self.thread)[:16]}")
@@ -220,22 +231,25 @@ class ModelStep:
             )
 
     def _record(self, model: Model, reply: Reply, reservation: Reservation, seconds: float) -> Record:
-        limit = reservation.capped_by if reply.finish == "length" else None
-        details = {
-            "role": self.role,
-            "tools": [tool.name for tool in self.request.tools],
-            "schema": self.request.schema is not None,
-            "finish": None if reply.finish == "stop" else reply.finish,
-            "closing": self.closing is not None,
-            "capped": limit and {"reason": limit.reason, "depth": limit.depth},
-        }
         data = {
             "model": model.name,
             "reply": self.journal.keep_message(reply.message),
             "usage": msgspec.to_builtins(reply.usage),
-            "seconds": round(seconds, 4),
+            "seconds": int(seconds * 1e4) / 1e4,
         }
-        return self._write("model", data | {name: value for name, value in details.items() if value})
+        if self.role:
+            data["role"] = self.role
+        if self.tool_names:
+            data["tools"] = self.tool_names
+        if self.request.schema is not None:
+            data["schema"] = True
+        if reply.finish != "stop":
+            data["finish"] = reply.finish
+        if self.closing is not None:
+            data["closing"] = True
+        if reply.finish == "length" and (limit := reservation.capped_by):
+            data["capped"] = {"reason": limit.reason, "depth": limit.depth}
+        return self._write("model", data)
 
     def _write(self, kind: str, data: dict[str, Any]) -> Record:
         common = {"digest": self.digest, "agent": self.agent, "thread": self.thread}
@@ -243,7 +257,7 @@ class ModelStep:
 
 
 def estimate_tokens(request: Request) -> int:
-    size = sum([message.tokens for message in request.messages]) + sum([tool.tokens for tool in request.tools])
+    size = sum(map(_TOKENS, request.messages)) + sum(map(_TOKENS, request.tools))
     return size + (len(msgspec.json.encode(request.schema)) // BYTES_PER_TOKEN if request.schema else 0)
 
 

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -30,6 +31,7 @@ _DESCRIPTIONS = {
     "limit": "a call that a limit refused",
     "failure": "a call that failed",
 }
+_DIGEST = attrgetter("digest")
 _SOON = 0.005  # seconds
 
 
@@ -70,6 +72,8 @@ class Journal:
         """How the run had ended before this resume."""
         self.handover: threading.Event | None = None
         """Once it is set, no further step starts."""
+        self.holds_back = False
+        """While it is set `sync` saves nothing, for a run that nobody can read until it has ended."""
         self.given_up: set[str] = set()
         """Keys whose work this process cut short, perhaps before replaying all of it."""
         self.clock = Clock(past.records[-1].clock if past.records else 0.0)
@@ -102,14 +106,14 @@ class Journal:
 
     def write(self, kind: str, key: str, data: dict[str, Any]) -> Record:
         """Append a record. It is durable after the next `sync`, along with every record before it."""
-        now, worked = round(time.time(), 6), round(self.clock.now(), 4)
+        now, worked = int(time.time() * 1e6) / 1e6, int(self.clock.now() * 1e4) / 1e4  # `round` is five times slower
         record = Record(seq=self.next_seq, kind=kind, key=key, at=now, clock=worked, data=data)
         self.next_seq += 1
         self.unsaved.append(record)
         return record
 
     async def sync(self) -> None:
-        if self._lease is None:
+        if self._lease is None or self.holds_back:
             return
         if self._in_memory:
             await self._save(self._lease)
@@ -216,22 +220,22 @@ class Journal:
         vars(error).setdefault("_retry_from", self.next_seq)
 
     def keep_message(self, message: Message) -> str:
-        if message.digest not in self._stored:
-            self._stored.add(message.digest)
-            self.write("message", message.digest, msgspec.to_builtins(message))
-        return message.digest
+        if (name := message.digest) not in self._stored:
+            self._stored.add(name)
+            self.write("message", name, msgspec.to_builtins(message))
+        return name
 
     def keep_thread(self, messages: Sequence[Message], owner: str, reader: str = "") -> str:
         """Store a list of messages as a change to a recent one, so that a conversation takes linear space."""
         self.latest_thread = messages
-        digests = [message.digest for message in messages]
+        digests = list(map(_DIGEST, messages))
         name = digest("".join(digests).encode())
         recent, view = self._recent_threads, f"{digests[0]}/{reader}"  # each member of a team sees a chat its own way
         if name not in self._stored:
             self._stored.add(name)
             base, earlier = recent.get(owner) or recent.get(view) or recent.get(digests[0]) or ("", [])
             keep = _shared_start(digests, earlier)
-            added = [self.keep_message(message) for message in messages[keep:]]
+            added = list(map(self.keep_message, messages[keep:]))
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
         recent[owner] = recent[view] = recent[digests[0]] = (name, digests)
         return name

@@ -34,7 +34,7 @@ class Limits:
 
     def overridden_by(self, other: Limits | None) -> Limits:
         """These limits, except where `other` sets its own."""
-        if other is None:
+        if other is None or other is NO_LIMITS:
             return self
         given: dict[str, Any] = {name: value for name, value in vars(other).items() if value is not None}
         given["per_tool"] = {**self.per_tool, **other.per_tool}

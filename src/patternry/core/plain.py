@@ -57,6 +57,8 @@ def plain(value: object, *, strict: bool = False) -> Any:
 
 def as_text(value: object) -> str:
     """Text as it is, and anything else as JSON."""
+    if type(value) is str:
+        return clean(value)
     data = plain(value)
     return data if isinstance(data, str) else msgspec.json.encode(data).decode()
 

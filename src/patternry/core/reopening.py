@@ -11,7 +11,7 @@ import msgspec
 
 from patternry.core.errors import ConfigError, RunNotFound
 from patternry.core.journal import Journal
-from patternry.core.limits import Limits
+from patternry.core.limits import NO_LIMITS, Limits
 from patternry.core.messages import Task, assistant
 from patternry.core.people import take_decisions
 from patternry.core.plain import plain
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from patternry.core.runner import RunOptions
 
 Allowances = dict[str, Any]
+_UNLIMITED = plain(NO_LIMITS)
 
 
 def existing(run_id: str, lease: Lease) -> Recording:
@@ -39,8 +40,12 @@ def check_same_task(run_id: str, past: Recording, task: Task | None) -> None:
         raise ConfigError(f"Run {run_id!r} already exists, with another task. Use a new id.")
 
 
+def limits_in(settings: Mapping[str, Any]) -> Limits:
+    return NO_LIMITS if settings["limits"] in ({}, _UNLIMITED) else Limits(**settings["limits"])
+
+
 def settings_for(past: Recording, options: RunOptions) -> dict[str, Any]:
-    limits = Limits(**past.settings["limits"]).overridden_by(options.get("limits"))
+    limits = limits_in(past.settings).overridden_by(options.get("limits"))
     given = options.get("workspace")
     workspace = os.path.abspath(os.path.expanduser(given)) if given else past.settings["workspace"]
     return {"limits": plain(limits), "workspace": workspace}
@@ -100,21 +105,21 @@ def _supersede_from(past: Recording, allowances: Allowances) -> int | None:
 
 
 def _allowances(agent: Agent, settings: Mapping[str, Any]) -> Allowances:
-    return dict(_numbers(agent, ""), run=settings["limits"])
+    return dict(agent._numbers, run=settings["limits"])
 
 
-def _numbers(value: object, path: str) -> Iterator[tuple[str, object]]:
+def numbers_in(value: object, path: str) -> Iterator[tuple[str, object]]:
     """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
     if type(value) in (int, float):
         yield path, plain(value)
     elif isinstance(value, Limits) or (hasattr(value, "solve") and dataclasses.is_dataclass(value)):
         for field in dataclasses.fields(value):
-            yield from _numbers(getattr(value, field.name), f"{path}.{field.name}")
+            yield from numbers_in(getattr(value, field.name), f"{path}.{field.name}")
     elif isinstance(value, list | tuple | dict):
         for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _numbers(item, f"{path}.{name}")
+            yield from numbers_in(item, f"{path}.{name}")
     elif hasattr(agent := getattr(value, "agent", None), "solve"):
-        yield from _numbers(agent, path)
+        yield from numbers_in(agent, path)
 
 
 def write_end(journal: Journal, result: Result, *, retry_from: int | None = None) -> None:

@@ -82,10 +82,23 @@ async def launch(
         run = ctx._run
         run.folder, run.journal.handover, run.streams_text = store.folder, handover, listener is not None
         run.listeners += filter(None, (listener, None if run.journal.offline else registry.tracer(run.journal)))
+        return await (_drive_unstored(ctx) if store is RECENT_RUNS and not is_named else drive(ctx))
+
+
+async def _drive_unstored(ctx: Context) -> Result:
+    """Nobody can ask for this run before it ends, nor needs to if it is done. So it is kept only if it stops short."""
+    journal, is_done = ctx._run.journal, False
+    journal.holds_back = True
+    try:
         result = await drive(ctx)
-        if store is RECENT_RUNS and result.status == "done" and not is_named:
-            RECENT_RUNS.forget(run_id)
+        is_done = result.status == "done"
         return result
+    finally:
+        journal.holds_back = False
+        if is_done:
+            RECENT_RUNS.forget(ctx.run_id)
+        else:
+            await journal.sync()
 
 
 def check_options(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
@@ -128,7 +141,7 @@ async def prepare(
 
 def root_context(run: Run, agent: Agent, task: Task, settings: Mapping[str, Any]) -> Context:
     run.workspace, run.decisions = settings["workspace"], run.journal.past.decisions
-    limits = (agent.limits or NO_LIMITS).overridden_by(Limits(**settings["limits"]))
+    limits = (agent.limits or NO_LIMITS).overridden_by(reopening.limits_in(settings))
     return Context(run, agent, task, limits=limits, model=agent.model)
 
 
@@ -175,7 +188,7 @@ def _completed(run: Run, result: Result) -> Result:
 
 
 async def _record_end(journal: Journal, result: Result, error: BaseException | None) -> None:
-    if journal.offline:
+    if journal.offline or (journal.holds_back and result.status == "done"):
         return
     if isinstance(journal.broken, Diverged):
         # The changed code was at fault, not the run. Nothing that it wrote binds the right code.

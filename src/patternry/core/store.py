@@ -20,7 +20,7 @@ FORMAT = 1
 """The version of the records' contents, written into each run's first record."""
 
 
-class Record(msgspec.Struct, frozen=True, kw_only=True):
+class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """One journal entry. `seq` counts from 0, `at` is Unix time, and `clock` the seconds that the run has worked."""
 
     seq: int

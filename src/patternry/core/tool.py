@@ -10,6 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
+import msgspec
+
 from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Message
 from patternry.core.model import ToolSpec
@@ -83,8 +85,7 @@ class Tool:
         return self.validator or schema_validator(self.name, self.parameters)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ToolResult:
+class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
     """`message` answers the call. `value` is what the tool returned, as plain data."""
 
     message: Message

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import msgspec
 
 from patternry.core.errors import ConfigError
 
 
-class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """Input tokens include the cached ones, and output tokens the reasoning ones.
 
     `usd` covers the calls whose price is known; `unpriced_calls` counts the others.
@@ -50,6 +52,15 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
             for field in ("by_agent", "by_model")
         }
         return msgspec.structs.asdict(self) | parts
+
+
+def total_of(parts: Sequence[Usage]) -> Usage:
+    """As `sum` would give, without making every partial sum."""
+    columns = zip(*map(msgspec.structs.astuple, parts), strict=True)
+    return Usage(**dict(zip(_COUNTS, map(sum, columns), strict=False)))
+
+
+_COUNTS = Usage.__struct_fields__[:-2]
 
 
 def is_amount(value: object) -> bool:

@@ -72,6 +72,8 @@ class ChatModel(HostedModel):
         elif message.images and message.role == "user":
             images = [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
             form["content"] = [*images, {"type": "text", "text": message.text}] if message.text else images
+        if not (kept or message.calls):
+            return raw(form)
         kept = dict(kept or {})
         signatures = dict(enumerate(kept.pop("calls", ())))
         if message.calls:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ class _OpenEnded(Exception):
     """The schema allows keys or values that it does not list."""
 
 
+@lru_cache(maxsize=4096)
 def wire_name(name: str) -> str:
     """A name that every API accepts. The hash keeps `a.b` apart from `a_b`."""
     if _SAFE_NAME.fullmatch(name):

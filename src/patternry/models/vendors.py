@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from patternry.core.errors import ConfigError
@@ -55,6 +56,7 @@ class Access:
         return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
+@lru_cache(maxsize=256)
 def host_of(url: str, source: str) -> str:
     try:
         parts = urlsplit(url)
@@ -65,6 +67,7 @@ def host_of(url: str, source: str) -> str:
     raise ConfigError(f"{source} must be an http:// or https:// address, such as http://localhost:8000/v1.")
 
 
+@lru_cache(maxsize=256)
 def is_vendor_host(provider: str, host: str) -> bool:
     if provider == "azure":
         return host.endswith((".azure.com", ".azure.us", ".azure.cn"))

@@ -47,7 +47,7 @@ def start(source: str, window: int, notify: Notify) -> Server:
 
 
 def _load(path: str, window: int) -> Server:
-    import xllamacpp
+    import xllamacpp  # type: ignore[import-untyped]
 
     key = secrets.token_urlsafe(24)  # it listens on loopback even in-process, where other users could reach it
     settings = xllamacpp.CommonParams()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from patternry.core.context import Context
 from patternry.core.messages import Message, ToolCall
@@ -12,8 +13,7 @@ from patternry.core.plain import fingerprint
 from patternry.core.tool import Tool
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Turn:
+class Turn(msgspec.Struct, frozen=True, kw_only=True):
     """What the model decided: calls to make, or else the answer."""
 
     calls: Sequence[ToolCall] = ()
