@@ -13,6 +13,7 @@ from benchmarks.cluster.servers import AGENT, Worker, free_port, wait_for
 from patternry import ConfigError, Direct, FanOut, Limits, ModelError, PatternryError, ReAct, ToolContext
 from patternry.cli.app import run_command
 from patternry.cluster import Cluster
+from patternry.evals import acompare
 from patternry.stores.postgres import PostgresStore
 from patternry.testing import ScriptedModel, call
 
@@ -205,6 +206,37 @@ async def test_the_same_id_twice_is_one_run(cluster, log):
         await cluster.asubmit(clerk.agent, clerk.task(log), run_id=ids[0])
         assert (await cluster.aresult(ids[1])).text == "0 1"
     assert len(events(log)) == 4
+
+
+async def test_compare_runs_on_the_workers(cluster, temporal, cli, log, tmp_path):
+    data, wrong = tmp_path / "cases.jsonl", tmp_path / "wrong.toml"
+    tasks = [clerk.task(log, steps=steps) for steps in (2, 3)]
+    data.write_text("".join(json.dumps({"task": task, "answer": clerk.answer(task)}) + "\n" for task in tasks))
+    wrong.write_text('pattern = "direct"\nname = "wrong"\nmodel = "openai:never-called-here"')
+    words = ["compare", data, "--agent", AGENT, "--agent", wrong, "--temporal", temporal.address, "--scorer", "exact"]
+    words += ["--out", tmp_path / "out", "--json"]
+    assert "No worker takes" in await asyncio.to_thread(cli, *words, code=2)
+    assert "only in seconds" in await asyncio.to_thread(cli, *words, "--tokens", "5", code=2)
+    async with working(cluster), working(cluster, Direct(name="wrong", model=ScriptedModel(lambda _: "No idea"))):
+        for agent in (clerk.agent, Direct(name="wrong")):
+            await cluster.aresult(await cluster.asubmit(agent, clerk.task(log)))
+        report = json.loads(await asyncio.to_thread(cli, *words))
+    assert {row["name"]: (row["correct"], row["model_calls"]) for row in report["candidates"]} == {
+        "clerk": (2, 7),
+        "wrong": (0, 2),
+    }
+    assert len(await cluster.store.runs()) == 2 + 4
+
+
+async def test_a_comparison_that_stops_leaves_no_run_going(cluster, log, gate):
+    async with working(cluster, drain_seconds=0):
+        await cluster.aresult(await cluster.asubmit(clerk.agent, clerk.task(log, steps=1), run_id="first"))
+        cases = [(clerk.task(log, hold=str(gate)), "0 1"), (clerk.task(log, steps=0, pays=True), "paid")]
+        comparing = asyncio.create_task(acompare(cases, [clerk.agent], cluster=cluster))
+        await logged(log, "start 1")
+        comparing.cancel()
+        await asyncio.wait([comparing])
+    assert [run.status for run in await cluster.store.runs() if run.run_id != "first"] == ["cancelled"] * 2
 
 
 def test_wrong_settings_say_what_to_do_and_record_nothing(cluster, url, temporal, tmp_path):

@@ -14,6 +14,7 @@ from patternry.agentfile import AgentSource
 from patternry.cli.common import JsonOption, LimitOptions, ModelOption, print_json, printable, read_task, say
 from patternry.cli.live import report
 from patternry.cluster import Cluster
+from patternry.core.errors import PatternryError
 from patternry.core.limits import Limits
 from patternry.core.messages import Task
 from patternry.core.run import Decision
@@ -75,13 +76,17 @@ def submit(
     """
     cluster, source = Cluster(**vars(place), takeover_seconds=takeover_seconds), AgentSource(file=agent)
     run_id = cluster.submit(
-        source.build(),
+        built := source.build(),
         Task(read_task(task), images=image or ()),
         run_id=run_id,
         limits=limits.build() if limits else None,
         workspace=workspace,
         metadata=source.metadata(),
     )
+    try:
+        asyncio.run(cluster.arequire_workers([built]))
+    except PatternryError as error:  # the run is queued all the same
+        say(str(error), "yellow")
     if wait:
         say(f"Queued as run {run_id}.", "dim")
         return report(cluster.result(run_id), as_json=as_json, store=place.store)

@@ -5,7 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 from patternry import evals
-from patternry.cli.common import JsonOption, LimitOptions, ToolsOption, print_json, split_names
+from patternry.cli.common import (
+    DEFAULT_STORE,
+    JsonOption,
+    LimitOptions,
+    StoreOption,
+    ToolsOption,
+    print_json,
+    split_names,
+)
 from patternry.cli.measuring import (
     EXIT_CODES,
     DataOptions,
@@ -16,6 +24,7 @@ from patternry.cli.measuring import (
     progress_display,
     width,
 )
+from patternry.cluster import Cluster
 from patternry.core.errors import ConfigError
 from patternry.evals.render.text import report_lines
 
@@ -33,6 +42,8 @@ def compare(
     pass_mark: float | None = None,
     as_json: JsonOption = False,
     csv: bool = False,
+    temporal: str | None = None,
+    store: StoreOption = DEFAULT_STORE,
     columns: DataOptions | None = None,
     runs: RunOptions | None = None,
     budget: LimitOptions | None = None,
@@ -48,6 +59,7 @@ def compare(
         race: Drop candidates as soon as they are clearly beaten.
         pass_mark: The score that counts as right. Default: 1, or 0.5 for f1.
         csv: Print CSV.
+        temporal: HOST:PORT of a cluster whose workers do the runs. They are kept in --store, which is else not used.
     """
     if as_json and csv:
         raise ConfigError("Give --json or --csv, not both. Both are saved with the report.")
@@ -62,6 +74,7 @@ def compare(
             tools=tools,
             trials=trials,
             race=race,
+            cluster=Cluster(store, temporal) if temporal else None,
             pass_mark=pass_mark,
             folder=folder,
             progress=progress,

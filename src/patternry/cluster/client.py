@@ -6,7 +6,8 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any
@@ -74,7 +75,7 @@ class Cluster:
         if not (home := metadata.get(_KEY)):
             return None
         address = os.environ.get("TEMPORAL_ADDRESS") or home["temporal"]
-        return _shared(store, address, namespace=home["namespace"], tls=home["tls"] or None)
+        return _shared(registry.resolve_store(store), address, namespace=home["namespace"], tls=home["tls"] or None)
 
     async def asubmit(
         self,
@@ -144,6 +145,15 @@ class Cluster:
             await asyncio.sleep(min(0.05 + waited / 10, 1))
         return Trace(await self.store.read(run_id), run_id).result
 
+    async def arequire_workers(self, agents: Iterable[Agent]) -> None:
+        """Raise `ConfigError` unless each agent has a queue of its own, with a worker on it."""
+        queues = Counter(self._queue or agent.label for agent in agents)
+        for queue, count in queues.items():
+            if count > 1:
+                raise ConfigError(f"{count} agents would share the queue {queue!r}. Give each its own name.")
+            if not await self._temporal.has_workers(await self._qualified(queue)):
+                raise ConfigError(f"No worker takes the runs of {queue!r}. Start one: patternry worker --agent FILE.")
+
     async def awork(
         self,
         agent: Agent,
@@ -162,11 +172,21 @@ class Cluster:
             raise ConfigError(f"drain_seconds must be a finite number, zero or more, not {drain_seconds!r}.")
         queue, client = await self._qualified(self._queue or agent.label), await self._temporal.client()
         stretches = Stretches(agent, self.store, deps, drain_seconds)
-        with nullcontext() if stop else worker.stop_on_signals(stop := asyncio.Event()):
-            await worker.work(client, queue, stretches, concurrency, drain_seconds, stop)
+        stopping = stop or asyncio.Event()
+        with nullcontext() if stop else worker.stop_on_signals(stopping):
+            await worker.work(client, queue, stretches, concurrency, drain_seconds, stopping)
 
-    def submit(self, agent: Agent, task: str | Task, **options: Any) -> str:
-        return block_on(self.asubmit(agent, task, **options))
+    def submit(
+        self,
+        agent: Agent,
+        task: str | Task,
+        *,
+        run_id: str | None = None,
+        limits: Limits | None = None,
+        workspace: str | os.PathLike[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> str:
+        return block_on(self.asubmit(agent, task, run_id=run_id, limits=limits, workspace=workspace, metadata=metadata))
 
     def resume(
         self, run_id: str, *, decisions: Mapping[str, Decision] | None = None, limits: Limits | None = None

@@ -7,7 +7,9 @@ from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any
 
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
@@ -61,6 +63,15 @@ class Temporal:
                 start_signal_args=arguments,
                 rpc_timeout=_TIMEOUT,
             )
+
+    async def has_workers(self, queue: str) -> bool:
+        """Temporal goes on listing a worker for some minutes after it has gone."""
+        client, kind = await self.client(), TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW
+        request = DescribeTaskQueueRequest(
+            namespace=self.namespace, task_queue=TaskQueue(name=queue), task_queue_type=kind
+        )
+        with self._explained():
+            return bool((await client.workflow_service.describe_task_queue(request, timeout=_TIMEOUT)).pollers)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

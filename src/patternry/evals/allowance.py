@@ -52,6 +52,10 @@ class Allowance:
         meter = next((meter for meter in _METERS if self._budget.reached(meter).reason == limit.reason), None)
         return f"The limit {meter}={getattr(self.limits, meter)} was reached." if meter else limit.reason
 
+    def note_spent(self, usage: Usage) -> None:
+        """By a run in another process, which could reserve nothing here."""
+        self._budget._add("", "", usage + Usage())
+
     def note_finished(self, usage: Usage) -> None:
         self._dearest = {meter: max(getattr(usage, meter), (self._dearest or {}).get(meter, 0)) for meter in _METERS}
 

@@ -11,6 +11,7 @@ from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, require_count
 from patternry.core.plain import clean
 from patternry.core.threads import block_on
+from patternry.evals import elsewhere
 from patternry.evals import race as racing
 from patternry.evals.analysis import analyse
 from patternry.evals.candidates import Candidates, Models, build_candidates
@@ -30,6 +31,8 @@ class CompareOptions(EvalOptions, total=False):
     pass_mark: float | None
     trials: int
     race: bool
+    cluster: elsewhere.Workers | None
+    """A `Cluster` whose workers do the runs. Each candidate needs its own."""
 
 
 def compare(data: Data, candidates: Candidates | None = None, **options: Unpack[CompareOptions]) -> Report:
@@ -56,7 +59,10 @@ async def acompare(data: Data, candidates: Candidates | None = None, **options: 
         order = shuffled(cases, options.get("seed", 0), sample)
 
     source = getattr(cases, "path", None)
+    if cluster := options.get("cluster"):
+        await elsewhere.check(cluster, list(agents.values()), options)
     session = Session(cases, scorer, source, options)
+    session.cluster = cluster
     tallies = [Tally(entrant, len(cases), trials, pass_mark) for entrant in _entrants(session, agents)]
     session.total = len(order) * trials * len(tallies)
     session.announce("Racing" if is_race else "Comparing")

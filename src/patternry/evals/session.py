@@ -28,7 +28,7 @@ from patternry.core.run import Approver
 from patternry.core.threads import in_thread
 from patternry.core.trace import Trace, build_trace
 from patternry.core.usage import Usage
-from patternry.evals import identity, isolation
+from patternry.evals import elsewhere, identity, isolation
 from patternry.evals.allowance import Allowance
 from patternry.evals.data.cases import Case
 from patternry.evals.ledger import Ledger
@@ -106,6 +106,7 @@ class Session:
         self.total: int | None = None
         self.stage = ""
         self.notes_prompts = False
+        self.cluster: elsewhere.Workers | None = None
         self._secrets = [path for path in (source, self.folder) if path]
         self._case_keys, self._scorer_key = _case_keys(cases), identity.key_of(scorer)
         self.concurrency = options.get("concurrency") or _CONCURRENCY
@@ -208,6 +209,10 @@ class Session:
         if not self.stopped and (left is None or left > 0):
             try:
                 async with asyncio.timeout(left):
+                    if self.cluster and entrant.name:  # a judge has no name, and runs here
+                        trace = await elsewhere.run(self.cluster, entrant.agent, task, options.get("run_limits"))
+                        self.allowance.note_spent(trace.result.usage)
+                        return self._watched(_outcome_of(trace))
                     await self._prepare(entrant)
                     with tempfile.TemporaryDirectory(prefix="patternry-eval-", ignore_cleanup_errors=True) as folder:
                         return self._watched(await self._execute(entrant, task, options, Path(folder)))
@@ -288,6 +293,21 @@ def _case_keys(cases: Sequence[Case]) -> list[str]:
         keys.append(f"{task}.{seen[task]}")
         seen[task] += 1
     return keys
+
+
+def _outcome_of(trace: Trace) -> Outcome:
+    """Of a run that a worker did. Its time leaves out the wait in the queue."""
+    result, records = trace.result, trace.past.records
+    fatal = (r.data for r in records if r.kind == "failure" and r.data["error"] == result.reason)
+    return Outcome(
+        answer=result.text,
+        status=result.status,
+        reason=result.reason,
+        usage=result.usage + Usage(),
+        seconds=records[-1].clock,
+        trace=brief_trace(trace),
+        outage=any(not data["overflow"] and _is_outage(ModelError("", status=data["status"])) for data in fatal),
+    )
 
 
 def _is_outage(error: ModelError) -> bool:

@@ -56,7 +56,12 @@ class Unreachable(StoreError):
 class Database:
     def __init__(self, url: str) -> None:
         given = _parse(url)
-        self._settings: dict[str, Any] = {**_DEFAULTS, "application_name": "patternry", **given}
+        self._settings: dict[str, Any] = {
+            **_DEFAULTS,
+            "application_name": "patternry",
+            **given,
+            "client_encoding": "utf8",
+        }
         port = f":{given['port']}" if given.get("port") else ""
         self.place = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         """The address without its secrets."""
@@ -66,7 +71,7 @@ class Database:
 
     def connect(self) -> Connection:
         """Statements commit one by one, so that a frozen process holds no row's lock."""
-        connection = psycopg.connect(autocommit=True, **self._settings | {"client_encoding": "utf8"})
+        connection = psycopg.connect(autocommit=True, **self._settings)
         try:
             connection.execute(_SESSION)
             if self._version(connection) < len(MIGRATIONS):

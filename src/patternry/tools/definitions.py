@@ -22,7 +22,7 @@ def from_schema(definition: Mapping[str, Any], function: Callable[..., Any], **o
         definition = definition["function"]
     if not isinstance(definition, Mapping) or not callable(function):
         raise ConfigError('from_schema takes {"name": ..., "description": ..., "parameters": ...} and a function.')
-    schema = next((definition[key] for key in _SCHEMA_KEYS if definition.get(key)), {})
+    schema: Any = next((definition[key] for key in _SCHEMA_KEYS if definition.get(key)), {})
     if not isinstance(schema, Mapping):
         raise ConfigError(f"The parameters of tool {definition.get('name')!r} must be a JSON Schema, as a dict.")
     made = Tool(

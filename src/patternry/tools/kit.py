@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache, cached_property
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Annotated, Any, ClassVar, Self, get_origin, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, cast, get_origin, get_type_hints
 
 import msgspec
 
@@ -32,7 +32,7 @@ class Kit:
     path_settings: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
-        for name, kind in _kinds(type(self)).items():
+        for name, kind in _kinds(cast("Hashable", type(self))).items():
             try:
                 value = _as_kind(getattr(self, name), kind)
             except msgspec.ValidationError as error:
@@ -68,7 +68,8 @@ class Kit:
                 return [locate(item) for item in path]
             return os.path.abspath(base / os.path.expanduser(path))
 
-        return self(**{name: locate(value) for name, value in self.settings().items() if name in self.path_settings})
+        paths = {name: locate(value) for name, value in self.settings().items() if name in self.path_settings}
+        return replace(self, **paths)
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,7 +93,7 @@ class ToolKit(Kit, ABC):
 
 
 @cache
-def _kinds(kit: type) -> Mapping[str, Any]:
+def _kinds(kit: Any) -> Mapping[str, Any]:
     hints = get_type_hints(kit, include_extras=True)
     return {field.name: hints[field.name] for field in fields(kit)}
 

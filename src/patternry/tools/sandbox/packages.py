@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from patternry.core.errors import ToolError
 
@@ -55,8 +54,8 @@ def installer(requirements: Sequence[str]) -> str:
 def pip_settings() -> tuple[dict[str, str], tuple[str, ...]]:
     """The user's index, proxy and certificates as variables, and the files that they name."""
     files = configparser.RawConfigParser(strict=False)
-    home = Path(os.path.expanduser("~"))
-    places = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", home / ".pip/pip.conf", home / ".config/pip/pip.conf"]
+    home = os.path.expanduser("~")
+    places = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", f"{home}/.pip/pip.conf", f"{home}/.config/pip/pip.conf"]
     chosen = os.environ.get("PIP_CONFIG_FILE", "")
     with suppress(configparser.Error, UnicodeError):
         files.read([] if chosen == os.devnull else [*places, chosen])

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
@@ -61,7 +61,7 @@ class Sandbox(ToolKit):
     def based_at(self, base: Path) -> Self:
         located = super().based_at(base)
         is_command = self.python and os.sep not in self.python and not (base / self.python).exists()
-        return located(python=self.python) if is_command else located
+        return replace(located, python=self.python) if is_command else located
 
     @property
     def needs_approval(self) -> bool:
@@ -129,7 +129,9 @@ class Sandbox(ToolKit):
             """Install Python packages, such as ["pandas"]."""
             return (await self.add_packages(names, context.workspace)).text
 
-        functions = [run_python, *[run_shell] * (self.isolation != "monty"), *[install_packages] * self.install]
+        functions: list[Callable[..., object]] = [run_python]
+        functions += [run_shell] * (self.isolation != "monty")
+        functions += [install_packages] * self.install
         for function in functions:
             yield tool(
                 function,
