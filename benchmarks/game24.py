@@ -64,12 +64,13 @@ def stand_in(seed, noise):
 
     def respond(request):
         prompt = request.messages[-1].text
-        position = re.findall(r"left: ([-\d/ ]+)", prompt)[-1]
+        steps = prompt.partition("Tried already")[0]  # it takes no hint from what was tried
+        position = re.findall(r"left: ([-\d/ ]+)", steps)[-1]
         numbers = numbers_of(position)
         if "from 0 to 10" in prompt:
             return {"score": min(max(round(chance.gauss(7 if can_reach_24(numbers) else 3, noise)), 0), 10)}
         if len(numbers) == 1 or "No more steps" in prompt:
-            return {"answer": "; ".join(re.findall(r'"move":"([^"]+)"', prompt.partition("Tried")[0])) or "none"}
+            return {"answer": "; ".join(re.findall(r'"move":"([^"]+)"', steps)) or "none"}
         return {"tool": "combine", "arguments": {"numbers": position, "move": chance.choice(list(moves(numbers)))}}
 
     return ScriptedModel(respond)

@@ -90,7 +90,10 @@ def test_a_subclass_keeps_its_parents_prompts_and_each_half_falls_back_alone(tmp
     write(tmp_path / "ReflectionAgent" / "Generate", system="<Generate> parent", user="parent {task}")
     write(tmp_path / "Mine" / "Generate", user="child {task}")
     agent, model = build(
-        "ReflectionAgent", kind=Mine, prompt_dir=tmp_path, prompt_overrides={"Reflect": {"system": "<Reflect>"}}
+        "ReflectionAgent",
+        kind=Mine,
+        prompt_dir=tmp_path,
+        prompt_overrides={"Reflect": {"system": "<Reflect>", "user": ""}},
     )
     assert agent.run("job") == "The answer."
     assert model.calls[0] == ("Generate", "<Generate> parent", "child job")

@@ -68,6 +68,7 @@ class BaseAgent(ABC):
         """Each half from `prompt_overrides`, else from the nearest class's files, else the default."""
         system, user = self._default_prompts.get(step_name, ("", ""))
         prompt = {"system": system, "user": user} | self._custom_prompt(step_name)
+        prompt["user"] = prompt["user"] or user  # providers refuse an empty message
         if self.custom_instructions:
             prompt["system"] = f"{prompt['system']}\n\n## Custom Instructions\n\n{self.custom_instructions}".lstrip()
         return prompt

@@ -47,7 +47,7 @@ class Author(ScriptedModel):
         } | replies
 
     def respond(self, request):
-        prompt = request.messages[-1].text
+        prompt = request.messages[0].text
         step = next(step for step, words in STEPS.items() if words in prompt)
         self.asked[step].append(prompt)
         return reply(prompt) if callable(reply := self.replies[step]) else reply
@@ -117,6 +117,16 @@ def test_only_what_was_retrieved_can_be_cited(written, kept):
 def test_the_lead_is_checked_too_and_removals_are_listed():
     result = report(lead="In short [5].")
     assert ("[5]" in result.text, result.state["removed_citations"]) == (False, ["[5]"])
+
+
+def test_an_outline_can_neither_cite_nor_ask_for_a_list_of_references():
+    text = report(revise={"sections": ["History [4]", "References"]}).text
+    assert [line for line in text.splitlines() if line.startswith("## ")] == ["## History", "## Sources"]
+
+
+def test_an_interview_that_cannot_be_read_costs_only_itself():
+    result = report(follow_up="Hmm.", ask={"question": "Fares?"})
+    assert (result.status, len(result.state["sources"])) == ("done", 1)
 
 
 def broken(query: str):

@@ -20,7 +20,7 @@ _MARKS = re.compile(
     r"|<?(?P<address>https?://(?:[^\s<>()\[\]]|\([^()\s]{0,200}+\))++)>?)",
     re.IGNORECASE,
 )
-_OWN_LIST = re.compile(
+OWN_LIST = re.compile(
     r"^[#*_ ]{0,12}+(?:references|sources|bibliography|citations|works cited)[*_: \r]{0,8}+$",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -85,7 +85,7 @@ def _without_own_list(text: str) -> str:
     """A writer's list of references cannot be trusted. It runs from its title to the next heading."""
     kept, is_listing = [], False
     for line in text.split("\n"):
-        is_listing = bool(_OWN_LIST.match(line)) or (is_listing and not line.startswith("#"))
+        is_listing = bool(OWN_LIST.match(line)) or (is_listing and not line.startswith("#"))
         kept += [] if is_listing else [line]
     return "\n".join(kept)
 

@@ -8,12 +8,12 @@ from functools import partial
 
 from patternry.core.agent import Agent
 from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count
+from patternry.core.errors import ConfigError, ReplyError, require_count
 from patternry.core.messages import Task
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable
 from patternry.core.tool import Tool, ToolLike, check_tools
-from patternry.patterns.planning.citations import Bibliography
+from patternry.patterns.planning.citations import OWN_LIST, Bibliography
 from patternry.patterns.planning.outlines import listed, read_outline, read_steps
 from patternry.patterns.planning.sources import Source, distinct, most_relevant, numbered, retrieve, search_tools
 from patternry.patterns.reasoning.verdicts import TEXT, fields_of, list_of, record
@@ -142,7 +142,10 @@ class Research:
 
     def body(self, bibliography: Bibliography) -> str:
         written = [section for section in self.sections if section.text]
-        return "\n\n".join(f"## {part.heading}\n\n{bibliography.check(part.text, part.sources)}" for part in written)
+        return "\n\n".join(
+            f"## {bibliography.check(part.heading, ()) or 'Notes'}\n\n{bibliography.check(part.text, part.sources)}"
+            for part in written
+        )
 
     def finish(self, text: str, bibliography: Bibliography) -> str:
         self.ctx.note(bibliography.to_state())
@@ -220,7 +223,11 @@ class STORM(Agent):
         for turn in range(self.turns if research.tools else 1):
             prompt = ctx.prompt("follow_up" if turn else "ask", interview=str(talk), **view)
             schema = record(question=TEXT, query=TEXT)
-            reply = await ctx.ask(prompt, role="interviewer", schema=schema, read=_read_question, quiet=True)
+            try:
+                reply = await ctx.ask(prompt, role="interviewer", schema=schema, read=_read_question, quiet=True)
+            except ReplyError as error:  # the other interviews are still worth a report
+                ctx.warn(f"An interview ended early. {error}")
+                return
             question, query = reply.value
             if not question or any(question == earlier.question for earlier in talk.exchanges):
                 return
@@ -272,9 +279,14 @@ def read_sections(text: str) -> list[Section]:
     if len(outline) == 1 and outline[0][1] and text.lstrip().startswith("# "):  # a title above the sections
         outline = read_outline(text.lstrip().partition("\n")[2])
     headings = {" ".join(heading.lstrip("# ").split()): points for heading, points in outline}
-    if not (sections := [Section(heading, points) for heading, points in headings.items() if heading]):
+    if not (sections := [Section(heading, points) for heading, points in headings.items() if _is_wanted(heading)]):
         raise Unreadable("it holds no list of section headings")
     return sections
+
+
+def _is_wanted(heading: str) -> bool:
+    """The list of sources is written by code."""
+    return bool(heading) and not OWN_LIST.match(heading)
 
 
 def without_heading(text: str, heading: str) -> str:
