@@ -129,4 +129,5 @@ def test_a_run_that_is_killed_anywhere_ends_as_an_undisturbed_one_does(tmp_path,
         assert replay(workshop.agent, "bike", store=folder / "runs.db").text == expected.text
         for name, count in ran.items():
             repeats[name.split()[0]] += count - 1
+    assert repeats.total() > 0, "no kill landed inside a call"
     print(f"\n{kills} kills in {runs} runs of {len(calls)} calls each. Repeated in flight: {dict(repeats)}")
