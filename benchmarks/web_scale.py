@@ -72,12 +72,13 @@ async def fill(store, runs, steps):
 
 
 def measure(browser, store, folder):
-    """Each measurement is the first of its kind on a new server, so nothing is cached there."""
+    """On a new server, which has read no run yet."""
     screens = {
         "The list of runs": ("#/runs", "tbody tr"),
         "A search that only the oldest run matches": ("#/runs?search=needle", "tbody tr"),
         "A status that no run has": ("#/runs?status=failed", ".empty"),
-        "The long run": ("#/runs/long", ".step"),
+        "The long run, to its answer": ("#/runs/long", ".answer"),
+        "From there to its steps": ("#/runs/long", ".step"),
         "The long run again": ("#/runs/long", ".step"),
     }
     command = [sys.executable, "-m", "patternry", "serve", "--port", "0", "--store", store]
@@ -87,7 +88,8 @@ def measure(browser, store, folder):
             page, times = browser.new_page(bypass_csp=True), {}
             page.goto(server.stdout.readline().split()[-1])
             for name, screen in screens.items():
-                page.evaluate(TIME_IT, ["#/agents", ".agents"])
+                if not name.startswith("From there"):
+                    page.evaluate(TIME_IT, ["#/agents", ".agents"])
                 times[name] = page.evaluate(TIME_IT, screen)
             steps = page.locator(".steps-head h2 + span").inner_text()
             page.close()

@@ -1,4 +1,4 @@
-"""Every screen in both themes, from scripted runs: python -m tests.web.screenshots FOLDER
+"""Every screen in both themes, from scripted runs: python -m tests.web.screenshots FOLDER [SCREEN...]
 
 docs/images/run.png is its quoter-light.png.
 """
@@ -19,7 +19,9 @@ LIMITS = {"model_calls": 40, "tokens": 20_000, "usd": 0.25}
 def prepare(client, home):
     """The address of each screen."""
     limits = {"quoter": {"model_calls": 6, "tool_calls": 10, "tokens": 4000, "usd": 0.02}}
-    runs = {name: client.start(name, task, limits=limits.get(name, LIMITS)) for name, task in showcase.TASKS.items()}
+    runs = {}
+    for name, task in showcase.TASKS.items():
+        runs[name] = client.settled(client.start(name, task, limits=limits.get(name, LIMITS)))["run_id"]
     runs["limit"] = client.start("researcher", "Tubeless tyres", limits={"model_calls": 4})
     runs["question"] = client.start({"pattern": "human", "name": "desk"}, "Which supplier should we use for tyres?")
     steps = {name: client.settled(run_id)["steps"] for name, run_id in runs.items()}
@@ -37,21 +39,29 @@ def prepare(client, home):
     return screens | {page.replace("/", "-"): page for page in (*pages, "runs", "inbox", "reports", "reports/sums")}
 
 
-def main(folder):
+def photograph(page, folder, name):
+    for theme in ("light", "dark"):
+        page.emulate_media(color_scheme=theme)
+        page.screenshot(path=folder / f"{name}-{theme}.png", full_page=True)
+
+
+def main(folder, wanted):
     with tempfile.TemporaryDirectory() as home:
         models = {"scripted": ScriptedModel(lambda request: "Hello.")}
         with site(Path(home), agents=showcase.agents(pace=0.6), models=models) as client:
             screens = prepare(client, Path(home))
             with chromium() as browser:
-                for theme in ("light", "dark"):
-                    page = browser.new_page(viewport={"width": 1400, "height": 760}, color_scheme=theme)
-                    page.on("pageerror", lambda error: print(error.stack))
-                    for name, address in ({"sign-in": "", "agents": ""} | screens).items():
-                        page.goto("about:blank")
-                        page.goto(f"{client.url}/#{'token=' + TOKEN if name == 'agents' else '/' + address}")
-                        page.wait_for_load_state("networkidle")
-                        page.screenshot(path=folder / f"{name}-{theme}.png", full_page=True)
+                page = browser.new_page(viewport={"width": 1400, "height": 1000})
+                page.on("pageerror", lambda error: print(error.stack))
+                page.goto(client.url)
+                page.get_by_label("Token").fill(TOKEN)
+                photograph(page, folder, "sign-in")
+                page.keyboard.press("Enter")
+                for name in wanted or screens:
+                    page.goto(f"{client.url}/#/{screens[name]}")
+                    page.wait_for_timeout(2000)
+                    photograph(page, folder, name)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]), sys.argv[2:])

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import pytest
 from playwright.sync_api import expect
 
-from patternry import Agent, Direct, ReAct, tool
+from patternry import Agent, Direct, MemoryStore, ReAct, tool
 from patternry.evals import compare
 from patternry.testing import ScriptedModel, call
+from patternry.web import create_app
 from tests.web import showcase
-from tests.web.rig import TOKEN, Gate, site
+from tests.web.rig import TOKEN, Gate, serving, site
 
 MARKUP = '<script>window.ran = 1</script><img src="x" onerror="window.ran = 1"><i>&amp;</i>'
 
@@ -186,6 +187,22 @@ def test_it_works_by_keyboard_alone(page, client):
     for key in ("ArrowLeft", "ArrowLeft"):
         page.keyboard.press(key)
     expect(page.get_by_role("treeitem")).to_have_count(1)
+
+
+def test_a_link_opens_a_long_run_at_its_step(page, tmp_path):
+    @dataclass(frozen=True, kw_only=True)
+    class Asking(Agent):
+        async def solve(self, task, ctx):
+            await ctx.gather(*(ctx.ask(f"Question {number}") for number in range(1, 1201)))
+            return "All asked."
+
+    store = MemoryStore()
+    Asking(model=ScriptedModel(lambda request: "Yes.")).run("Ask", store=store, run_id="a/b?")
+    with serving(create_app(token=TOKEN, store=store, folder=tmp_path)) as client:
+        visit(page, client, "runs/a%2Fb%3F?step=1.1100.1")
+        expect(page.locator(".answer")).to_have_text("All asked.")
+        expect(region(page, "Selected step")).to_contain_text("Question 1100")
+        expect(page.get_by_role("treeitem", selected=True)).to_be_in_viewport()
 
 
 def test_enter_in_the_reason_denies(page, client):

@@ -59,12 +59,13 @@ def decide(client, run_id, request, decision):
 def test_each_step_has_its_exact_input_output_and_cost(tmp_path):
     model = using("calculator", expression="6 * 7")
     with site(tmp_path, models={"m": model}) as client:
-        run_id = client.start("assistant", "Six sevens?", limits={"usd": 1})
+        run_id = client.start("assistant", "Six sevens?", limits={"usd": 1, "per_tool": {"calculator": 2}})
         run = client.settled(run_id)
         _, used, answered = (client.ok("GET", f"/api/runs/{run_id}/steps/{row['key']}") for row in run["steps"][1:])
         root = client.ok("GET", f"/api/runs/{run_id}/steps/root")
         assert client.get(f"/api/runs/{run_id}/steps/99").status_code == 404
     assert (run["status"], run["text"], run["limits"]) == ("done", "Result: 42", {"model_calls": 10, "usd": 1})
+    assert run["per_tool"] == [{"tool": "calculator", "calls": 1, "limit": 2}]
     assert (used["input"], used["output"]) == ({"expression": "6 * 7"}, "42")
     assert [message.get("text", "") for message in answered["messages"]] == [m.text for m in model.requests[1].messages]
     usage = answered["usage"]

@@ -143,6 +143,12 @@ class Step(StepRow):
     messages: list[dict[str, Any]] = Field(description="Every message that a model call sent.")
 
 
+class ToolLimit(BaseModel):
+    tool: str
+    calls: int
+    limit: int
+
+
 class Run(BaseModel):
     run_id: str
     agent: str
@@ -155,6 +161,7 @@ class Run(BaseModel):
     state: dict[str, Any]
     usage: Usage
     limits: dict[str, float]
+    per_tool: list[ToolLimit]
     pending: list[Pending]
     active: bool = Field(description="Whether some process is working on it. One that died leaves it `running`.")
     started: float

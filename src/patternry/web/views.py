@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.plain import as_text
+from patternry.core.recording import spent_by
 from patternry.core.reopening import allowances_of
 from patternry.core.store import Record, Store
 from patternry.core.trace import Step, build_trace
@@ -23,6 +25,7 @@ ROOT = "root"
 """The root step's key in a URL. In the journal it is empty."""
 _KEPT_VIEWS = 8
 _PREVIEW = 100
+_PER_TOOL = ".limits.per_tool."
 _JSON_MARKS = str.maketrans({"{": "", "}": "", '"': "", ",": ", "})
 
 
@@ -51,6 +54,7 @@ class View:
             "pattern": past.start["pattern"],
             "task": past.task.text,
             "limits": self._limits(),
+            "per_tool": self._per_tool(),
             "active": active,
             "started": (past.latest("fork") or self.records[0]).at,
             "seconds": last.clock + (max(0.0, now - last.at) if active else 0.0),
@@ -67,6 +71,19 @@ class View:
         given = {name: value for name, value in self.trace.past.settings["limits"].items() if value is not None}
         return {name: value for name, value in (own | given).items() if not name.startswith("per_tool")}
 
+    def _per_tool(self) -> list[dict[str, Any]]:
+        past = self.trace.past
+        own = {
+            name.removeprefix(_PER_TOOL): most
+            for name, most in allowances_of(past).items()
+            if name.startswith(_PER_TOOL)
+        }
+        limits = own | past.settings["limits"].get("per_tool", {})
+        charges = past.charges.get("", ()) if limits else ()
+        calls = Counter(record.data.get("tool") for record in charges if spent_by(record).tool_calls)
+        return [{"tool": name, "calls": calls[name], "limit": most} for name, most in limits.items()]
+
+    @cached_property
     def rows(self) -> list[dict[str, Any]]:
         return [self._row(step) for step in self.trace.steps.values()]
 

@@ -33,7 +33,7 @@ async def _overview(server: Services, run_id: str, *, steps: bool = False, statu
     view = await server.views.open(run_id)
     run = view.overview(active=active and view.trace.past.end is None)
     run["pending"] = server.manager.undecided(run_id, run["pending"])
-    return json_response(run | {"steps": await asyncio.to_thread(view.rows) if steps else None}, status)
+    return json_response(run | {"steps": await asyncio.to_thread(lambda: view.rows) if steps else None}, status)
 
 
 @router.get("/runs", response_model=list[schemas.RunSummary])

@@ -7,9 +7,9 @@ const TONES = {
   good: ["done", "approved", "solved"],
   warn: ["waiting", "limit", "needs_human", "stalled"],
   bad: ["failed", "denied"],
-  busy: ["running", "pending"],
+  busy: ["running", "started"],
 };
-const STATUS_NAMES = { limit: "Hit a limit", needs_human: "Needs a person", pending: "Running" };
+const STATUS_NAMES = { limit: "Hit a limit", needs_human: "Needs a person" };
 const INVISIBLE = /((?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}])/u;
 
 export const tone = (status) => Object.keys(TONES).find((name) => TONES[name].includes(status)) ?? "plain";

@@ -5,23 +5,20 @@ import { statusName, tone } from "../widgets.js";
 import { diagram, placeGraph, placeTree } from "./diagram.js";
 
 export function callGraph({ calls }) {
-  const node = ({ id, tool, arguments: values, needs, status, result, thought, round }) => ({
-    id,
-    from: needs,
-    title: `${id}. ${tool}`,
-    figure: status === "done" ? "" : statusName(status),
-    line: [
-      Object.values(values ?? {})
-        .flat()
-        .map(asText)
-        .join(", "),
-      result,
-    ]
-      .filter(Boolean)
-      .join(" → "),
-    tone: tone(status),
-    details: { tool, thought, arguments: values, result, plan: round > 1 ? round : null },
-  });
+  const pending = new Set(calls.filter(({ status }) => status === "pending").map(({ id }) => id));
+  const node = ({ id, tool, arguments: values, needs, status: given, result, thought, round }) => {
+    const status = !pending.has(id) ? given : needs.some((input) => pending.has(input)) ? "queued" : "started";
+    const inputs = Object.values(values ?? {}).flat();
+    return {
+      id,
+      from: needs,
+      title: `${id}. ${tool}`,
+      figure: status === "done" ? "" : statusName(status),
+      line: [inputs.map(asText).join(", "), result].filter(Boolean).join(" → "),
+      tone: tone(status),
+      details: { tool, thought, arguments: values, result, plan: round > 1 ? round : null },
+    };
+  };
   return diagram(placeGraph(calls.map(node)));
 }
 

@@ -5,7 +5,7 @@ import { empty, heading, page, table, tag, when } from "../widgets.js";
 
 export async function reportsPage({ signal }) {
   const reports = await api("reports", { signal });
-  const columns = [["Comparison"], ["Recommended"], ["Cases", "number"], ["Written", "number"]];
+  const columns = [["Comparison"], ["Recommended", "short"], ["Cases", "number"], ["Written", "number"]];
   return page(
     "",
     heading("Reports", "Which pattern does best on your data, and at what cost."),

@@ -13,10 +13,9 @@ import { Watcher } from "../run/watcher.js";
 import { action, badge, page, runLink, tag, toast, tone, when } from "../widgets.js";
 
 export async function runPage({ name: id, query, signal }) {
-  const view = new RunView(id, signal);
-  await view.watcher.load();
+  const view = new RunView(id, query.get("step"), signal);
+  await view.watcher.open();
   view.draw();
-  if (query.get("step")) requestAnimationFrame(() => view.tree.select(query.get("step")));
   every(250, signal, async () => view.watcher.run.active && view.drawClock());
   return view.element;
 }
@@ -37,17 +36,18 @@ class RunView {
   rows = [];
   detail = null;
 
-  constructor(id, signal) {
+  constructor(id, linkedStep, signal) {
     const redraw = perFrame(() => signal.aborted || this.draw());
     Object.assign(this, {
       id,
+      linkedStep,
       signal,
       redraw,
       watcher: new Watcher(id, signal, redraw),
       tree: new StepTree((key) => this.select(key)),
     });
     const header = h("header.heading", h("div.stack.tight", this.title, this.about), this.actions);
-    const trace = h("div.trace", this.tree.element, this.inspector);
+    this.trace = h("div.trace", this.tree.element, this.inspector);
     this.element = page(
       "full",
       header,
@@ -56,13 +56,14 @@ class RunView {
       this.meters,
       this.answer,
       this.drawing,
-      trace,
+      this.trace,
       this.nested,
       this.files,
     );
   }
 
   select(key) {
+    if (this.signal.aborted) return;
     history.replaceState(null, "", `${runLink(this.id)}?step=${encodeURIComponent(key)}`);
     this.inspector.scrollTop = 0;
     this.redraw();
@@ -101,14 +102,21 @@ class RunView {
 
   drawClock() {
     const { run, seconds } = this.watcher;
-    refill(this.meters, [run.usage, run.limits, seconds], () => meters(run, seconds));
+    refill(this.meters, [run.usage, run.limits, run.per_tool, seconds], () => meters(run, seconds));
     this.tree.tick(seconds);
   }
 
   drawSteps() {
     const { run, live } = this.watcher;
     const rows = live.merge(run);
+    this.trace.hidden = !rows.length;
+    if (!rows.length) return;
     if (rows !== this.rows) this.tree.show((this.rows = rows));
+    if (this.linkedStep) {
+      const key = (this.tree.selected = this.linkedStep);
+      this.linkedStep = null;
+      requestAnimationFrame(() => this.tree.select(key)); // it can scroll only once it is on the page
+    }
     const row = rows.find(({ key }) => key === this.tree.selected) ?? rows[0];
     if (!row.isLive) this.fetchDetail(row);
     const step = row.isLive ? row : this.detail;

@@ -7,7 +7,7 @@ const PAGE = 50;
 const STATUSES = ["running", "waiting", "done", "limit", "needs_human", "cancelled", "failed"];
 const COLUMNS = [
   ["Task"],
-  ["Agent"],
+  ["Agent", "short"],
   ["Status"],
   ["Calls", "number"],
   ["Tokens", "number"],

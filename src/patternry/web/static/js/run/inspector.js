@@ -27,13 +27,13 @@ export function inspect(step, streamed, onFork) {
   return [head, facts(step), step.kind === "model" ? exchange(step) : inputAndOutput(step)];
 }
 
-function facts({ key, kind, model, agent, seconds, usage, details }) {
+function facts({ key, kind, status, model, agent, seconds, usage, details }) {
   const calls = usage.model_calls > 0;
   const entries = [
     ["Step", key],
     kind === "agent" ? ["Pattern", details.pattern] : ["Agent", agent],
     ["Model", model],
-    ["Time", duration(seconds)],
+    ["Time", status !== "running" && duration(seconds)],
     ["Tokens", calls && `${count(usage.input_tokens)} in, ${count(usage.output_tokens)} out`],
     ["Cached", usage.cached_tokens > 0 && count(usage.cached_tokens)],
     ["Cost", calls && cost(usage)],

@@ -5,6 +5,7 @@ import { every, sleep } from "../dom.js";
 import { Live } from "./live.js";
 
 const SHORTEST_PAUSE = 250;
+const MANY_CALLS = 1000;
 
 export class Watcher {
   live = new Live();
@@ -22,6 +23,14 @@ export class Watcher {
   /** The run's working time now. */
   get seconds() {
     return this.run.seconds + (this.run.active && !this.trouble ? (performance.now() - this.loadedAt) / 1000 : 0);
+  }
+
+  /** A long run shows its answer first, and its steps once they have come. */
+  async open() {
+    const run = await api(runPath(this.id), { signal: this.signal });
+    if (run.usage.model_calls + run.usage.tool_calls < MANY_CALLS) return this.load();
+    Object.assign(this, { run: { ...run, steps: [] }, files: { files: [] }, loadedAt: performance.now() });
+    this.#catchUp();
   }
 
   async load() {
@@ -59,7 +68,7 @@ export class Watcher {
     while (this.#isStale && !this.signal.aborted) {
       this.#isStale = false;
       const began = performance.now();
-      await this.load().catch(() => {});
+      await this.load().catch(({ status }) => (this.#isStale ||= status === 0 || status >= 500));
       await sleep(Math.max(SHORTEST_PAUSE, 3 * (performance.now() - began)));
     }
     this.#isCatchingUp = false;
