@@ -5,9 +5,9 @@ from __future__ import annotations
 import hmac
 import re
 from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from patternry import __version__
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, PatternryError, unknown_name
 from patternry.core.result import Result
@@ -94,7 +94,7 @@ def make_server(agents: Agents, **options: Unpack[RunOptions]) -> Server[Any]:
             return _reply(str(error), error.result, is_error=True)
         return _reply(_summary(result), result, is_error=result.status in ("failed", "cancelled"))
 
-    return Server("patternry", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
+    return Server("patternry", version=version("patternry"), on_list_tools=list_tools, on_call_tool=call_tool)
 
 
 def _by_name(agents: Agents) -> dict[str, Agent]:
