@@ -174,6 +174,21 @@ async def test_a_failure_or_a_limit_is_a_result_and_can_be_resumed(cluster, log)
         assert [(await cluster.aresult(run_id)).text for run_id in (failing, limited)] == ["Hello", "0 1"]
 
 
+async def test_a_run_outlives_its_workflow_and_a_wrong_release_of_its_agent(cluster, temporal, log):
+    run_id = await cluster.asubmit(clerk.agent, clerk.task(log, pays=True))
+    await (await workflow_of(cluster, temporal, run_id)).terminate()
+    await cluster.aresume(run_id)
+    async with working(cluster):
+        [request] = (await cluster.aresult(run_id)).pending
+    await cluster.aresume(run_id, decisions={request.id: True})
+    async with working(cluster, replace(clerk.agent, instructions="Be different.")):
+        assert "differs from the recorded run" in (await cluster.aresult(run_id)).reason
+    await cluster.aresume(run_id)
+    async with working(cluster):
+        assert (await cluster.aresult(run_id)).text == "0 1 paid"
+    assert len(events(log)) == 6
+
+
 async def test_a_run_that_keeps_being_cut_off_is_given_up(cluster, log, gate, monkeypatch):
     monkeypatch.setattr("patternry.cluster.stretch._MAX_FRUITLESS", 2)
     run_id = await cluster.asubmit(clerk.agent, clerk.task(log, steps=1, hold=str(gate)))
