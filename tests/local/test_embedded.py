@@ -93,6 +93,18 @@ def test_a_refused_default_falls_back_with_a_notice_and_then_needs_no_hub(model,
     assert second.stdout.strip() and len(asked) == 2
 
 
+@pytest.mark.parametrize("repeats", [1, 400], ids=["while writing", "while reading"])
+def test_the_process_ends_cleanly_after_a_request_was_given_up(model, repeats):
+    program = f"""
+from patternry import Direct, Limits
+agent = Direct(model={model.name!r})
+agent.run("Hi", limits=Limits(tokens=80))
+agent.run("Tell a long story. " * {repeats}, limits=Limits(seconds=0.5))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=200)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 def test_a_folder_gives_its_best_gguf(model, tmp_path):
     (tmp_path / "m-q2_k.gguf").write_bytes(b"GGUF but broken")
     (tmp_path / "m-q8_0.gguf").symlink_to(weights.gguf_path(model.source))

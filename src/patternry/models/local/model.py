@@ -76,7 +76,10 @@ class LocalModel(Model):
             extra={"chat_template_kwargs": {"enable_thinking": False}},  # on a CPU, thinking takes minutes
             max_in_flight=1,
         )
-        return await chat.complete(request if self.native_tools else _as_plain_turns(request), on_text)
+        running.unanswered += 1
+        reply = await chat.complete(request if self.native_tools else _as_plain_turns(request), on_text)
+        running.unanswered -= 1
+        return reply
 
 
 def _as_plain_turns(request: Request) -> Request:

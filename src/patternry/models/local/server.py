@@ -8,24 +8,36 @@ import secrets
 import threading
 from dataclasses import dataclass, field
 from importlib.util import find_spec
+from typing import Any
 
 from patternry.core.errors import ConfigError, MissingExtra
 from patternry.models.local.weights import Notify, default_weights, gguf_path
 
 _TEMPERATURE = 0.4  # low enough for a small model to stay on course, and high enough for samples to differ
 _PROMPT_CACHE_MB = 1024
+_BATCH = 128  # tokens read between two chances to notice that a request was cancelled
 
 
-@dataclass(frozen=True)
+@dataclass
 class Server:
     url: str
     key: str = field(repr=False)
-    engine: object = field(repr=False)
+    engine: Any = field(repr=False)
+    unanswered: int = 0
+    """Requests that are under way or were given up."""
 
 
 _running: dict[tuple[str, int], Server] = {}
 _starting = threading.Lock()
-atexit.register(_running.clear)
+
+
+@atexit.register
+def _stop_all() -> None:
+    """llama.cpp hangs or crashes if it is stopped in mid-request, so a last token queues behind what it is doing."""
+    for server in _running.values():
+        if server.unanswered:
+            server.engine.handle_completions({"prompt": ".", "n_predict": 1})
+    _running.clear()
 
 
 def running(source: str, window: int) -> Server | None:
@@ -54,6 +66,7 @@ def _load(path: str, window: int) -> Server:
     settings.model.path, settings.api_keys = path, [key]
     settings.n_ctx, settings.n_parallel, settings.cache_ram_mib = window, 1, _PROMPT_CACHE_MB
     settings.cpuparams.n_threads = settings.cpuparams_batch.n_threads = _threads()
+    settings.n_batch = settings.n_ubatch = _BATCH
     settings.sampling.temp = _TEMPERATURE
     settings.ui = settings.endpoint_slots = settings.warmup = False
     settings.verbosity = 0
