@@ -13,7 +13,7 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from patternry import __version__
+from patternry.core import registry
 from patternry.core.events import Event, Listener
 from patternry.core.journal import Journal
 from patternry.core.messages import Message
@@ -32,7 +32,7 @@ def span_listener(journal: Journal) -> Listener | None:
     provider = trace.get_tracer_provider()
     if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
         return None
-    return _Spans(provider.get_tracer("patternry", __version__), journal).hear
+    return _Spans(provider.get_tracer("patternry", registry.load("patternry:__version__")), journal).hear
 
 
 @dataclass(kw_only=True)
