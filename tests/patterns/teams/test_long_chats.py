@@ -1,12 +1,13 @@
 import itertools
+import runpy
 
-import msgspec
 import pytest
 
 from patternry import Direct, GroupChat, MemoryStore, replay
 from patternry.core.errors import ContextOverflow
 from patternry.core.exchange import estimate_tokens
 from patternry.testing import ScriptedModel
+from tests.support import ROOT
 
 WINDOW = 2000
 
@@ -43,13 +44,11 @@ def test_memory_bounds_what_members_are_sent():
     assert max(map(estimate_tokens, model.requests)) < 500
 
 
-async def test_storage_grows_in_line_with_the_turns():
-    async def stored(turns):
-        store = MemoryStore()
-        await chat(turns)[0].arun("Count together.", store=store, run_id="run")
-        return len(msgspec.json.encode(await store.read("run")))
-
-    assert await stored(600) <= 12 * await stored(60)
+def test_storage_grows_in_line_with_the_turns():
+    """One-word messages are the worst case: the most of them fit the window."""
+    measure = runpy.run_path(str(ROOT / "benchmarks" / "long_chat.py"))["measure"]
+    short, long = (measure(turns, "round_robin", 1)[1] for turns in (200, 2000))
+    assert long <= 12 * short
 
 
 def test_a_long_chat_of_functions_needs_no_model():
