@@ -301,6 +301,28 @@ def test_workspace_files_are_downloads_and_stay_inside_it(tmp_path):
             assert client.get(f"{path}/file", params={"path": name}).status_code == 404
 
 
+def plain_server(app):
+    return uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+
+
+@pytest.mark.parametrize(("shares_lifespan", "status"), [(True, "done"), (False, "cancelled")])
+def test_a_mounted_apps_runs_outlive_a_shutdown_if_it_shares_the_lifespan(tmp_path, shares_lifespan, status):
+    gate = Gate()
+
+    def host():
+        ours = create_app(token=TOKEN, store=tmp_path / "runs.db", models={"m": held(gate)})
+        theirs = FastAPI(lifespan=ours.router.lifespan_context if shares_lifespan else None)
+        theirs.mount("/", ours)
+        return serving(theirs, server=plain_server)
+
+    with host() as client:
+        run_id = client.start("assistant")
+        gate.wait()
+    gate.open()
+    with host() as client:
+        assert client.settled(run_id)["status"] == status
+
+
 def test_the_app_can_be_mounted_and_gives_runs_their_deps(tmp_path):
     def greet(context: ToolContext) -> str:
         """Greet."""
@@ -309,7 +331,7 @@ def test_the_app_can_be_mounted_and_gives_runs_their_deps(tmp_path):
     settings = {"models": {"m": using("greet")}, "tools": {"greeting": greet}, "deps": "Hello"}
     host = FastAPI()
     host.mount("/agents", create_app(token=TOKEN, store=tmp_path / "runs.db", **settings))
-    with serving(host, server=lambda app: uvicorn.Server(uvicorn.Config(app, log_level="warning"))) as client:
+    with serving(host, server=plain_server) as client:
         client.base_url = f"{client.url}/agents"
         assert client.settled(client.start({"pattern": "react", "tools": ["greeting"]}))["text"] == "Result: Hello"
         assert client.get("/api/runs", headers={"authorization": ""}).status_code == 401

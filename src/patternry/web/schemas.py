@@ -69,10 +69,13 @@ class NewRun(Body):
 
 class Resumption(Body):
     decisions: dict[str, bool | str] = Field(
-        {}, description="By request id. `true` approves; `false` or a reason denies; to a question, text answers."
+        default={},
+        description="By request id. `true` approves; `false` or a reason denies; to a question, text answers.",
     )
     limits: Limits | None = None
-    agent: str | None = Field(None, description="A saved agent to go on with, such as one with a higher `max_steps`.")
+    agent: str | None = Field(
+        default=None, description="A saved agent to go on with, such as one with a higher `max_steps`."
+    )
 
 
 class Fork(Body):
