@@ -31,7 +31,7 @@ def print_run(trace: Trace, *, active: bool, full: bool) -> None:
     width = None if full else shutil.get_terminal_size((160, 24)).columns - 1
     for line in _tree(trace.root, "", width, active):
         print(line)
-    for pending in result.pending:
+    for pending in trace.past.open_requests:  # also of a run that was stopped while it asked
         print(printable(f"\n{describe_pending(pending)}  [{pending.id}]"))
     if result.text and result.status != "waiting":
         print(printable(f"\n{result.text}"))
