@@ -31,7 +31,7 @@ def test_goals_constraints_tools_guidance_and_the_time_go_in():
     result, [prompt] = run(use("finish", response="Done."), goals=["Be exact."], constraints=["No guessing."])
     assert "1. Add them.\n2. Be exact.\n\nConstraints:\n1. No guessing." in prompt
     assert '1. add: Add two integers. {"type":"object"' in prompt
-    assert all(part in prompt for part in ("2. think:", "3. finish:", "criticise"))
+    assert all(part in prompt for part in ("2. finish:", "3. think:", "criticise"))
     assert str(day) in prompt or str(date.today()) in prompt
     assert (result.status, result.text, result.usage.tool_calls) == ("done", "Done.", 0)
     assert result.state["thoughts"][0]["plan"] == "a\nb"

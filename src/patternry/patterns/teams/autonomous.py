@@ -31,10 +31,11 @@ Reply only with JSON in this form:
 "tool": {"name": "its name", "description": "what for", "args": {}}}""",
     "evaluation": "Before each step, check the last result against the goals and criticise your own work. Every step "
     "has a cost, so never repeat one. As soon as all goals are met, use finish.",
+    "think": "Work out a hard puzzle, given all of its facts. Rarely needed.",
     "constraints": "Constraints:\n{constraints}",
     "goals": "The time is {time}.\n\nGoals:\n{goals}",
     "observation": "The time is {time}. {tool} returned:\n{result}\n\n"
-    "If every goal is now met, use finish and put the answer in its response. If not, work on the next goal.",
+    "If a goal is still open, work on it. Otherwise your plan is to use the finish tool now, with the answer.",
     "repeated": "{result}\n\nYou have made this exact call before, and that was its result.",
     "closing": "No more tools can be used. In plain text, give your best final response from what you have done.",
 }
@@ -79,7 +80,8 @@ class Autonomous(Agent):
         from patternry.tools import think
 
         tools = await ctx.tools(self.tools)
-        tools = {**tools, "think": tools.get("think") or think["think"], finish.name: finish}
+        tools = {**tools, finish.name: finish}
+        tools.setdefault("think", tool(think["think"], description=ctx.prompt("think")))
         goals = [goal for goal in (task.text, *self.goals) if goal.strip()]
         mind, actions = _Mind(ctx, self, goals, tools, await ctx.step(current_time)), Actions(ctx, tools)
 

@@ -29,7 +29,12 @@ task: a complete instruction for that member, who cannot see this conversation. 
 needs: the numbers of the earlier results that the member has to see.
 progress: false if the team is stuck or going in circles, else true.
 answer: with "done", the full final answer. Otherwise leave it empty.""",
-    "first": "Select the member who is best placed to start on this job, and tell them what you need.",
+    "supervise_briefly": """You lead a team. Its members:
+{members}
+
+To hand out work, reply {"selected": "a member", "task": "one short question or instruction"}.
+Once you have the answer, reply {"selected": "done", "answer": "the full answer"}.""",
+    "first": "Select the member who is best placed to start on this.",
     "next": 'If the results so far complete the job, select "done" and give the answer. If not, select who works next.',
     "worker": "Does any one piece of thinking or writing.",
     "user": "The person who gave the task. Ask only when you cannot go on without their reply.",
@@ -114,18 +119,20 @@ class _Ledger:
 
     def __init__(self, ctx: Context, task: Task, staff: Staff) -> None:
         self._ctx, self._task, self._staff = ctx, task, staff
+        self._is_small = not ctx.native_tools("supervisor")
         self._turns = Turns(ctx)
         self._plans: list[str] = []
         self._conversation = self._begin()
         ctx.note(plans=self._plans)
 
     def _begin(self, notes: str = "") -> Conversation:
+        step = "supervise_briefly" if self._is_small else "supervise"
         request = "\n\n".join(filter(None, (self._task.text, notes, self._ctx.prompt("first"))))
-        return self._ctx.conversation(request, system=self._ctx.prompt("supervise", members=self._staff.roster))
+        return self._ctx.conversation(request, system=self._ctx.prompt(step, members=self._staff.roster))
 
     async def decide(self) -> Decision:
         choices, results = self._staff.choices, len(self._staff.reports)
-        schema = decision_schema(choices) if self._ctx.native_tools("supervisor") else brief_schema(choices, results)
+        schema = brief_schema(choices, results) if self._is_small else decision_schema(choices)
         read = partial(read_decision, choices=choices, results=results)
         reply = await self._ctx.ask(self._conversation, role="supervisor", schema=schema, read=read, quiet=True)
         decision: Decision = reply.value
