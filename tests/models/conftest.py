@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from patternry.models.vendors import VENDORS
+from patternry.models.vendors import VENDORS, is_vendor_host
 from tests.models.vendors import APIS, Vendor
 
 
@@ -41,6 +41,8 @@ def as_vendor(monkeypatch):
         for name, vendor in VENDORS.items():
             if vendor.default_url:
                 monkeypatch.setitem(VENDORS, name, replace(vendor, default_url=f"{server.origin}/v1"))
+        is_vendor_host.cache_clear()
         return server
 
-    return move_to
+    yield move_to
+    is_vendor_host.cache_clear()
