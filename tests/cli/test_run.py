@@ -125,4 +125,4 @@ def test_help_imports_no_pattern_and_nothing_heavy(cli):
     done = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout and "patternry.cli.app" in imported
-    assert not imported & {"patternry.core.agent", "pyreqwest", "pydantic", "numpy", "fastapi", "sqlite3"}
+    assert not imported & {"patternry.core.agent", "httptools", "pydantic", "numpy", "fastapi", "sqlite3"}

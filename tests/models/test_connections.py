@@ -1,10 +1,8 @@
 """Addresses, keys, pools, proxies and the pace of requests."""
 
 import asyncio
-import os
 import ssl
 import subprocess
-import sys
 import threading
 import time
 
@@ -234,22 +232,6 @@ def test_the_environments_proxy_is_used_except_for_this_machine(serve, monkeypat
         monkeypatch.delenv(name, raising=False)
     by_name = behind.model(base_url=behind.origin.replace("127.0.0.1", "gateway.localhost"))
     assert [Direct(model=m).run("Hello").text for m in (by_name, behind.model())] == ["Through the proxy", "Direct"]
-
-
-STREAMS = """
-import time
-from patternry import Direct
-
-for _ in range(10):
-    print(list(Direct(model="openai:m").stream("Hello"))[-1].result.text, end="")
-    time.sleep(0.02)  # so that the next thread gets the last one's stack
-"""
-
-
-def test_a_process_can_stream_from_one_short_lived_thread_after_another(serve):
-    environment = os.environ | {"OPENAI_BASE_URL": serve("chat", lambda _: "Hi").origin}
-    done = subprocess.run([sys.executable, "-c", STREAMS], env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "Hi" * 10)
 
 
 def test_a_private_certificate_is_refused_until_it_is_trusted(serve, tmp_path, monkeypatch):

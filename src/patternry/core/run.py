@@ -48,8 +48,6 @@ class Run:
     prepared: set[int] = field(default_factory=set)
     down: set[int] = field(default_factory=set)
     """Models that stayed down. Their fallbacks serve the rest of the run."""
-    token_ratio: dict[str, float] = field(default_factory=dict)
-    """By model, how far real input counts have exceeded our estimates."""
     last_streamed: str | None = None
     used_workspace: str | None = None
     _models: dict[str | None, Model] = field(default_factory=dict)

@@ -14,13 +14,13 @@ from patternry.core.reading import MAX_DEPTH
 from patternry.models.endpoint import default_in_flight, endpoint_at
 from patternry.models.events import EventReader, decode
 from patternry.models.failures import Failure, one_line
+from patternry.models.http import Broken, Response, Transport
 from patternry.models.refusals import Refusals
 from patternry.models.replies import is_too_deep
 from patternry.models.vendors import Access
 
 if TYPE_CHECKING:
     from patternry.models.hosted import HostedModel
-    from patternry.models.http import Response
 
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _SHORTEST_SECRET = 6  # placeholders such as "x" or "none" would blank out ordinary words
@@ -39,20 +39,18 @@ class Assembler(Protocol):
 
 class Link:
     def __init__(self, model: HostedModel, access: Access) -> None:
-        from patternry.models.http import Broken, Transport
-
-        self.access, self._model, self._broken = access, model, Broken
+        self.access, self._model = access, model
         endpoint = endpoint_at(access.url)
         self.refusals = endpoint.refusals.setdefault(f"{model.api}:{model.name}", Refusals())
         self._gate, self._cap = endpoint.gate, model.max_in_flight or default_in_flight()
         self._served = endpoint.served
         pool = (model.timeout, model.proxy)
         if pool not in endpoint.transports:
-            endpoint.transports[pool] = Transport(access.host, *pool)
+            endpoint.transports[pool] = Transport(access.url, *pool)
         self._transport = endpoint.transports[pool]
         self._urls = [_with_query(model._route(access, stream), access.query) for stream in (False, True)]
         own = {name.lower(): value for name, value in model.headers.items()}
-        self._headers = {"content-type": "application/json"} | model._auth(access) | own
+        self._headers = tuple(({"content-type": "application/json"} | model._auth(access) | own).items())
 
     @property
     def served(self) -> int:
@@ -75,7 +73,7 @@ class Link:
             if failure.is_throttle:
                 self._gate.slow_down(self._model.backoff if failure.retry_after is None else failure.retry_after)
             raise
-        except self._broken as broken:
+        except Broken as broken:
             reason, access = one_line(self._hide(str(broken))), self.access
             line = f"Cannot reach {access.shown}: {reason} Check {access.url_source}, and that the server is up."
             if broken.sent:

@@ -7,29 +7,18 @@ import socket
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from patternry.core.errors import ToolError
 from patternry.core.threads import in_thread
-from patternry.http_client import (
-    ClientBuilder,
-    ConnectError,
-    ConnectTimeoutError,
-    ProxyBuilder,
-    PyreqwestError,
-    Response,
-    Url,
-)
 from patternry.tools.addresses import is_allowed
 from patternry.tools.documents import declared_charset, html_source, html_text, is_pdf, pdf_pages
 from patternry.tools.kit import require
 from patternry.tools.text import NotText, decode
+from patternry.tools.web_client import URL, ClientError, cause_of, read_body, session
 
 if TYPE_CHECKING:
     from patternry.tools.web_tools import Web
-
-__all__ = ["PyreqwestError", "cause_of", "client_builder", "fetch_text", "read_body"]
 
 _MAX_REDIRECTS = 8
 _MAX_TAGS = 30_000  # trafilatura's time grows faster than the page
@@ -41,24 +30,6 @@ class _Download:
     content_type: str
     body: bytes
     is_whole: bool
-
-
-def client_builder(web: Web) -> ClientBuilder:
-    builder = ClientBuilder().user_agent("Mozilla/5.0 (compatible; Patternry)").follow_redirects(False)
-    return builder.proxy(ProxyBuilder.all(web.proxy)) if web.proxy else builder
-
-
-async def read_body(response: Response, limit: int) -> tuple[bytes, bool]:
-    """Up to `limit` bytes, counted after decompression, and whether that was all."""
-    body = bytearray()
-    while len(body) <= limit and (chunk := await response.body_reader.read_chunk()) is not None:
-        body += chunk
-    return bytes(body[:limit]), len(body) <= limit
-
-
-def cause_of(error: PyreqwestError) -> str:
-    causes = (getattr(error, "details", None) or {}).get("causes") or [{}]
-    return str(causes[-1].get("message") or getattr(error, "message", error))
 
 
 async def fetch_text(web: Web, address: str) -> str:
@@ -76,18 +47,20 @@ async def fetch_text(web: Web, address: str) -> str:
     return text if download.is_whole else f"[Only the first {web.max_mb} MB were fetched.]\n{text}"
 
 
-def _parse(address: str, base: Url | None = None) -> Url:
+def _parse(address: str, base: URL | None = None) -> URL:
     """By the client's own parser, so that the host that is checked is the host that is reached."""
     try:
-        url = base.join(address) if base else Url(address)
+        url = base.join(URL(address)) if base else URL(address)
     except ValueError:
         raise ToolError(f"{address[:200]!r} is not a web address.") from None
     if url.scheme not in ("http", "https"):
         raise ToolError("Only http and https addresses can be fetched.")
+    if not url.raw_host:
+        raise ToolError(f"{address[:200]!r} is not a web address.")
     return url
 
 
-async def _follow(web: Web, url: Url) -> _Download:
+async def _follow(web: Web, url: URL) -> _Download:
     for _ in range(_MAX_REDIRECTS + 1):
         answer = await _get(web, url, await _checked_addresses(web, url))
         if isinstance(answer, _Download):
@@ -96,10 +69,10 @@ async def _follow(web: Web, url: Url) -> _Download:
     raise ToolError(f"The page redirects more than {_MAX_REDIRECTS} times.")
 
 
-async def _checked_addresses(web: Web, url: Url) -> list[str]:
-    host, port = url.host_str or "", url.port_or_known_default or 0
+async def _checked_addresses(web: Web, url: URL) -> list[str]:
+    host, port = url.raw_host or "", url.port or 0
     try:
-        found = await in_thread(lambda: socket.getaddrinfo(host.strip("[]"), port, type=socket.SOCK_STREAM))
+        found = await in_thread(lambda: socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
     except (OSError, UnicodeError):
         raise ToolError(f"The host {host} was not found.") from None
     addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
@@ -108,23 +81,18 @@ async def _checked_addresses(web: Web, url: Url) -> list[str]:
     return addresses
 
 
-async def _get(web: Web, url: Url, addresses: Sequence[str]) -> _Download | str:
+async def _get(web: Web, url: URL, addresses: Sequence[str]) -> _Download | str:
     """The page, or where it redirects to. The name is pinned: looked up again, it could give another address."""
-    for left, address in zip(reversed(range(len(addresses))), addresses, strict=True):
-        builder = client_builder(web) if web.proxy else client_builder(web).no_proxy()
-        builder = builder.resolve(url.host_str or "", address, 0).connect_timeout(timedelta(seconds=web.seconds / 3))
-        try:
-            async with await in_thread(builder.build) as client, client.get(url).build_streamed() as response:
-                if response.status in _REDIRECTS and (location := response.get_header("location")):
-                    return location
-                if response.status >= 300:
-                    raise ToolError(f"The server answered with status {response.status}.")
-                body, is_whole = await read_body(response, web.max_mb * 1_000_000)
-                return _Download(response.get_header("content-type") or "", body, is_whole)
-        except PyreqwestError as error:
-            if not left or not isinstance(error, ConnectError | ConnectTimeoutError):
-                raise ToolError(f"Cannot fetch from {url.host_str}: {cause_of(error)}") from None
-    raise ToolError(f"The host {url.host_str} has no address.")
+    try:
+        async with session(web, pinned=addresses) as client, client.get(url, allow_redirects=False) as response:
+            if response.status in _REDIRECTS and (location := response.headers.get("location")):
+                return location
+            if response.status >= 300:
+                raise ToolError(f"The server answered with status {response.status}.")
+            body, is_whole = await read_body(response, web.max_mb * 1_000_000)
+            return _Download(response.headers.get("content-type", ""), body, is_whole)
+    except (ClientError, ValueError) as error:
+        raise ToolError(f"Cannot fetch from {url.raw_host}: {cause_of(error)}") from None
 
 
 def _readable(download: _Download) -> str:

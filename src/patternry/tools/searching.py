@@ -12,8 +12,8 @@ import msgspec
 
 from patternry.core.errors import ConfigError, ToolError
 from patternry.core.threads import in_thread
-from patternry.tools.fetching import PyreqwestError, cause_of, client_builder, read_body
 from patternry.tools.kit import require
+from patternry.tools.web_client import ClientError, cause_of, read_body, session
 
 if TYPE_CHECKING:
     from patternry.tools.web_tools import Web
@@ -63,21 +63,26 @@ async def _api(web: Web, engine: str, query: str) -> list[dict[str, Any]]:
     value = (web.search_url if engine == "searxng" else None) or os.environ.get(variable, "").strip()
     if not value:
         raise ConfigError(f"web: set {variable} to search with {engine}.")
+    headers = {"Accept": "application/json"}
+    if engine == "searxng":
+        address = f"{value.rstrip('/').removesuffix('/search')}/search"
+        request: dict[str, Any] = {"method": "GET", "params": {"q": query, "format": "json"}}
+    elif engine == "brave":
+        address = web.search_url or "https://api.search.brave.com/res/v1/web/search"
+        request = {"method": "GET", "params": {"q": query, "count": web.results}}
+        headers["X-Subscription-Token"] = value
+    else:
+        address = web.search_url or "https://api.tavily.com/search"
+        request = {"method": "POST", "json": {"query": query, "max_results": web.results}}
+        headers["Authorization"] = f"Bearer {value}"
     try:
-        async with await in_thread(client_builder(web).build) as client:
-            if engine == "searxng":
-                address = f"{value.rstrip('/').removesuffix('/search')}/search"
-                request = client.get(address).query({"q": query, "format": "json"})
-            elif engine == "brave":
-                request = client.get(web.search_url or "https://api.search.brave.com/res/v1/web/search")
-                request = request.query({"q": query, "count": web.results}).header("X-Subscription-Token", value)
-            else:
-                request = client.post(web.search_url or "https://api.tavily.com/search").bearer_auth(value)
-                request = request.body_json({"query": query, "max_results": web.results})
-            async with request.header("Accept", "application/json").build_streamed() as response:
-                status, (body, _) = response.status, await read_body(response, web.max_mb * 1_000_000)
-    except (PyreqwestError, ValueError) as error:
-        cause = cause_of(error) if isinstance(error, PyreqwestError) else f"check {variable}"
+        async with (
+            session(web) as client,
+            client.request(url=address, headers=headers, allow_redirects=False, **request) as response,
+        ):
+            status, (body, _) = response.status, await read_body(response, web.max_mb * 1_000_000)
+    except (ClientError, ValueError) as error:
+        cause = f"check {variable}" if isinstance(error, ValueError) else cause_of(error)
         raise ToolError(f"Cannot reach {engine}: {cause}") from None
     if status in (401, 403):
         advice = "Add json to search.formats in its settings.yml" if engine == "searxng" else f"Check {variable}"

@@ -1,0 +1,229 @@
+"""The HTTP layer, against servers that write raw bytes."""
+
+import asyncio
+import base64
+import gzip
+import json
+import os
+import socket
+import ssl
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import pytest
+
+from patternry import ConfigError, Direct, ModelError
+from patternry.models import ChatModel
+from patternry.testing import FakeProvider
+from tests.support import program
+
+BODY = json.dumps({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}).encode()
+ZIPPED = gzip.compress(BODY)
+OK = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (len(BODY), BODY)
+
+
+@pytest.fixture
+def listen():
+    """Starts a server that gives each connection to `handle`, and returns its port."""
+    listeners = []
+
+    def start(handle, tls=None):
+        def serve(connection):
+            with suppress(OSError), tls.wrap_socket(connection, server_side=True) if tls else connection as peer:
+                handle(peer)
+
+        def accept(listener):
+            with suppress(OSError):
+                while True:
+                    threading.Thread(target=serve, args=(listener.accept()[0],), daemon=True).start()
+
+        listeners.append(socket.create_server(("127.0.0.1", 0)))
+        threading.Thread(target=accept, args=(listeners[-1],), daemon=True).start()
+        return listeners[-1].getsockname()[1]
+
+    yield start
+    for listener in listeners:
+        with listener, suppress(OSError):
+            listener.shutdown(socket.SHUT_RDWR)
+
+
+@pytest.fixture
+def tls(tmp_path, monkeypatch):
+    """A server's side of TLS, with a certificate for 127.0.0.1 that the client trusts."""
+    certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
+    command = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
+    arguments = [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
+    subprocess.run([program("openssl"), *arguments], check=True, capture_output=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    return context
+
+
+def read_request(peer):
+    head = b""
+    while not head.endswith(b"\r\n\r\n"):
+        head += peer.recv(1) or b"\r\n\r\n"
+    left = int(head.partition(b"content-length: ")[2] or 0)
+    while left:
+        left -= len(peer.recv(left)) or left
+    return head.decode()
+
+
+def replying(*pieces):
+    def handle(peer):
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        read_request(peer)
+        for piece in pieces:
+            peer.sendall(piece)
+
+    return handle
+
+
+def agent_at(port, origin="http://127.0.0.1", **settings):
+    return Direct(model=ChatModel("m", base_url=f"{origin}:{port}/{os.urandom(4).hex()}", retries=0, **settings))
+
+
+@pytest.mark.parametrize("secure", [False, True])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        OK,
+        b"HTTP/1.0 200 OK\r\n\r\n" + BODY,
+        b"HTTP/1.1 103 Early Hints\r\nLink: <x>\r\n\r\n" + OK,
+        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x;a=b\r\n%b\r\n0\r\nA: b\r\n\r\n" % (len(BODY), BODY),
+        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b" % (len(ZIPPED), ZIPPED),
+    ],
+    ids=["length", "until closed", "after 103", "chunked", "gzip"],
+)
+def test_every_framing_is_read_whole_or_byte_by_byte(listen, tls, reply, secure):
+    for pieces in ([reply], [bytes([byte]) for byte in reply]):
+        port = listen(replying(*pieces), tls if secure else None)
+        assert agent_at(port, f"http{'s' * secure}://127.0.0.1").run("Hello").text == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("reply", "told"),
+    [
+        (b"", "closed before"),
+        (OK[:-5], "closed before"),
+        (b"SSH-2.0-OpenSSH\r\n", "not sound HTTP"),
+        (OK + OK, "not sound HTTP"),
+        (b"HTTP/1.1 200 OK\r\nA: " + b"b" * 2**21, "over 1 MB"),
+        (b"HTTP/1.1 307 Elsewhere\r\nLocation: /there\r\nContent-Length: 0\r\n\r\n", "307"),
+    ],
+    ids=["nothing", "cut off", "another protocol", "two replies", "endless header", "redirect"],
+)
+def test_a_bad_reply_is_a_typed_error(listen, reply, told):
+    with pytest.raises(ModelError, match=told):
+        agent_at(listen(replying(reply))).run("Hello")
+
+
+def test_a_connection_that_the_server_closed_while_idle_costs_no_retry(listen):
+    closed = threading.Semaphore(0)
+
+    def answer_once(peer):
+        replying(OK)(peer)
+        peer.shutdown(socket.SHUT_RDWR)
+        closed.release()
+
+    agent = agent_at(listen(answer_once))
+    for _ in range(3):
+        assert agent.run("Hello").text == "Hi" and closed.acquire(timeout=60)
+
+
+def test_a_large_request_crosses_a_reused_tls_connection(listen, tls):
+    peers = []
+
+    def answer_twice(peer):
+        peers.append(peer)
+        for _ in range(2):
+            replying(OK)(peer)
+
+    agent = agent_at(listen(answer_twice, tls), "https://127.0.0.1")
+    assert [agent.run(task).text for task in ("Hello", "word " * 1_000_000)] == ["Hi", "Hi"]
+    assert len(peers) == 1
+
+
+def test_a_certificate_for_another_name_is_refused(listen, tls):
+    with pytest.raises(ModelError, match="not trusted"):
+        agent_at(listen(replying(OK), tls), "https://localhost").run("Hello")
+
+
+async def test_cancelling_a_run_closes_its_request_before_any_reply(listen):
+    asked, hung_up = threading.Event(), threading.Event()
+
+    def think(peer):
+        read_request(peer)
+        asked.set()
+        if not peer.recv(1):
+            hung_up.set()
+
+    run = asyncio.create_task(agent_at(listen(think)).arun("Hello"))
+    assert await asyncio.to_thread(asked.wait, 60)
+    run.cancel()
+    assert await asyncio.to_thread(hung_up.wait, 60)
+
+
+@pytest.mark.parametrize("secure_proxy", [False, True])
+def test_https_goes_through_a_proxy_that_sees_its_own_password_and_not_the_key(listen, tls, secure_proxy):
+    seen = {}
+
+    def provider(peer):
+        seen["provider"] = read_request(peer)
+        peer.sendall(OK)
+
+    async def tunnel(reader, writer):
+        async def pipe(source, sink):
+            with suppress(OSError):
+                while data := await source.read(65536):
+                    sink.write(data)
+            sink.close()
+
+        seen["proxy"] = (await reader.readuntil(b"\r\n\r\n")).decode()
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    async def through_the_proxy():
+        server = await asyncio.start_server(tunnel, "127.0.0.1", 0, ssl=tls if secure_proxy else None)
+        proxy = f"http{'s' * secure_proxy}://ann:p%40ss@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        try:
+            return await agent_at(port, "https://127.0.0.1", proxy=proxy, api_key="the-key").arun("Hello")
+        finally:
+            server.close()
+
+    port = listen(provider, tls)
+    assert asyncio.run(through_the_proxy()).text == "Hi"
+    password = base64.b64encode(b"ann:p@ss").decode()
+    assert seen["proxy"].startswith(f"CONNECT 127.0.0.1:{port} ") and password in seen["proxy"]
+    assert "the-key" not in seen["proxy"] and "the-key" in seen["provider"] and password not in seen["provider"]
+
+
+def test_a_proxy_that_refuses_or_cannot_be_used_is_named(listen):
+    refusing = listen(replying(b"HTTP/1.1 407 Who\r\nContent-Length: 0\r\n\r\n"))
+    with pytest.raises(ModelError, match="proxy answered with status 407"):
+        agent_at(refusing, "https://127.0.0.1", proxy=f"127.0.0.1:{refusing}").run("Hello")
+    with pytest.raises(ConfigError, match="http:// or https://"):
+        agent_at(refusing, proxy=f"socks5://127.0.0.1:{refusing}").run("Hello")
+
+
+FORKS = """
+import os
+from patternry import Direct
+
+agent = Direct(model="openai:fake")
+agent.run("before")
+if os.fork():
+    os.wait()
+print(agent.run("after").text, flush=True)
+"""
+
+
+def test_a_forked_child_opens_its_own_connection():
+    with FakeProvider(lambda _: "Hi") as provider:
+        env = os.environ | {"OPENAI_BASE_URL": provider.url}
+        done = subprocess.run([sys.executable, "-c", FORKS], env=env, capture_output=True, text=True)
+    assert (done.stdout, provider.connections) == ("Hi\nHi\n", 2)
