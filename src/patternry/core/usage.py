@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
@@ -57,7 +58,8 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
 def total_of(parts: Sequence[Usage]) -> Usage:
     """As `sum` would give, without making every partial sum."""
     columns = zip(*map(msgspec.structs.astuple, parts), strict=True)
-    return Usage(**dict(zip(_COUNTS, map(sum, columns), strict=False)))
+    totals: dict[str, Any] = dict(zip(_COUNTS, map(sum, columns), strict=False))
+    return Usage(**totals)
 
 
 _COUNTS = Usage.__struct_fields__[:-2]
