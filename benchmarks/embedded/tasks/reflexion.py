@@ -1,3 +1,5 @@
+import re
+
 from patternry import Reflexion
 
 TASK = "In one word, what is the capital of Norway?"
@@ -5,7 +7,7 @@ TASK = "In one word, what is the capital of Norway?"
 
 def in_capitals(answer):
     """The task does not mention this rule, so the first attempt fails and the second has a lesson to use."""
-    return answer.isupper(), "Write the word in uppercase letters only."
+    return bool(re.search("[A-Z]{3}", answer)), "Write the city in uppercase letters."
 
 
 def build():

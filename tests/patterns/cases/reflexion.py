@@ -12,6 +12,6 @@ def respond(request):
     prompt = "\n".join(message.text for message in request.messages)
     if "Check the answer" in prompt:
         return {"feedback": "Checked.", "verdict": "wrong" if "Bergen" in prompt else "correct"}
-    if "what went wrong" in prompt:
+    if "Why was it rejected" in prompt:
         return "Look further east."
     return "It is Oslo." if "further east" in prompt else "It is Bergen."

@@ -134,6 +134,13 @@ def test_a_model_without_native_tools_plans_in_constrained_json(pattern, mark):
     assert "calls" in model.requests[0].schema["properties"]
 
 
+def test_a_model_without_native_tools_joins_in_constrained_json():
+    plans = [{"calls": [{"tool": "echo", "arguments": {"value": value}}]} for value in (1, 2)]
+    with ScriptedModel([plans[0], {"replan": "two"}, plans[1], {"answer": "Both."}], native_tools=False) as model:
+        result = LLMCompiler([echo], model=model).run("Go.")
+    assert (result.text, result.state["replans"], results(result)) == ("Both.", ["two"], {"1": "1", "2": "2"})
+
+
 def test_nothing_in_a_plan_is_evaluated():
     result = ReWOO([echo], model=ScriptedModel(["#E1 = echo(len('abc'))", "Done."])).run("Go.")
     assert results(result)["1"] == "len('abc')"

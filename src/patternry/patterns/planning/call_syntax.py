@@ -13,7 +13,7 @@ from patternry.core.reading import Unreadable, json_values, read_labels
 from patternry.core.tool import Tool
 from patternry.patterns.planning.call_graph import Notation, Planned
 from patternry.patterns.planning.outlines import read_outline
-from patternry.patterns.reasoning.verdicts import TEXT, record
+from patternry.patterns.reasoning.verdicts import record
 from patternry.patterns.reasoning.written_calls import written_call
 
 DOLLAR = Notation(re.compile(r"\$\$(?=\{?\d)|\$\{(\d{1,4})\}|\$(\d{1,4}+)(?!\d|\.\d)"), "${}")
@@ -82,8 +82,8 @@ class PlanReader:
         if call.problem:
             raise Unreadable(f"the arguments of {call.name} must be a JSON object")
         given = re.search(r"\d{1,4}", as_text(data.get("id", "")))
-        name, thought = str(int(given[0]) if given else number), as_text(data.get("why") or "")
-        return Planned(id=name, tool=call.name, arguments=call.arguments, notation=self.notation, thought=thought)
+        name = str(int(given[0]) if given else number)
+        return Planned(id=name, tool=call.name, arguments=call.arguments, notation=self.notation)
 
     def _arguments(self, name: str, given: str) -> dict[str, Any]:
         """Python's or JSON's form or, for a tool that needs one argument, bare text."""
@@ -145,6 +145,5 @@ def plan_schema(tools: Mapping[str, Tool], notation: Notation) -> dict[str, Any]
         either = {name: form if is_text[name] else {"anyOf": [form, reference]} for name, form in forms.items()}
         return tool.parameters | {"properties": either}
 
-    why = {"why": TEXT} if notation is EVIDENCE else {}
-    calls = [record(**why, tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
+    calls = [record(tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
     return record(calls={"type": "array", "items": {"anyOf": calls}, "maxItems": _MOST_CONSTRAINED_CALLS})

@@ -11,10 +11,12 @@ from patternry.core.asking import READ_ATTEMPTS
 from patternry.core.context import Context
 from patternry.core.errors import ReplyError, require_count
 from patternry.core.messages import Task, assistant, user
+from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, read_labels
 from patternry.core.tool import ToolLike, check_tools
 from patternry.patterns.planning.call_graph import CallGraph
 from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
+from patternry.patterns.reasoning.verdicts import TEXT, fields_of, record
 from patternry.patterns.reasoning.written_calls import describe_tools
 
 PROMPTS = {
@@ -58,6 +60,13 @@ These calls were made:
 
 If more calls are needed, reply only "Replan:" and what is missing. Otherwise give the answer to this task:
 {task}""",
+    "join_json": """\
+These calls were made:
+{calls}
+
+Task: {task}
+
+Give the answer as JSON: {"answer": "..."}. Only if it takes another call, reply {"replan": "what is missing"}.""",
     "answer": """\
 These calls were made, and no more can be:
 {calls}
@@ -65,6 +74,8 @@ These calls were made, and no more can be:
 Give your best answer to this task:
 {task}""",
 }
+
+_JOIN = {"anyOf": [record(answer=TEXT), record(replan=TEXT)]}
 
 
 @dataclass(frozen=True)
@@ -122,6 +133,10 @@ class LLMCompiler(Agent):
 
     async def _join(self, task: Task, ctx: Context, graph: CallGraph) -> tuple[str, str]:
         """The answer, or else the reason for a new plan."""
+        if not ctx.native_tools("joiner"):
+            prompt = ctx.prompt("join_json", task=task.text, calls=graph.report())
+            reply = await ctx.ask(prompt, role="joiner", schema=_JOIN, read=_read_join, quiet=True)
+            return reply.value[0], reply.value[1]
         prompt = ctx.prompt("join", task=task.text, calls=graph.report())
         text = (await ctx.ask(prompt, role="joiner", quiet=True)).text
         reason = read_labels(text, ["Replan"]).get("Replan")
@@ -141,6 +156,15 @@ async def _wait(graph: CallGraph, *, until_failure: bool) -> str:
             if until_failure and node.status == "failed":
                 return f"{node.mark} failed."
     return ""
+
+
+def _read_join(text: str) -> tuple[str, str]:
+    found = {name: as_text(value).strip() for name, value in fields_of(text, "answer", "replan").items()}
+    if "replan" in found and not found.get("answer"):
+        return "", found["replan"] or "more calls are needed."
+    if found and not found["answer"]:
+        raise Unreadable("its answer is empty")
+    return found.get("answer", text), ""
 
 
 def _start_line(graph: CallGraph, reader: PlanReader, line: str) -> None:

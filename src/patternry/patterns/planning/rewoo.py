@@ -31,13 +31,12 @@ Plan: Pick out the year.
 Write only the plan, for this task:
 {task}""",
     "plan_json": """\
-Tools:
-{tools}
-
-Plan the fewest calls that the task needs, as JSON. #E1 stands for the first call's result. An example with other tools:
+Plan the fewest calls that a task needs, as JSON. #E1 stands for the first call's result. An example with other tools:
 Task: How old is the owner of the Petrel?
-{"calls": [{"why": "Find the owner.", "tool": "owner", "arguments": {"boat": "Petrel"}}, \
-{"why": "Find that person's age.", "tool": "age", "arguments": {"person": "#E1"}}]}
+{"calls": [{"tool": "owner", "arguments": {"boat": "Petrel"}}, {"tool": "age", "arguments": {"person": "#E1"}}]}
+
+Your tools:
+{tools}
 
 Task: {task}""",
     "solve": """\
@@ -87,6 +86,6 @@ class ReWOO(Agent):
         return (await ctx.ask(prompt, role="solver", output=self.output)).text
 
     def _model_as_tool(self) -> Tool:
-        description = "A language model, to pick a fact out of earlier evidence. It sees only what you give it."
+        description = "Picks a fact out of an earlier result that you give it. It cannot look anything up."
         model = self.models.get("worker")
         return Direct(name="LLM", description=description, instructions=self.instructions, model=model).as_tool()

@@ -21,8 +21,8 @@ Task:
 {earlier}Draft to review:
 {draft}
 
-Does this draft do the task fully and correctly? Reply as JSON: \
-{"critique": "exactly what to change, briefly", "verdict": "approve" or "revise"}""",
+Approve the draft if it does the task fully and correctly. If not, say exactly what to change. Reply as JSON: \
+{"critique": "brief", "verdict": "approve" or "revise"}""",
     "revise": """\
 {earlier}Write a better answer that deals with the critique. Give only the answer to this task:
 {task}""",

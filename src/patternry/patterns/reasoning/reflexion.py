@@ -26,9 +26,9 @@ Task:
 Your attempt:
 {trajectory}
 
-It failed. {feedback}
+The attempt was rejected. {feedback}
 
-In two sentences at most: what went wrong, and what will you do differently?""",
+Why was it rejected, and what must the next attempt do differently? Use two sentences at most.""",
     "retry": """\
 Your last attempt at the task below failed:
 {answer}
