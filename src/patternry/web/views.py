@@ -117,7 +117,7 @@ class View:
             "start": self._clock(step.start),
             "seconds": step.seconds,
             "tokens": step.usage.tokens,
-            "preview": preview.replace('":', ": ").translate(_JSON_MARKS) if preview.startswith('{"') else preview,
+            "preview": preview.replace('":', ": ").translate(_JSON_MARKS) if preview.startswith("{") else preview,
         }
 
     def _clock(self, at: float) -> float:

@@ -114,7 +114,7 @@ export class StepTree {
         "div.label",
         h("span.twist"),
         h("span.mark"),
-        h("span.name.clip", row.name || row.kind),
+        h("span.name.clip", (row.kind === "model" ? row.name.split("/").at(-1) : row.name) || row.kind),
         state,
         h("span.faint.clip", row.preview),
       ),
