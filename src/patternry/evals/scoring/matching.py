@@ -145,7 +145,8 @@ class Choice(Scorer):
         else:
             given = _letter(marked, options) or _letter(whole, options)
             right = given in letters
-        feedback = f"The choice was read as {given}." if given else "The answer makes no single choice."
+        choices = ", ".join(self.labels if None in letters else options)[:200] or "the letters"
+        feedback = f"The choice was read as {given}." if given else f"The answer does not pick one of {choices}."
         return Evaluation(score=float(right), feedback="" if right else feedback)
 
 

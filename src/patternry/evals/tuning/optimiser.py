@@ -16,7 +16,8 @@ from patternry.evals.outcomes import Outcome
 from patternry.evals.scoring.base import accepted
 from patternry.evals.tuning.slots import is_template
 
-_FORM = 'Reply with JSON: {"prompt": "the new prompt"}'
+# With no example value, which small models copy.
+_FORM = 'Reply as a JSON object whose one key, "prompt", holds the exact words that the assistant will be given.'
 _SCHEMA = {
     "type": "object",
     "properties": {"prompt": {"type": "string"}},
@@ -98,5 +99,5 @@ def rewrite_request(name: str, current: str, critique: str, examples: Sequence[C
     return (
         f"This is {_role(name)}:\n{current or '(none)'}\n\nIt is used on tasks like these:\n\n{tasks}\n\n"
         f"Feedback on its failures:\n{shorten(critique, 2000)}\n\n"
-        f"Write a better prompt, as an instruction to the assistant. {_rules(name, current)}"
+        f"Write a better prompt, which tells the assistant how to work and how to answer. {_rules(name, current)}"
     )
