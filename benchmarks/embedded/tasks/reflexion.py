@@ -1,18 +1,17 @@
-import re
-
 from patternry import Reflexion
 
-TASK = "In one word, what is the capital of Norway?"
+TASK = "Name one animal."
+SEA_ANIMALS = ("fish", "shark", "whale", "dolphin", "octopus", "seal", "crab", "squid", "turtle", "orca", "seahorse")
 
 
-def in_capitals(answer):
+def lives_in_the_sea(answer):
     """The task does not mention this rule, so the first attempt fails and the second has a lesson to use."""
-    return bool(re.search("[A-Z]{3}", answer)), "Write the city in uppercase letters."
+    return any(animal in answer.lower() for animal in SEA_ANIMALS), "It must be an animal that lives in the sea."
 
 
 def build():
-    return Reflexion(evaluator=in_capitals)
+    return Reflexion(evaluator=lives_in_the_sea)
 
 
 def is_right(result):
-    return "OSLO" in result.text
+    return lives_in_the_sea(result.text)[0]

@@ -131,7 +131,8 @@ def test_a_model_without_native_tools_plans_in_constrained_json(pattern, mark):
     plan = {"calls": [{"tool": "echo", "arguments": {"value": 3}}, {"tool": "echo", "arguments": {"value": [mark]}}]}
     model = ScriptedModel([plan, "Done."], native_tools=False)
     assert results(pattern([echo], model=model).run("Go."))["2"] == "[3]"
-    assert "calls" in model.requests[0].schema["properties"]
+    allowed = model.requests[0].schema["properties"]["calls"]["items"]["anyOf"]
+    assert [call["properties"]["tool"]["const"] for call in allowed] == ["echo"]
 
 
 def test_a_model_without_native_tools_joins_in_constrained_json():

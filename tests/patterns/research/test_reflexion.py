@@ -70,7 +70,7 @@ def test_tests_that_the_model_writes_come_first_and_an_early_exit_does_not_pass_
 
 
 @pytest.mark.parametrize(
-    "fields", [{"trials": 0}, {"evaluator": "openai:x"}, {"evaluator": bool, "tests": True}, {"threshold": 8}]
+    "fields", [{"trials": 0}, {"evaluator": "openai:x"}, {"evaluator": len, "tests": True}, {"threshold": 8}]
 )
 def test_wrong_settings_are_refused(fields):
     with pytest.raises(ConfigError):

@@ -70,6 +70,10 @@ def test_every_perspective_asks_about_every_section_and_follows_up_on_its_answer
     assert sum("1962" in prompt for prompt in model.asked["follow_up"]) == 4
 
 
+def test_the_question_is_searched_for_when_its_query_finds_nothing():
+    assert report(ask={"question": "And the fares?", "query": "words"}).state["sources"][0]["title"] == "Fares"
+
+
 def test_the_outline_is_revised_from_the_answers():
     model = Author(revise="## Origins\n## Prices")
     result = STORM([search], ["critic"], model=model).run("The ferry")

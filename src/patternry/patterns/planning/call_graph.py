@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import AsyncGenerator, Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -145,7 +145,8 @@ class CallGraph:
     async def outcomes(self) -> AsyncGenerator[Node]:
         """The pending calls, as they end. Those that are left when the caller stops reading go on running."""
         pending = {node.handle: node for node in self.nodes.values() if node.status == "pending"}
-        async for handle in self.ctx.as_completed(pending):
+        endings: AsyncIterator[Handle[ToolResult | None]] = self.ctx.as_completed(pending)
+        async for handle in endings:
             node, result = pending[handle], await handle
             if result is None:
                 continue

@@ -141,7 +141,8 @@ class PlanAndExecute(Agent):
             record(decision={"const": "replan"}, steps=self._steps_schema()),
             record(decision={"const": "answer"}, answer=TEXT),
         ]
-        schema = None if ctx.native_tools("planner") else {"anyOf": decisions}
+        # Once the plan is done the synthesis answers: a small model's answer inside JSON tends to be a fragment.
+        schema = None if ctx.native_tools("planner") else {"anyOf": decisions if plan else decisions[:2]}
         reply = await ctx.ask(prompt, role="planner", schema=schema, read=self._read_decision, quiet=True)
         return plan if reply.value is None else reply.value
 

@@ -73,8 +73,11 @@ class ReWOO(Agent):
         return await self._solver(task, ctx, graph)
 
     async def _plan(self, task: Task, ctx: Context, tools: Mapping[str, Tool]) -> Sequence[Planned]:
-        schema = None if ctx.native_tools("planner") else plan_schema(tools, EVIDENCE)
-        prompt = ctx.prompt("plan_json" if schema else "plan", task=task.text, tools=describe_tools(tools))
+        offered, schema = tools, None
+        if not ctx.native_tools("planner"):  # a small model would hand the whole task to LLM
+            offered = {name: tool for name, tool in tools.items() if name != "LLM" or not tool.agent} or tools
+            schema = plan_schema(offered, EVIDENCE)
+        prompt = ctx.prompt("plan_json" if schema else "plan", task=task.text, tools=describe_tools(offered))
 
         def read(text: str) -> Sequence[Planned]:
             return check_plan(PlanReader(tools, EVIDENCE).whole(text))

@@ -44,14 +44,14 @@ Reply as JSON: {"perspectives": ["who, and what they care about"]}""",
     "ask": """\
 You are {perspective}. You are researching "{section}" for a report on: {task}
 
-Ask one short question. Reply as JSON: {"question": "...", "query": "words to search for"}""",
+Ask one short question. Add a search query that names the topic. Reply as JSON: {"question": "...", "query": "..."}""",
     "follow_up": """\
 You are {perspective}. You are researching "{section}" for a report on: {task}
 
 {interview}
 
 Ask one short, new question that follows from this, or leave it empty if you know enough. \
-Reply as JSON: {"question": "...", "query": "words to search for"}""",
+Add a search query that names the topic. Reply as JSON: {"question": "...", "query": "..."}""",
     "answer": """\
 Sources:
 {sources}
@@ -232,7 +232,8 @@ class STORM(Agent):
             if not question or any(question == earlier.question for earlier in talk.exchanges):
                 return
             talk.exchanges.append(exchange := Exchange(question))
-            exchange.sources = distinct(await retrieve(ctx, research.tools, query or question))
+            for words in dict.fromkeys([query or question, question]):  # the question stands in for a poor query
+                exchange.sources = exchange.sources or distinct(await retrieve(ctx, research.tools, words))
             if exchange.sources:  # with none the expert would only make something up
                 shown = numbered(most_relevant(exchange.sources, question, self.max_sources))
                 prompt = ctx.prompt("answer", sources=shown, question=question)

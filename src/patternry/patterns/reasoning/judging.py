@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from inspect import isclass
 from typing import Any
 
 from patternry.core.agent import Agent
@@ -39,7 +40,7 @@ _FINISHED = "-- the test ran to its end --"
 
 
 def check_judging(evaluator: object, tests: object, threshold: object) -> None:
-    if not (evaluator is None or isinstance(evaluator, Agent) or (callable(evaluator) and type(evaluator) is not type)):
+    if not (evaluator is None or isinstance(evaluator, Agent) or (callable(evaluator) and not isclass(evaluator))):
         raise ConfigError(
             f"evaluator is a function or an agent, not {evaluator!r}. "
             'To choose the model that judges, set models={"evaluator": ...}; for unit tests, set tests=[...].'
@@ -71,7 +72,7 @@ class Judge:
             prompt = ctx.prompt("write_tests", task=task.text, count=_OWN_TESTS)
             tests = (await ctx.ask(prompt, role="evaluator", read=_read_asserts, quiet=True)).value
             ctx.note(tests=tests)
-        return cls(ctx, task, evaluator, [tests] if tests and isinstance(tests, str) else tests or ())  # type: ignore[arg-type]
+        return cls(ctx, task, evaluator, [tests] if tests and isinstance(tests, str) else tests or ())
 
     async def __call__(self, answer: Any) -> Evaluation:
         ctx = self.ctx

@@ -30,16 +30,17 @@ The attempt was rejected. {feedback}
 
 Why was it rejected, and what must the next attempt do differently? Use two sentences at most.""",
     "retry": """\
-Your last attempt at the task below failed:
-{answer}
+Task:
+{task}
 
-{feedback}
+Your last answer:
+{answer}
 
 Lessons from your attempts:
 {lessons}
 
-Try again. The task:
-{task}""",
+That answer was rejected. {feedback}
+Do the task again, and give only the new answer.""",
     **judging.PROMPTS,
 }
 

@@ -50,8 +50,8 @@ Task:
 Ways of reasoning:
 {modules}
 
-Do not solve the task. Reword each way in one short sentence that fits this kind of task. \
-Reply as JSON: {"adapted": ["sentence"]}""",
+Do not solve the task. Reword each way as a short instruction, starting with a verb, for tasks of this kind. \
+Reply as JSON: {"instructions": ["..."]}""",
     "structure": """\
 A reasoning structure names what to work out, in order. This one is for choosing a train:
 {"steps": ["The time to arrive by", "The trains that arrive by then", "The cheapest of those trains"]}
@@ -155,7 +155,7 @@ class SelfDiscover(Agent):
 
     async def _adapt(self, task: Task, ctx: Context, selected: Mapping[str, str]) -> list[str]:
         prompt = ctx.prompt("adapt", task=task.text, modules=bullets(selected.values()))
-        schema = list_of("adapted", TEXT, len(selected))
+        schema = list_of("instructions", TEXT, len(selected))
         return list((await ctx.ask(prompt, role="discoverer", schema=schema, read=read_steps, quiet=True)).value)
 
     async def _implement(self, task: Task, ctx: Context, adapted: Sequence[str]) -> list[str]:
