@@ -12,6 +12,7 @@ from cyclopts import Parameter
 from patternry.cli.terminal import one_line, printable, say
 from patternry.core.errors import ConfigError
 from patternry.core.limits import Limits
+from patternry.core.messages import MAX_TASK_BYTES, TOO_LARGE
 
 if TYPE_CHECKING:
     from patternry.core.result import Result
@@ -67,7 +68,8 @@ def read_task(argument: str | None) -> str:
         return str(argument)
     if argument is None and sys.stdin.isatty():
         raise ConfigError('Give a task: patternry run "What is 17 * 23?", or pipe it in.')
-    data = sys.stdin.buffer.read()
+    if len(data := sys.stdin.buffer.read(MAX_TASK_BYTES + 1)) > MAX_TASK_BYTES:
+        raise ConfigError(TOO_LARGE)
     return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace").strip()
 
 

@@ -17,6 +17,9 @@ Role = Literal["system", "user", "assistant", "tool"]
 
 BYTES_PER_TOKEN = 3  # English runs at about 4: estimates err high, because limits rest on them
 IMAGE_TOKENS = 1600
+MAX_TASK_BYTES = 64 * 2**20
+"""Text, history and images together: many times the largest context window."""
+TOO_LARGE = f"A task holds at most {MAX_TASK_BYTES >> 20} MB. Put the rest in files that a tool reads or searches."
 _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
@@ -35,6 +38,8 @@ class Image(msgspec.Struct, frozen=True, kw_only=True):
             from patternry.core.registry import read_file
 
             source = read_file(source)
+        if len(source) > MAX_TASK_BYTES:
+            raise ConfigError(TOO_LARGE)
         kind = next((kind for magic, kind in _MAGIC.items() if source.startswith(magic)), None)
         if kind is None:
             raise ConfigError("An image must be a PNG, JPEG, GIF or WebP.")
@@ -107,7 +112,7 @@ def _message(entry: object) -> Message:
         raise ConfigError(unknown_name("role", str(entry.get("role")), get_args(Role)))
     try:
         return msgspec.convert({"text": entry.get("content") or "", **entry}, Message)
-    except msgspec.ValidationError as error:
+    except (msgspec.ValidationError, RecursionError) as error:
         raise ConfigError(f"A history message is malformed: {error}") from None
 
 
@@ -135,6 +140,13 @@ class Task:
     def with_text(self, text: str) -> Task:
         """Other words, with the same images and history."""
         return replace(self, text=text)
+
+    def _check_size(self) -> None:
+        size = 0
+        for message in self.messages:
+            size += len(message.text) + sum(len(image.url) for image in message.images) + 100
+            if size > MAX_TASK_BYTES:
+                raise ConfigError(TOO_LARGE)
 
     @cached
     def messages(self) -> list[Message]:

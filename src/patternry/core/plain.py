@@ -52,6 +52,8 @@ def plain(value: object, *, strict: bool = False) -> Any:
     except (TypeError, ValueError, RecursionError) as error:
         if strict:
             raise TypeError(str(error)) from error
+        if isinstance(error, RecursionError):
+            return "(This value is nested too deeply to be shown, or holds itself.)"
         return clean(str(value))
 
 

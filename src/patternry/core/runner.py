@@ -104,8 +104,10 @@ async def _drive_unstored(ctx: Context) -> Result:
 def check_options(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
     for name in options.keys() - RunOptions.__annotations__.keys():
         raise ConfigError(unknown_name("run option", name, [*RunOptions.__annotations__, "run_id"]))
-    if task is not None and not (task := Task.of(task)).text.strip() and not task.images:
-        raise ConfigError("The task is empty. Say what the agent should do.")
+    if task is not None:
+        (task := Task.of(task))._check_size()
+        if not task.text.strip() and not task.images:
+            raise ConfigError("The task is empty. Say what the agent should do.")
     if task is None and run_id is None:
         raise ConfigError("Give a task to start a run, or a run_id to resume one.")
     if run_id is not None:

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from patternry.core.errors import ConfigError
+from patternry.core.messages import MAX_TASK_BYTES
 from patternry.core.plain import fingerprint
 
 
@@ -15,7 +16,8 @@ def read_file(path: object) -> bytes:
     if not isinstance(path, str | os.PathLike):
         raise ConfigError(f"An image is a URL, a file path or bytes, not {type(path).__name__}.")
     try:
-        return Path(path).read_bytes()
+        with Path(path).open("rb") as file:
+            return file.read(MAX_TASK_BYTES + 1)  # enough to tell that it is too large
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot read {os.fspath(path)!r}: {getattr(error, 'strerror', error)}.") from None
 
