@@ -2,11 +2,11 @@
 
 from patternry import CodeExecutor, Direct, GroupChat
 
-TASK = "Customers want to know how many days there are from 2026-03-01 to 2026-12-24."
+TASK = "We need a program that counts the days from 2026-03-01 to 2026-12-24."
 
 manager = Direct(
     name="manager",
-    description="Says what to build, and accepts the result or asks for changes.",
+    description="Says what to build, and reports the result.",
     instructions="You are the product manager and never write code. First say in one sentence what the program must "
     "print. Once the executor has shown its output, state the result.",
 )
@@ -25,7 +25,18 @@ def next_speaker(messages):
     return {"manager": "coder", "coder": "executor"}.get(last.name, "manager")
 
 
-agent = GroupChat([manager, coder, CodeExecutor(name="executor")], selector=next_speaker, max_turns=8)
+def is_reported(messages):
+    return [message.name for message in messages[-2:]] == ["executor", "manager"]
+
+
+agent = GroupChat(
+    [manager, coder, CodeExecutor(name="executor")],
+    selector=next_speaker,
+    until=is_reported,
+    max_turns=8,
+    # A small manager that is told of TERMINATE guesses the result and ends the chat.
+    prompts={"turn": "You are the {name}.", "ending": "Respond to the last message."},
+)
 
 if __name__ == "__main__":
     result = agent.run(TASK)

@@ -48,9 +48,9 @@ def test_the_lesson_has_two_rounds_and_an_answer(run):
 
 def test_the_product_team_sends_a_failure_back_to_the_coder(run):
     days = "print((date(2026, 12, 24) - date(2026, 3, 1)).days)"
-    printed = run("product_team.py", "Days.", python(days), python(f"from datetime import date\n{days}"), "TERMINATE")
+    printed = run("product_team.py", "Days.", python(days), python(f"from datetime import date\n{days}"), "298 days.")
     assert "NameError" in printed
-    assert printed.endswith("manager: TERMINATE\n\n298\n")
+    assert printed.endswith("Code output:\n298\n\nmanager: 298 days.\n\n298 days.\n")
 
 
 @pytest.mark.parametrize("typed", ["y", "n"])

@@ -297,10 +297,16 @@ def test_wrong_members_are_refused(members, advice):
         Supervisor(members)
 
 
-def test_a_small_model_must_hand_out_work_before_it_answers_and_can_name_only_results_that_exist():
-    model = ScriptedModel([{"selected": "ann", "task": "Go"}, {"selected": "done", "answer": "A"}], native_tools=False)
-    assert Supervisor([says("ann", "A")], model=model).run("Job").text == "A"
-    order = {"selected": "ann", "task": "Go"}
-    replies = [order, {"selected": "done", "answer": "A"}, order | {"needs": [1]}, order | {"needs": [2]}]
+def test_a_small_model_must_first_hand_out_work_and_must_answer_once_a_result_repeats():
+    order, answer = {"selected": "ann", "task": "Go"}, {"complete": True, "answer": "A"}
+    model = ScriptedModel([order, order, answer], native_tools=False)
+    assert Supervisor([says("ann", "A", "A")], model=model).run("Job").text == "A"
+    replies = [order, answer, *(order | answer | {"complete": False, "needs": [number]} for number in (1, 2))]
     allowed = [[jsonschema_rs.is_valid(request.schema, reply) for reply in replies] for request in model.requests]
-    assert allowed == [[True, False, False, False], [False, True, True, False]]
+    assert allowed == [[True, False, False, False], [False, True, True, False], [False, True, False, False]]
+
+
+def test_a_small_models_closing_reply_can_only_be_an_answer():
+    model = ScriptedModel([{"selected": "ann", "task": "Go"}, {"answer": "Half."}], native_tools=False)
+    assert Supervisor([says("ann", "A")], max_turns=1, model=model).run("Job").text == "Half."
+    assert model.requests[1].schema["required"] == ["answer"]

@@ -138,7 +138,8 @@ class _Mind:
     async def answer_now(self) -> str:
         self._take_in_results()
         self._conversation.add(user(self._ctx.prompt("closing")))
-        text = (await self._ctx.ask(self._conversation, quiet=True)).text
+        schema = command_schema([finish]) if self._schema else None
+        text = (await self._ctx.ask(self._conversation, schema=schema, quiet=True)).text
         try:
             command = read_command(text)
         except Unreadable:

@@ -37,13 +37,16 @@ def decision_schema(choices: Sequence[str]) -> dict[str, Any]:
     )
 
 
-def brief_schema(choices: Sequence[str], results: int) -> dict[str, Any]:
+def brief_schema(choices: Sequence[str], results: int, *, is_circling: bool) -> dict[str, Any]:
     """For small models. Given room, they reason about results that do not exist, and answer before any work is done."""
     order = {"selected": _TEXT | {"enum": [*choices]}, "task": _TEXT | {"maxLength": _BRIEF_TASK_CHARS}}
     if not results:
         return exactly(**order)
     needs = {"type": "array", "items": {"enum": [*range(1, results + 1)]}, "maxItems": min(results, 4)}
-    return {"anyOf": [exactly(**order, needs=needs), exactly(selected={"const": DONE}, answer=_TEXT)]}
+    # They draft an answer and judge it with a yes or no: offered "done" among the names, they never pick it.
+    finished = exactly(answer=_TEXT, complete={"const": True})
+    unfinished = exactly(answer=_TEXT, complete={"const": False}, **order, needs=needs)
+    return finished if is_circling else {"anyOf": [finished, unfinished]}
 
 
 def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:

@@ -11,12 +11,16 @@ from patternry.core.context import Context
 from patternry.core.conversation import Conversation
 from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Task, user
+from patternry.core.plain import shorten
 from patternry.core.reading import Unreadable
 from patternry.core.tool import Tool, ToolLike, check_tools, flatten
 from patternry.patterns.teams.decisions import DONE, USER, Decision, brief_schema, decision_schema, read_decision
 from patternry.patterns.teams.members import check_list, default_member, named
+from patternry.patterns.teams.schemas import exactly
 from patternry.patterns.teams.staff import Report, Staff
 from patternry.patterns.teams.transcript import Turns
+
+_CUE_CHARS = 300
 
 PROMPTS = {
     "supervise": """You lead a team. Its members:
@@ -32,8 +36,9 @@ answer: with "done", the full final answer. Otherwise leave it empty.""",
     "supervise_briefly": """You lead a team. Its members:
 {members}
 
-To hand out work, reply {"selected": "a member", "task": "one short question or instruction"}.
-Once you have the answer, reply {"selected": "done", "answer": "the full answer"}.""",
+Reply in JSON. "selected" is a member, and "task" is the part of the job that you ask of them.""",
+    "next_briefly": 'The job was: {task}\nWrite the "answer" from the results so far. Then set "complete" to true if '
+    "it answers the job.",
     "first": "Select the member who is best placed to start on this.",
     "next": 'If the results so far complete the job, select "done" and give the answer. If not, select who works next.',
     "worker": "Does any one piece of thinking or writing.",
@@ -132,7 +137,10 @@ class _Ledger:
 
     async def decide(self) -> Decision:
         choices, results = self._staff.choices, len(self._staff.reports)
-        schema = brief_schema(choices, results) if self._is_small else decision_schema(choices)
+        schema = decision_schema(choices)
+        if self._is_small:
+            is_circling = any(report.status == "done" and not report.is_new for report in self._staff.reports[-1:])
+            schema = brief_schema(choices, results, is_circling=is_circling)
         read = partial(read_decision, choices=choices, results=results)
         reply = await self._ctx.ask(self._conversation, role="supervisor", schema=schema, read=read, quiet=True)
         decision: Decision = reply.value
@@ -143,7 +151,8 @@ class _Ledger:
 
     def enter(self, report: Report) -> None:
         step = "result" if report.status == "done" else "stopped"
-        self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{self._ctx.prompt('next')}"))
+        cue = self._ctx.prompt("next_briefly" if self._is_small else "next", task=shorten(self._task.text, _CUE_CHARS))
+        self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{cue}"))
         self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
         if report.text and report.status != "failed" and report.member != USER:
             self._ctx.draft(report.text)
@@ -157,7 +166,8 @@ class _Ledger:
 
     async def answer_now(self) -> str:
         self._conversation.add(user(self._ctx.prompt("closing")))
-        text = (await self._ctx.ask(self._conversation, role="supervisor", quiet=True)).text
+        schema = exactly(answer={"type": "string"}) if self._is_small else None
+        text = (await self._ctx.ask(self._conversation, role="supervisor", schema=schema, quiet=True)).text
         try:
             decision = read_decision(text, self._staff.choices, 0)
         except Unreadable:
