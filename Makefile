@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 BIN := $(VENV)/bin
 INSTALL := "$(UV)" pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: demo test check format bench constraints
+.PHONY: demo test check format bench interface constraints
 
 demo: $(VENV)/.demo  ## The embedded model answers a question by calling a tool
 	$(BIN)/patternry run "What is 1234 * 5678?" --tools calculator
@@ -25,6 +25,9 @@ format: $(VENV)/.dev
 
 bench: | $(VENV)/pyvenv.cfg  ## Overhead beside six peers, in one run
 	UV="$(UV)" $(BIN)/python benchmarks/overhead/bench.py $(ARGS)
+
+interface: $(VENV)/.dev  ## Save the public interface, after adding to it
+	$(BIN)/python -m tests.interface > tests/interface.txt
 
 constraints: | $(VENV)/pyvenv.cfg  ## Pin the newest versions of everything
 	"$(UV)" pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

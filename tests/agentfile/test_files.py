@@ -9,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from patternry import Chain, ConfigError, Direct, Limits, ReAct, Reflection, Router, Vote, agentfile
-from patternry.agentfile import AgentSource, Policy
+from patternry.agentfile import Policy
+from patternry.agentfile.catalog import pattern_names
+from patternry.agentfile.source import AgentSource
 from patternry.models.chat import ChatModel
 from patternry.testing import FakeProvider, ScriptedModel, call
 
@@ -28,7 +30,7 @@ def load(folder, text, encoding="utf-8"):
     return agentfile.load(folder / "agent.toml")
 
 
-@pytest.mark.parametrize("name", agentfile.pattern_names())
+@pytest.mark.parametrize("name", pattern_names())
 def test_every_pattern_is_written_by_its_name(name):
     agent = agentfile.from_data({"pattern": name, "instructions": "Be brief."})
     assert agentfile.to_data(agent) == {"format": 1, "pattern": name, "instructions": "Be brief."}
@@ -86,7 +88,7 @@ junk = st.recursive(
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)
-@given(st.sampled_from(agentfile.pattern_names()), st.dictionaries(keys, junk, max_size=2))
+@given(st.sampled_from(pattern_names()), st.dictionaries(keys, junk, max_size=2))
 def test_any_data_gives_an_agent_or_a_config_error(pattern, data):
     try:
         agent = agentfile.from_data({**data, "pattern": pattern})

@@ -8,6 +8,7 @@ import pytest
 import patternry as p
 from patternry import agentfile, tools
 from patternry.agentfile import references
+from patternry.agentfile.catalog import pattern_names
 from patternry.core.tool import flatten
 
 FOLDER = Path(__file__).parent / "frozen" / "format-1"
@@ -85,4 +86,4 @@ def test_each_is_written_and_read_back(path):
 
 def test_every_pattern_is_in_a_frozen_file():
     text = "".join(path.read_text() for path in FOLDER.parent.glob("*/*.toml"))
-    assert [name for name in agentfile.pattern_names() if f'pattern = "{name}"' not in text] == []
+    assert [name for name in pattern_names() if f'pattern = "{name}"' not in text] == []

@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patternry import ConfigError, Limits, ReAct, Tool, ToolError, tools
+from patternry import ConfigError, Limits, ReAct, Tool, ToolError
 from patternry.testing import ScriptedModel, call
-from patternry.tools import calculator, code, from_data, from_schema, named, think, to_data, web
+from patternry.tools import calculator, code, from_schema, think, web
+from patternry.tools.naming import NAMES, from_data, named, to_data
 from tests.tools.helpers import told
 
 
@@ -59,7 +60,7 @@ def test_think_sees_the_goal_and_one_sub_task_and_is_counted():
 
 
 def test_every_tool_says_whether_it_only_reads():
-    entries = [named(name) for name in tools.NAMES]
+    entries = [named(name) for name in NAMES]
     made = [each for entry in entries for each in ([entry] if isinstance(entry, Tool) else entry)]
     assert {each.name for each in made if each.read_only is False} == {"write_file", "run_python", "run_shell"}
     assert all(each.read_only is not None and each.description for each in made)

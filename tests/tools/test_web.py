@@ -10,7 +10,7 @@ import threading
 import pytest
 
 from patternry import ConfigError, Price, ToolError
-from patternry.agentfile import AgentSource
+from patternry.agentfile.source import AgentSource
 from patternry.testing import ScriptedModel, call
 from patternry.tools import web
 from patternry.tools.addresses import is_allowed, is_public

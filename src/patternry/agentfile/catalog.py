@@ -13,7 +13,7 @@ from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.messages import Task
 from patternry.core.tool import ToolLike, check_tools
 from patternry.patterns import BUILT_IN
-from patternry.tools import named
+from patternry.tools.naming import named
 
 
 def _targets() -> dict[str, str]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from patternry.agentfile import AgentSource
+from patternry.agentfile.source import AgentSource
 from patternry.cli.common import JsonOption, LimitOptions, ModelOption, print_json, printable, read_task, say
 from patternry.cli.live import report
 from patternry.cluster import Cluster

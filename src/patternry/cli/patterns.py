@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import fields
 from typing import Any
 
-from patternry.agentfile import pattern_class, pattern_names
+from patternry.agentfile.catalog import pattern_class, pattern_names
 from patternry.cli.common import JsonOption, print_json, printable
 from patternry.core.agent import Agent
 

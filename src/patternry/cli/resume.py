@@ -11,7 +11,7 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from patternry.agentfile import AgentSource
+from patternry.agentfile.source import AgentSource
 from patternry.cli.common import DEFAULT_STORE, JsonOption, LimitOptions, StoreOption, print_json, printable, say
 from patternry.cli.live import describe_pending, terminal_approver, watch
 from patternry.core import registry

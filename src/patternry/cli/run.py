@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from patternry.agentfile import AgentSource
+from patternry.agentfile.source import AgentSource
 from patternry.cli.common import (
     DEFAULT_STORE,
     AgentOption,

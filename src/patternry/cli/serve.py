@@ -8,9 +8,9 @@ import secrets
 from typing import Any
 from urllib.parse import quote
 
-from patternry.agentfile import AgentSource
 from patternry.agentfile.files import decoder
 from patternry.agentfile.model_entries import read_model
+from patternry.agentfile.source import AgentSource
 from patternry.agentfile.tool_entries import read_tools
 from patternry.cli.common import DEFAULT_STORE, StoreOption, say, split_names
 from patternry.core.errors import ConfigError

@@ -47,7 +47,10 @@ async def apply_rule(ctx: Context, rule: Check, answer: object, task: Task) -> s
 
 
 async def evaluate(ctx: Context, evaluator: Check, answer: object, task: Task) -> Evaluation:
-    verdict = await _apply(ctx, evaluator, answer, task)
+    return as_evaluation(await _apply(ctx, evaluator, answer, task), "An evaluator")
+
+
+def as_evaluation(verdict: object, giver: str) -> Evaluation:
     score, feedback = verdict, ""
     if isinstance(verdict, list) and len(verdict) == 2:
         score, feedback = verdict
@@ -55,6 +58,6 @@ async def evaluate(ctx: Context, evaluator: Check, answer: object, task: Task) -
         score, feedback = verdict.get("score"), verdict.get("feedback", "")
     if not isinstance(score, int | float) or not 0 <= score <= 1:
         raise ConfigError(
-            f"An evaluator returns a bool, a score from 0 to 1, or either with feedback; one returned {verdict!r}."
+            f"{giver} must return a bool, a score from 0 to 1, or either with feedback; it gave {verdict!r}."
         )
     return Evaluation(score=float(score), feedback=str(feedback or ""))

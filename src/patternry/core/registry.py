@@ -77,7 +77,7 @@ def resolve_store(store: Store | str | os.PathLike[str]) -> Store:
 
 
 def named_tools(name: str) -> ToolLike:
-    return cast("ToolLike", load("patternry.tools:named")(name))
+    return cast("ToolLike", load("patternry.tools.naming:named")(name))
 
 
 def tracer(journal: Journal) -> Listener | None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError
 from patternry.evals.identity import parts
-from patternry.tools import named
+from patternry.tools.naming import named
 
 MAX_WORKSPACE_BYTES = 200 * 2**20
 _NOT_COPIED = frozenset({".patternry", ".git", ".venv", "node_modules", "__pycache__"})

@@ -6,7 +6,7 @@ No module here shares a name with an entry: importing it would replace the entry
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from patternry.tools.naming import HOMES, NAMES, from_data, named, to_data
+from patternry.tools.naming import HOMES
 
 if TYPE_CHECKING:
     from patternry.tools.arithmetic import calculator
@@ -20,19 +20,15 @@ if TYPE_CHECKING:
     from patternry.tools.web_tools import web
 
 __all__ = [
-    "NAMES",
     "Sandbox",
     "calculator",
     "clock",
     "code",
     "docs",
     "files",
-    "from_data",
     "from_schema",
     "mcp",
-    "named",
     "think",
-    "to_data",
     "web",
 ]
 

@@ -18,7 +18,8 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from patternry import __version__
-from patternry.agentfile import AgentSource, Policy
+from patternry.agentfile import Policy
+from patternry.agentfile.source import AgentSource
 from patternry.core import registry
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError, require_count

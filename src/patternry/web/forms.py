@@ -10,8 +10,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from patternry.agentfile import Policy, pattern_class, pattern_names
-from patternry.agentfile.catalog import can_use_tools
+from patternry.agentfile import Policy
+from patternry.agentfile.catalog import can_use_tools, pattern_class, pattern_names
 from patternry.agentfile.hints import REQUIRED, Field, Hint, Tools, fields_of
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError

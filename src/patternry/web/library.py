@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from patternry import agentfile
-from patternry.agentfile import AgentSource, Policy
+from patternry.agentfile import Policy
 from patternry.agentfile.decoding import MAX_BYTES, read_toml
+from patternry.agentfile.source import AgentSource
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.recording import Recording

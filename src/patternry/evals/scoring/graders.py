@@ -16,7 +16,7 @@ from typing import Any, Literal
 import msgspec
 
 from patternry.core.agent import Agent
-from patternry.core.checks import Evaluation
+from patternry.core.checks import Evaluation, as_evaluation
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, ToolError
 from patternry.core.messages import Task
@@ -181,13 +181,4 @@ class Custom(Scorer):
             raise ConfigError(
                 f"The scorer {self.label} raised {error!r} on case {case.id}, for the answer {shorten(answer, 200)!r}."
             ) from error
-        score, feedback = verdict, ""
-        if isinstance(verdict, list) and len(verdict) == 2:
-            score, feedback = verdict
-        elif isinstance(verdict, dict):
-            score, feedback = verdict.get("score"), verdict.get("feedback", "")
-        if not isinstance(score, int | float) or not 0 <= score <= 1:
-            raise ConfigError(
-                f"A scorer returns a bool, a score from 0 to 1, or either with feedback; {self.label} gave {verdict!r}."
-            )
-        return Evaluation(score=float(score), feedback=str(feedback or ""))
+        return as_evaluation(verdict, f"The scorer {self.label}")
