@@ -16,7 +16,8 @@ import pytest
 
 from patternry import ConfigError, Direct, ModelError
 from patternry.models import ChatModel
-from patternry.testing import FakeProvider
+from patternry.models.http import connection, usual_proxy
+from patternry.testing import FakeProvider, HttpReply
 from tests.support import program
 
 BODY = json.dumps({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}).encode()
@@ -227,3 +228,128 @@ def test_a_forked_child_opens_its_own_connection():
         env = os.environ | {"OPENAI_BASE_URL": provider.url}
         done = subprocess.run([sys.executable, "-c", FORKS], env=env, capture_output=True, text=True)
     assert (done.stdout, provider.connections) == ("Hi\nHi\n", 2)
+
+
+FORKS_MID_REQUEST = """
+import os, signal, sys, threading
+from patternry import Direct
+from patternry.models import ChatModel
+
+agent = Direct(model=ChatModel("fake", base_url=sys.argv[1], max_in_flight=1))
+threading.Thread(target=agent.run, args=("slow",), daemon=True).start()
+input()
+if os.fork():
+    os.wait()
+else:
+    signal.alarm(60)
+    print(agent.run("child").text, flush=True)
+"""
+
+
+def test_a_forked_child_does_not_queue_behind_its_parents_requests():
+    def respond(request):
+        if request.messages[-1].text == "slow":
+            print(file=process.stdin, flush=True)
+            process.wait()
+        return "Hi"
+
+    with FakeProvider(respond) as provider:
+        command = [sys.executable, "-c", FORKS_MID_REQUEST, provider.url]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+            assert process.stdout.read() == "Hi\n"
+
+
+@pytest.mark.parametrize("ending", ["drops", "lingers"])
+def test_a_stream_that_has_said_done_is_not_paid_for_twice(ending):
+    answered = threading.Event()
+
+    def events():
+        yield from ({"choices": [{"index": 0, "delta": {"content": "Hi"}, "finish_reason": "stop"}]}, "[DONE]")
+        if ending == "lingers":
+            answered.wait()
+
+    with FakeProvider([HttpReply.events(events(), drop=ending == "drops"), "Again"]) as provider:
+        agent = Direct(model=provider.model(retries=0, timeout=30))
+        texts = [list(agent.stream("Hello"))[-1].result.text for _ in range(2)]
+        answered.set()
+    assert (texts, provider.connections) == (["Hi", "Again"], 2)
+
+
+def test_streams_and_models_with_other_timeouts_share_a_connection():
+    with FakeProvider(lambda _: "Hi") as provider:
+        for seconds in (100, 200, 300):
+            list(Direct(model=provider.model(timeout=seconds)).stream("Hello"))
+        assert provider.connections < 3  # on a stalled machine, a stream's end may come too late to keep one
+
+
+BURSTS = """
+import asyncio, resource, sys
+from patternry import Direct
+from patternry.models import ChatModel
+
+async def main():
+    for server in range(5):
+        agent = Direct(model=ChatModel("fake", base_url=f"{sys.argv[1]}/{server}", retries=0))
+        await asyncio.gather(*(agent.arun("Hello") for _ in range(32)))
+
+resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
+asyncio.run(main())
+"""
+
+
+def test_idle_connections_to_other_servers_do_not_use_up_the_open_files():
+    with FakeProvider(lambda _: "Hi") as provider:
+        done = subprocess.run([sys.executable, "-c", BURSTS, provider.url], capture_output=True, text=True)
+    assert (done.stderr, len(provider.requests)) == ("", 160)
+
+
+@pytest.fixture
+def proxies(monkeypatch):
+    """Sets proxy variables, in an environment that has no others."""
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    return monkeypatch.setenv
+
+
+def test_a_proxy_that_is_down_is_named_and_can_be_corrected_in_the_same_process(proxies):
+    with FakeProvider(["Hi"]) as provider, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        place, url = f"127.0.0.1:{closed.getsockname()[1]}", provider.url.replace("127.0.0.1", "gateway.localhost")
+        proxies("HTTP_PROXY", f"http://ann:hunter22@{place}")
+        with pytest.raises(ModelError, match=f"through the proxy {place}: .* Check HTTP_PROXY") as caught:
+            Direct(model=provider.model(base_url=url, retries=0)).run("Hello")
+        assert "hunter22" not in str(caught.value)
+        proxies("HTTP_PROXY", provider.origin)
+        assert Direct(model=provider.model(base_url=url, retries=0)).run("Hello").text == "Hi"
+
+
+@pytest.mark.parametrize(
+    ("host", "is_direct"),
+    [("10.1.2.3:8000", True), ("[fd00::1]", True), ("a.corp.example", True), ("box", True), ("10.2.0.1", False)],
+)
+def test_no_proxy_takes_networks_domains_and_ports(proxies, host, is_direct):
+    proxies("HTTPS_PROXY", "http://proxy.example")
+    proxies("NO_PROXY", "10.1.0.0/16, fd00::/8,.corp.example,box:443")
+    assert (usual_proxy(f"https://{host}/v1")[0] is None) == is_direct
+
+
+def test_the_systems_cas_are_found_where_openssl_was_built_to_look_elsewhere(listen, tls, monkeypatch, request):
+    monkeypatch.setattr(connection, "_BUNDLES", ("absent.pem", os.environ["SSL_CERT_FILE"]))
+    monkeypatch.delenv("SSL_CERT_FILE")
+    monkeypatch.delenv("SSL_CERT_DIR", raising=False)
+    paths = ssl.get_default_verify_paths()._replace(cafile=None)
+    monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+    connection._context.cache_clear()
+    request.addfinalizer(connection._context.cache_clear)
+    assert agent_at(listen(replying(OK), tls), "https://127.0.0.1").run("Hello").text == "Hi"
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_refusal_that_comes_before_the_request_is_whole_is_read(listen, tls, secure):
+    def refuse(peer):
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        peer.recv(100)
+        peer.sendall(b"HTTP/1.1 403 No\r\nContent-Length: 7\r\n\r\nToo big")
+
+    with pytest.raises(ModelError, match="Too big"):
+        agent_at(listen(refuse, tls if secure else None), f"http{'s' * secure}://127.0.0.1").run("word " * 1_500_000)

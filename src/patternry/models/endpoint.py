@@ -33,10 +33,13 @@ class Gate:
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._in_flight = 0
         self._allowed = float("inf")
         self._closed_until = 0.0
+        self.empty()
+
+    def empty(self) -> None:
+        self._lock = threading.Lock()
+        self._in_flight = 0
         self._queue: deque[tuple[asyncio.Future[None], int]] = deque()
 
     async def enter(self, cap: int) -> None:
@@ -96,14 +99,24 @@ def _wake(waiter: asyncio.Future[None]) -> None:
 class Endpoint:
     def __init__(self) -> None:
         self.gate = Gate()
-        self.transports: dict[tuple[float, str | None], Transport] = {}
-        """Connection pools, by time-out and proxy."""
+        self.transports: dict[str | None, Transport] = {}
+        """Connection pools, by proxy."""
         self.refusals: dict[str, Refusals] = {}
         """By wire format and model."""
         self.served: Counter[str] = Counter()
 
 
 _ENDPOINTS: dict[str, Endpoint] = {}
+
+
+def _after_fork() -> None:
+    """The parent's requests will never end in the child, so they must hold no places there."""
+    for endpoint in _ENDPOINTS.values():
+        endpoint.gate.empty()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def endpoint_at(url: str) -> Endpoint:

@@ -14,7 +14,7 @@ from patternry.core.reading import MAX_DEPTH
 from patternry.models.endpoint import default_in_flight, endpoint_at
 from patternry.models.events import EventReader, decode
 from patternry.models.failures import Failure, one_line
-from patternry.models.http import Broken, Response, Transport
+from patternry.models.http import Broken, Response, Transport, usual_proxy
 from patternry.models.refusals import Refusals
 from patternry.models.replies import is_too_deep
 from patternry.models.vendors import Access
@@ -44,10 +44,10 @@ class Link:
         self.refusals = endpoint.refusals.setdefault(f"{model.api}:{model.name}", Refusals())
         self._gate, self._cap = endpoint.gate, model.max_in_flight or default_in_flight()
         self._served = endpoint.served
-        pool = (model.timeout, model.proxy)
-        if pool not in endpoint.transports:
-            endpoint.transports[pool] = Transport(access.url, *pool)
-        self._transport = endpoint.transports[pool]
+        self._proxy, self._proxy_source = (model.proxy, "proxy") if model.proxy else usual_proxy(access.url)
+        if self._proxy not in endpoint.transports:
+            endpoint.transports[self._proxy] = Transport(access.url, self._proxy, most_idle=default_in_flight() // 2)
+        self._transport = endpoint.transports[self._proxy]
         self._urls = [_with_query(model._route(access, stream), access.query) for stream in (False, True)]
         own = {name.lower(): value for name, value in model.headers.items()}
         self._headers = tuple(({"content-type": "application/json"} | model._auth(access) | own).items())
@@ -63,8 +63,8 @@ class Link:
         succeeded = False
         await self._gate.enter(self._cap)
         try:
-            url = self._urls[stream is not None]
-            response = await self._transport.post(url, self._headers, _encode(body), stream.feed if stream else None)
+            url, on_chunk = self._urls[stream is not None], stream.feed if stream else None
+            response = await self._transport.post(url, self._headers, _encode(body), self._model.timeout, on_chunk)
             reply = await self._reply(response, stream)
             succeeded = True
             self._served[self._model.name] += 1
@@ -74,13 +74,17 @@ class Link:
                 self._gate.slow_down(self._model.backoff if failure.retry_after is None else failure.retry_after)
             raise
         except Broken as broken:
-            reason, access = one_line(self._hide(str(broken))), self.access
-            line = f"Cannot reach {access.shown}: {reason} Check {access.url_source}, and that the server is up."
-            if broken.sent:
-                line = f"The reply from {access.shown} broke off: {reason}"
-            raise ModelError(line, retryable=broken.passing, billed=broken.sent) from None
+            raise ModelError(self._describe(broken), retryable=broken.passing, billed=broken.sent) from None
         finally:
             self._gate.leave(succeeded=succeeded)
+
+    def _describe(self, broken: Broken) -> str:
+        reason, place, settings = one_line(self._hide(str(broken))), self.access.shown, self.access.url_source
+        if proxy := self._transport.route.proxy_place:
+            place, settings = f"{place} through the proxy {proxy}", f"{self._proxy_source} and {settings}"
+        if broken.sent:
+            return f"The reply from {place} broke off: {reason}"
+        return f"Cannot reach {place}: {reason} Check {settings}, and that the server is up."
 
     async def _reply(self, response: Response, stream: _Stream | None) -> Reply:
         content = response.body
@@ -129,7 +133,7 @@ class Link:
     def _hide(self, text: str) -> str:
         access, model = self.access, self._model
         secrets = [access.key, *(value.rpartition(" ")[2] for value in model.headers.values())]
-        secrets += [urlsplit(url).password or "" for url in (access.url, model.proxy or "")]
+        secrets += [urlsplit(url).password or "" for url in (access.url, self._proxy or "")]
         secrets += [value for name, value in parse_qsl(access.query) if name != "api-version"]
         for secret in secrets:
             if len(secret) >= _SHORTEST_SECRET:
@@ -143,8 +147,9 @@ class _Stream:
         self._reader, self._assembler = EventReader(), link._model._assembler()
         self._saw_done = False
 
-    async def feed(self, chunk: bytes) -> None:
+    async def feed(self, chunk: bytes) -> bool:
         await self._take(self._reader.feed(chunk))
+        return self._saw_done
 
     async def finish(self) -> Reply:
         await self._take(self._reader.end())

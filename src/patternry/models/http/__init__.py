@@ -6,6 +6,7 @@ that blocking callers make. docs/architecture.md says how the libraries fell sho
 
 from patternry.models.http.connection import Broken
 from patternry.models.http.parsing import Response
+from patternry.models.http.route import usual_proxy
 from patternry.models.http.transport import Transport
 
-__all__ = ["Broken", "Response", "Transport"]
+__all__ = ["Broken", "Response", "Transport", "usual_proxy"]

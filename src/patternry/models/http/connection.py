@@ -17,6 +17,8 @@ from patternry.core.threads import in_thread
 T = TypeVar("T")
 _CHUNK = 65_536
 _PATIENCE = 2.0  # seconds for an address that has others behind it, as IPv6 has IPv4
+# Where Red Hat and SUSE keep their CAs. A Python that was built elsewhere, as uv's is, may not look there.
+_BUNDLES = ("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem")
 
 
 class Broken(Exception):
@@ -86,8 +88,15 @@ class Encrypted:
 
 @lru_cache(maxsize=8)
 def _context(file: str | None, folder: str | None) -> ssl.SSLContext:
-    if file or folder or sys.platform not in ("darwin", "win32"):
+    if file or folder:
         return ssl.create_default_context()  # OpenSSL reads those variables itself
+    if sys.platform not in ("darwin", "win32"):
+        context = ssl.create_default_context()
+        if not ssl.get_default_verify_paths().cafile:
+            for bundle in _BUNDLES:
+                with suppress(OSError):
+                    context.load_verify_locations(bundle)
+        return context
     import truststore
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -119,6 +128,12 @@ async def _connect_to(family: int, address: tuple[object, ...]) -> Plain:
         fresh.close()
         raise
     return Plain(fresh)
+
+
+def hang_up(connection: Connection) -> None:
+    """Closing alone would tell the server nothing while a forked child still has the socket."""
+    with connection.socket, suppress(OSError):
+        connection.socket.shutdown(socket.SHUT_RDWR)
 
 
 def is_quiet(connection: Connection) -> bool:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Mapping
+from contextlib import suppress
+from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from patternry.core.errors import ConfigError
@@ -16,7 +18,8 @@ _PORTS = {"http": 80, "https": 443}
 class Route:
     def __init__(self, url: str, proxy: str | None) -> None:
         self._server = urlsplit(url)
-        self._proxy = _checked_proxy(proxy or _usual_proxy(self._server))
+        self._proxy = _checked_proxy(proxy)
+        self.proxy_place = _authority(self._proxy, always_port=True) if self._proxy else None
 
     def head(self, url: str, headers: tuple[tuple[str, str], ...]) -> bytes:
         """A POST's lines, up to its length."""
@@ -56,15 +59,23 @@ class Route:
             raise Broken(f"the proxy answered with status {answer.status}", sent=False, passing=answer.status >= 500)
 
 
-def _usual_proxy(server: SplitResult) -> str | None:
+def usual_proxy(url: str) -> tuple[str | None, str]:
+    """The environment's proxy for an address, and the variable that names it."""
+    server = urlsplit(url)
     host = server.hostname or ""
     if host in ("localhost", "::1", "0.0.0.0") or host.startswith("127."):
-        return None
+        return None, ""
     from urllib.request import getproxies, proxy_bypass
 
     proxies = getproxies()
-    proxy = proxies.get(server.scheme) or proxies.get("all")
-    return None if not proxy or proxy_bypass(_authority(server, always_port=False)) else proxy
+    kind = server.scheme if proxies.get(server.scheme) else "all"
+    if not proxies.get(kind) or proxy_bypass(_authority(server, always_port=True)):
+        return None, ""
+    for network in proxies.get("no", "").split(","):  # urllib knows no networks, which clusters list there
+        with suppress(ValueError):
+            if ip_address(host) in ip_network(network.strip(), strict=False):
+                return None, ""
+    return proxies[kind], f"{kind.upper()}_PROXY"
 
 
 def _checked_proxy(address: str | None) -> SplitResult | None:
