@@ -5,6 +5,8 @@ import gzip
 import itertools
 import json
 import socket
+import subprocess
+import sys
 import threading
 
 import pytest
@@ -176,3 +178,76 @@ def test_the_example_researcher_keeps_to_its_limits(site, monkeypatch):
     numbers = itertools.count()
     costly = researcher(ScriptedModel(tireless, price=Price(input=150, output=150))).run("Do otters float?")
     assert costly.status == "limit" and 0 < costly.usage.usd <= 0.25 and costly.usage.model_calls < 8
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"Content_Security_Policy": "a" * 20_000}, {f"X_{n}": "a" for n in range(150)}, {"kind": "text/plain; a=\xe9"}],
+    ids=["long", "many", "not UTF-8"],
+)
+async def test_the_headers_of_real_sites_are_read(site, fetch, headers):
+    assert await fetch(site.serve("/", "Page", **{"kind": "text/plain"} | headers)) == "Page"
+
+
+@pytest.mark.parametrize(
+    ("location", "asked"),
+    [
+        ("/to?sig=a%2Fb%3D%7E%2A", "/to?sig=a%2Fb%3D%7E%2A"),
+        ("../to?caf\xe9#part", "/to?caf%E9"),
+        ("//{place}/to?a b=5%", "/to?a%20b=5%25"),
+        ("HTTP://{place}/to", "/to"),
+    ],
+)
+async def test_a_redirect_keeps_its_escapes_and_its_cookie(site, fetch, location, asked):
+    site.serve("/to", "Page", "text/plain")
+    start = site.serve("/a/b", status=302, Location=location.format(place=site.place), Set_Cookie="seen=1; Path=/")
+    assert await fetch(start) == "Page"
+    await fetch(site.url + "/to?é")
+    assert [(r.path, r.headers["Cookie"]) for r in site.requests[1:]] == [(asked, "seen=1"), ("/to?%C3%A9", None)]
+
+
+async def test_an_address_inside_a_query_is_not_the_scheme(site):
+    with pytest.raises(ToolError, match="private address"):
+        await web.fetch(f"{site.place}/?from=https://elsewhere")
+
+
+async def test_a_proxy_may_be_the_only_one_that_can_look_a_name_up(site, monkeypatch):
+    def not_found(*_, **__):
+        raise socket.gaierror
+
+    site.serve("http://wiki.localhost/", "Page", "text/plain")
+    monkeypatch.setattr(socket, "getaddrinfo", not_found)
+    assert await web(proxy=site.url, allow_private=True).fetch("http://WIKI.localhost/") == "Page"
+    with pytest.raises(ToolError, match="not found"):
+        await web(proxy=site.url).fetch("http://wiki.localhost/")
+    with pytest.raises(ConfigError, match="http:// or https://"):
+        await web(proxy=f"socks5://{site.place}", allow_private=True).fetch("http://wiki.localhost/")
+
+
+async def test_search_takes_the_environments_proxy_but_not_its_passwords(site, other_site, tmp_path, monkeypatch):
+    (tmp_path / "netrc").write_text("default login ann password secret\n")
+    variables = {"NETRC": str(tmp_path / "netrc"), "http_proxy": other_site.place, "no_proxy": "elsewhere"}
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    site.serve("/search", json.dumps({"results": HITS}))
+    other_site.serve("http://searx.localhost/search", json.dumps({"results": HITS}))
+    for url in (site.url, "http://searx.localhost"):
+        assert await web(search_url=url).search("otters") == FOUND
+    assert [request.headers["Authorization"] for request in site.requests + other_site.requests] == [None, None]
+
+
+FIRST_FETCHES = """
+import asyncio, sys, warnings
+from patternry.tools import web
+
+async def main():
+    await asyncio.gather(*(web(allow_private=True, seconds=120).fetch(sys.argv[1]) for _ in range(4)))
+
+asyncio.run(main())
+warnings.warn("Still heard")
+"""
+
+
+def test_parallel_fetches_leave_the_programs_warnings_on(site):
+    command = [sys.executable, "-c", FIRST_FETCHES, site.serve("/", "<p>Page</p>")]
+    assert "Still heard" in subprocess.run(command, capture_output=True, text=True, check=True).stderr

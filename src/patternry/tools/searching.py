@@ -13,7 +13,7 @@ import msgspec
 from patternry.core.errors import ConfigError, ToolError
 from patternry.core.threads import in_thread
 from patternry.tools.kit import require
-from patternry.tools.web_client import ClientError, cause_of, read_body, session
+from patternry.tools.web_client import ClientError, cause_of, read_body, session, usual_proxy
 
 if TYPE_CHECKING:
     from patternry.tools.web_tools import Web
@@ -77,10 +77,12 @@ async def _api(web: Web, engine: str, query: str) -> list[dict[str, Any]]:
         headers["Authorization"] = f"Bearer {value}"
     try:
         async with (
-            session(web) as client,
+            session(web.proxy or usual_proxy(address)) as client,
             client.request(url=address, headers=headers, allow_redirects=False, **request) as response,
         ):
             status, (body, _) = response.status, await read_body(response, web.max_mb * 1_000_000)
+    except ConfigError:
+        raise
     except (ClientError, ValueError) as error:
         cause = f"check {variable}" if isinstance(error, ValueError) else cause_of(error)
         raise ToolError(f"Cannot reach {engine}: {cause}") from None

@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from urllib.request import getproxies, proxy_bypass
 
-from patternry.core.errors import MissingExtra
+from patternry.core.errors import ConfigError, MissingExtra
 
 try:
-    from aiohttp import ClientConnectorError, ClientError, ClientResponse, ClientSession, ClientTimeout, TCPConnector
+    from aiohttp import (
+        ClientConnectorError,
+        ClientError,
+        ClientPayloadError,
+        ClientProxyConnectionError,
+        ClientResponse,
+        ClientSession,
+        ClientTimeout,
+        CookieJar,
+        TCPConnector,
+    )
     from aiohttp.abc import AbstractResolver, ResolveResult
     from yarl import URL
 except ImportError:
     raise MissingExtra("Searching and fetching the web", "tools") from None
 
-if TYPE_CHECKING:
-    from patternry.tools.web_tools import Web
+__all__ = ["URL", "ClientError", "CookieJar", "cause_of", "read_body", "session", "usual_proxy"]
 
-__all__ = ["URL", "ClientError", "cause_of", "read_body", "session"]
+_MAX_HEADER_BYTES = 65_536  # large sites' security policies are well over the client's default of 8 kB
+_MAX_HEADERS = 256
 
 
 class _Pinned(AbstractResolver):
@@ -39,14 +49,29 @@ def _family(address: str) -> int:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def session(web: Web, *, pinned: Sequence[str] = ()) -> ClientSession:
-    """Given `pinned` addresses and no proxy, it connects only to those, and ignores the environment's proxy."""
+def usual_proxy(address: str) -> str | None:
+    """The environment's proxy. The client's own `trust_env` would also send the passwords in ~/.netrc."""
+    url = URL(address)
+    host = url.host or ""
+    if host in ("localhost", "::1", "0.0.0.0") or host.startswith("127.") or proxy_bypass(f"{host}:{url.port}"):
+        return None
+    proxy = getproxies().get(url.scheme)
+    return proxy if not proxy or "://" in proxy else f"http://{proxy}"
+
+
+def session(proxy: str | None, *, pinned: Sequence[str] = (), cookies: CookieJar | None = None) -> ClientSession:
+    """Given `pinned` addresses and no proxy, it connects only to those."""
+    if proxy and not proxy.lower().startswith(("http://", "https://")):
+        raise ConfigError("web: the proxy must be an http:// or https:// address. Check proxy and HTTPS_PROXY.")
     return ClientSession(
-        connector=TCPConnector(resolver=_Pinned(pinned) if pinned and not web.proxy else None),
+        connector=TCPConnector(resolver=_Pinned(pinned) if pinned and not proxy else None),
         headers={"User-Agent": "Mozilla/5.0 (compatible; Patternry)"},
-        proxy=web.proxy,
+        proxy=proxy,
+        cookie_jar=cookies,
         timeout=ClientTimeout(),  # the caller limits the whole call
-        trust_env=not pinned,
+        max_line_size=_MAX_HEADER_BYTES,
+        max_field_size=_MAX_HEADER_BYTES,
+        max_headers=_MAX_HEADERS,
     )
 
 
@@ -60,6 +85,10 @@ async def read_body(response: ClientResponse, limit: int) -> tuple[bytes, bool]:
 
 def cause_of(error: Exception) -> str:
     """Without the address, which may hold a password."""
+    if isinstance(error, ClientProxyConnectionError):
+        return f"its proxy, {error.host}:{error.port}, cannot be reached"
+    if isinstance(error, ClientPayloadError):
+        return "the reply is cut off or damaged"
     if isinstance(error, ClientConnectorError):
         return str(error.os_error.strerror or error.os_error)
     return str(getattr(error, "message", "") or type(error).__name__)
