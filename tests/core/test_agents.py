@@ -125,6 +125,8 @@ def test_braces_in_users_text_stay_text():
         (lambda: Direct(model=3), "A model is"),
         (lambda: Direct(limits={"usd": 1}), "Limits"),
         (lambda: Limits(usd=float("nan")), "usd"),
+        (lambda: Limits(per_tool={"search": None}), "per_tool"),
+        (lambda: Limits(per_tool={len: 3}), "tools. names"),
         (lambda: Direct(model="opnai:x").run("Hi"), "Did you mean 'openai'"),
         (lambda: Direct(model=echo()).run("  "), "empty"),
         (lambda: Direct(model=echo()).run(None), "A task is text"),

@@ -25,9 +25,13 @@ class Limits:
         if not isinstance(self.per_tool, Mapping):
             raise ConfigError("Limits.per_tool maps a tool's name to a count, such as {'search': 5}.")
         counts = {"model_calls": self.model_calls, "tool_calls": self.tool_calls, "tokens": self.tokens}
-        for name, count in (counts | {f"per_tool[{tool!r}]": n for tool, n in self.per_tool.items()}).items():
+        for name, count in counts.items():
             if count is not None:
                 require_count(f"Limits.{name}", count, at_least=0)
+        for tool, count in self.per_tool.items():
+            if not isinstance(tool, str):
+                raise ConfigError(f"Limits.per_tool takes tools' names, such as {{'search': 5}}, not {tool!r}.")
+            require_count(f"Limits.per_tool[{tool!r}]", count, at_least=0)
         for name, amount in {"usd": self.usd, "seconds": self.seconds}.items():
             if amount is not None and not is_amount(amount):
                 raise ConfigError(f"Limits.{name} must be a finite number, zero or more, not {amount!r}.")
