@@ -170,6 +170,11 @@ def test_a_figure_that_a_helper_does_not_know_is_no_conflict(nothing):
     assert desk(helpers, "Done.", figures=["due date"]).run("When?").state["figures"] == {"due_date": "3 May"}
 
 
+def test_a_reply_that_echoes_the_helpers_notes_is_blocked():
+    result = desk({"a": str.upper}, lambda request: f"{request.messages[1].text}\n\nHello.").run("Hi.")
+    assert (result.status, result.text) == ("needs_human", FALLBACK)
+
+
 def test_a_blocked_reply_is_not_rendered():
     result = desk({"a": str.upper}, "Rude.", rules=[lambda text: "No."], render=pytest.fail).run("Hi.")
     assert (result.status, result.text) == ("needs_human", FALLBACK)

@@ -69,7 +69,7 @@ class Desk(Agent):
         "figures": "{task}\n\nIf you find any of these, put them in `figures` under these names: {names}.",
         "reports": "Our helpers found this:\n{reports}",
         "settled": "These figures are final, whatever a helper said: {figures}",
-        "merge": "Write one short reply to the user's last message, using only what the helpers found.",
+        "merge": "Answer the user's last message briefly and in your own words, using only what the helpers found.",
         **PROMPTS,
     }
 
@@ -116,7 +116,7 @@ class Desk(Agent):
         notes = [ctx.prompt("reports", reports=found), *([ctx.prompt("settled", figures=figures)] if figures else [])]
         informed = replace(task, history=(*task.history, user("\n\n".join(notes))))
         writer = Direct(name="merger", instructions=f"{self.instructions}\n\n{ctx.prompt('merge')}".strip())
-        also = [keeps_to(figures, conflicts)] if conflicts else []
+        also = [_keeps_private(notes), *([keeps_to(figures, conflicts)] if conflicts else [])]
         with retrying_on_resume(outcomes):
             answer = await self._gate.answer(ctx, writer, informed, "merger", also=also)
         return await ctx.step(self.render, answer, name="render") if self.render else answer
@@ -182,6 +182,14 @@ def _reports(ctx: Context, outcomes: Sequence[Outcome]) -> dict[str, Report]:
     if not reports or any(outcome.status == "needs_human" for outcome in outcomes):
         ctx.stop("needs_human", "; ".join(f"{name}: {reason}" for name, reason in missing.items()))
     return reports
+
+
+def _keeps_private(notes: Sequence[str]) -> Check:
+    def is_no_echo(answer: object) -> str | None:
+        is_echo = any(note.strip() in as_text(answer) for note in notes if note.strip())
+        return "Do not repeat the helpers' notes: write a reply to the user." if is_echo else None
+
+    return is_no_echo
 
 
 def _bounded(agent: Any) -> Any:

@@ -35,9 +35,8 @@ class Orchestrator(Agent):
 
     roles = ("planner", "worker", "merger")
     default_prompts = {
-        "plan": "Workers:\n{workers}\n\nSplit the task into sub-tasks, one for each independent part and at most "
-        '{most}. Reply as {"subtasks": [...]}, each with:\ntask: what to do, complete in itself\n'
-        "worker: a name from above\n\nTask: {task}",
+        "plan": "Workers:\n{workers}\n\nTask: {task}\n\nSplit this task into its independent parts, at most {most}. "
+        'Reply as JSON with "subtasks", giving the "task" and the "worker" of each.',
         "subtask": "This is part of a larger task: {task}\n\nDo only your part, which is: {subtask}",
         "merge": MERGE_PROMPT,
     }
