@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 
 from patternry import agentfile
 from patternry.testing import FakeProvider
+from patternry.web.server import listen
 from tests.web.rig import TOKEN, Client, Gate
 
 SERVE = [sys.executable, "-m", "patternry", "serve"]
@@ -112,3 +113,10 @@ def test_a_taken_port_is_a_clear_error(tmp_path):
             [*SERVE, "--port", str(taken.getsockname()[1])], cwd=tmp_path, capture_output=True, text=True
         )
     assert (done.returncode, "Cannot listen" in done.stderr, list(tmp_path.iterdir())) == (2, True, [])
+
+
+def test_replies_are_not_held_back_for_an_acknowledgement():
+    with listen("127.0.0.1", 0) as listener, socket.create_connection(listener.getsockname()):
+        accepted, _ = listener.accept()
+        with accepted:
+            assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

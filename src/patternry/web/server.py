@@ -16,11 +16,14 @@ _GRACE_SECONDS = 5
 def listen(host: str, port: int) -> socket.socket:
     """Bound before anything else happens, so that a taken port is a clear error and port 0 has a number."""
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except (OSError, OverflowError, TypeError) as error:
         number = getattr(error, "errno", None) or 0
         reason = os.strerror(number) if number > 0 else error
         raise ConfigError(f"Cannot listen on {host}, port {port}: {reason}. Choose another --host or --port.") from None
+    # Connections inherit it. asyncio sets it only on its own sockets, and without it each reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 class Server(uvicorn.Server):
