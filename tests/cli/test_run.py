@@ -126,3 +126,9 @@ def test_help_imports_no_pattern_and_nothing_heavy(cli):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout and "patternry.cli.app" in imported
     assert not imported & {"patternry.core.agent", "httptools", "pydantic", "numpy", "fastapi", "sqlite3"}
+
+
+def test_an_answer_is_not_lost_to_an_output_encoding_that_lacks_a_character(cli):
+    with FakeProvider(["Done ✓"]) as provider:
+        done = cli("run", "Hello", env=using(provider) | {"PYTHONIOENCODING": "ascii"})
+    assert (done.returncode, done.stdout) == (0, "Done \\u2713\n")

@@ -131,6 +131,7 @@ def test_braces_in_users_text_stay_text():
         (lambda: Direct(model=echo()).run("  "), "empty"),
         (lambda: Direct(model=echo()).run(None), "A task is text"),
         (lambda: Direct(model=echo()).run("Hi", limit=Limits()), "Did you mean 'limits'"),
+        (lambda: Direct(model=echo()).run("Hi", workspace=True), "path of a folder"),
         (lambda: Task("Hi", images=["missing.png"]), "missing.png"),
         (lambda: Task("Hi", images=[b"text"]), "PNG"),
         (lambda: Task("Hi", history=[{"role": "human", "content": "x"}]), "Unknown role"),

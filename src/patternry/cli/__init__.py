@@ -1,5 +1,6 @@
 """The command line."""
 
+import io
 import sys
 from typing import NoReturn
 
@@ -7,4 +8,6 @@ from typing import NoReturn
 def main() -> NoReturn:
     from patternry.cli.app import run_command
 
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Windows redirects in a code page that lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run_command(sys.argv[1:]))

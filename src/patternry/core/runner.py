@@ -114,6 +114,8 @@ def check_options(task: str | Task | None, run_id: str | None, options: RunOptio
         check_run_id(run_id)
     if not isinstance(options.get("limits"), Limits | None):
         raise ConfigError("limits must be a Limits, such as Limits(model_calls=10).")
+    if not isinstance(options.get("workspace") or "", (str, os.PathLike)):
+        raise ConfigError(f"workspace is the path of a folder, not {options['workspace']!r}.")
     if (metadata := options.get("metadata")) is not None and not (
         isinstance(metadata, Mapping) and isinstance(plain(dict(metadata)), dict)
     ):
