@@ -125,7 +125,7 @@ def test_agents_nest_as_deep_as_a_run_allows(tmp_path):
         ('pattern = "vote"\nagent = "agent.toml"', ["includes itself"]),
         ('format = 2\npattern = "react"', ["Upgrade"]),
         ("pattern = “react”", ["line 1", "straight quotes"]),
-        ("a = " + "[" * 5000, ["not valid TOML"]),
+        ("a = " + "[" * 5000, ["nested too deeply"]),
         ("#" * 1_000_001, ["1,000,000 bytes"]),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,6 +21,7 @@ from patternry.agentfile.tool_entries import read_tool, read_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.model import Model
+from patternry.core.toml import parse_toml
 
 FORMAT = 1
 """The version of the file format. A file without `format` is of version 1."""
@@ -52,10 +52,9 @@ def read_toml(path: Path) -> dict[str, Any]:
     except UnicodeError:
         raise AgentFileError(f"{path}: This is not UTF-8 text. Save it as UTF-8.") from None
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", text))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        advice = " Use straight quotes, not curly ones." if re.search("=[ \\[]{0,9}[“‘]", text) else ""
-        raise AgentFileError(f"{path}: This is not valid TOML: {error}.{advice}") from None
+        return parse_toml(text)
+    except ValueError as error:
+        raise AgentFileError(f"{path}: {error}") from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,7 +14,15 @@ from msgspec.structs import replace
 from patternry.core.budget import DEFAULT_CAP, SMALLEST_CAP, Claim, Reservation
 from patternry.core.errors import ContextOverflow, LimitReached, ModelError
 from patternry.core.messages import BYTES_PER_TOKEN, Message, assistant, user
-from patternry.core.model import LONGEST_RETRY_AFTER, Model, Reply, Request
+from patternry.core.model import (
+    LONGEST_RETRY_AFTER,
+    MAX_REPLY_CALLS,
+    MAX_REPLY_CHARACTERS,
+    OVERSIZED,
+    Model,
+    Reply,
+    Request,
+)
 from patternry.core.plain import clean, fingerprint
 from patternry.core.relay import Relay
 from patternry.core.scope import current_scope
@@ -191,6 +199,8 @@ class ModelStep:
         return reply, self._record(model, reply, reservation, seconds)
 
     def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Message:
+        if len(reply.text) > MAX_REPLY_CHARACTERS or len(reply.calls) > MAX_REPLY_CALLS:
+            raise ModelError(f"{model.name}: {OVERSIZED}", usage=spent)
         if reply.calls:
             return self._with_sound_calls(reply)
         is_cut_off = reply.finish == "length"

@@ -16,6 +16,9 @@ from patternry.core.usage import Price, Usage
 Finish = Literal["stop", "length", "refusal"]
 OnText = Callable[[str], Awaitable[None]]
 
+MAX_REPLY_CHARACTERS = 4_000_000  # about a million tokens
+MAX_REPLY_CALLS = 1000
+OVERSIZED = f"A reply holds at most {MAX_REPLY_CHARACTERS:,} characters and {MAX_REPLY_CALLS:,} tool calls."
 LONGEST_RETRY_AFTER = 120.0
 """Seconds. A provider that asks for a longer wait counts as down."""
 

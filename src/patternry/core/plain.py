@@ -76,6 +76,21 @@ def clean(text: str) -> str:
     return text
 
 
+def nests_deeper(holder: dict[str, Any] | list[Any], depth: int) -> bool:
+    """Whether lists and dicts lie more than `depth` levels inside `holder`. It needs no stack."""
+    level = [holder]
+    for _ in range(depth + 1):
+        level = [
+            inner
+            for value in level
+            for inner in (value.values() if isinstance(value, dict) else value)
+            if isinstance(inner, (dict, list))
+        ]
+        if not level:
+            return False
+    return True
+
+
 def shorten(text: str, size: int) -> str:
     """Keep the start and the end of `text`, and say how much went."""
     if len(text) <= size:

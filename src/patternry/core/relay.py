@@ -6,13 +6,16 @@ import inspect
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from patternry.core.errors import ModelError
 from patternry.core.messages import Message, assistant
-from patternry.core.model import OnText, Reply
+from patternry.core.model import MAX_REPLY_CHARACTERS, OVERSIZED, OnText, Reply
 from patternry.core.reading import without_thinking
 from patternry.core.store import Record
 
 if TYPE_CHECKING:
     from patternry.core.context import Context
+
+_MAX_LINES = 5000  # each is a write to the journal
 
 
 class Relay:
@@ -23,6 +26,7 @@ class Relay:
         self._ctx, self._key, self._digest, self._on_line = ctx, key, digest, on_line
         self._kind = "aside" if quiet or ctx._quiet else "text"
         self._pieces: list[str] = []
+        self._length = 0
         self._open_line: list[str] = []
         self._earlier_lines = 0
         self._thinking = False
@@ -32,6 +36,9 @@ class Relay:
         return self._receive if self._on_line or self._ctx._run.streams_text else None
 
     async def _receive(self, piece: str) -> None:
+        self._length += len(piece)
+        if self._length > MAX_REPLY_CHARACTERS:
+            raise ModelError(OVERSIZED, billed=True)
         self._pieces.append(piece)
         self._emit(self._kind, piece)
         if self._on_line is None:
@@ -43,6 +50,8 @@ class Relay:
                 _, closed, line = line.partition("</think")
                 self._thinking, line = not closed, line.partition(">")[2]
             if line.strip():
+                if len(self.lines) >= _MAX_LINES:
+                    raise ModelError(f"A streamed plan holds at most {_MAX_LINES:,} lines.", billed=True)
                 self._ctx._run.journal.write("line", self._key, {"digest": self._digest, "text": line})
                 await self._ctx._run.journal.sync()
                 await self._hand_on(line)
@@ -61,7 +70,7 @@ class Relay:
     def discard_partial(self) -> None:
         if self._pieces:
             self._emit("retract")
-        self._pieces, self._open_line, self._thinking = [], [], False
+        self._pieces, self._length, self._open_line, self._thinking = [], 0, [], False
         self._earlier_lines = len(self.lines)
 
     def whole(self, message: Message) -> Message:

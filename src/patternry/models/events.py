@@ -6,11 +6,17 @@ from typing import Any
 
 import msgspec
 
+from patternry.core.errors import ModelError
 from patternry.core.plain import clean
+
+MAX_PARTS = 4_000_000
+"""Of a body's JSON values, or a stream's lines. Each takes many times more memory than its few bytes."""
 
 
 def decode(data: bytes) -> Any:
     """Raises `ValueError`. Broken characters, which servers emit when a token ends inside one, are replaced."""
+    if len(data) > MAX_PARTS:
+        _check_parts(sum(map(data.count, b",[{")), "JSON values")
     try:
         return msgspec.json.decode(data)
     except (msgspec.DecodeError, UnicodeError):
@@ -20,6 +26,11 @@ def decode(data: bytes) -> Any:
         return json.loads(clean(json.dumps(value, ensure_ascii=False)))
 
 
+def _check_parts(count: int, what: str) -> None:
+    if count > MAX_PARTS:
+        raise ModelError(f"The server's reply holds more than {MAX_PARTS:,} {what}.", billed=True)
+
+
 class EventReader:
     """Gives each event's data, however the stream is cut into chunks. Every API names its events inside the data."""
 
@@ -27,12 +38,16 @@ class EventReader:
         self._open_line: list[bytes] = []
         self._data: list[bytes] = []
         self._after_return = False
+        self._lines = 0
 
     def feed(self, chunk: bytes) -> list[bytes]:
         if not chunk:
             return []
         skip, self._after_return = self._after_return and chunk[:1] == b"\n", chunk[-1:] == b"\r"
-        *ended, rest = chunk[skip:].replace(b"\r\n", b"\n").replace(b"\r", b"\n").split(b"\n")
+        chunk = chunk[skip:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        self._lines += chunk.count(b"\n")
+        _check_parts(self._lines, "lines")
+        *ended, rest = chunk.split(b"\n")
         events = []
         for end in ended:
             line, self._open_line = b"".join([*self._open_line, end]).removeprefix(b"\xef\xbb\xbf"), []

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from patternry.core.messages import Message, ToolCall
+from patternry.core.plain import nests_deeper
 from patternry.core.reading import MAX_DEPTH, read_arguments
 
 
@@ -26,14 +25,4 @@ def tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
 
 def is_too_deep(message: Message) -> bool:
     """Whether the parts that a server shaped could exhaust the stack of whatever stores or sends them next."""
-    level: list[Any] = [message.opaque or {}, *[call.arguments for call in message.calls]]
-    for _ in range(MAX_DEPTH):
-        level = [
-            inner
-            for value in level
-            for inner in (value.values() if isinstance(value, dict) else value)
-            if isinstance(inner, (dict, list))
-        ]
-        if not level:
-            return False
-    return True
+    return nests_deeper([message.opaque, *[call.arguments for call in message.calls]], MAX_DEPTH)

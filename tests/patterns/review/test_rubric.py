@@ -152,7 +152,7 @@ def test_a_rubric_reads_the_same_however_it_was_saved(tmp_path, data):
     ("old", "new", "message"),
     [
         ("version = 1", "version = 2", "Upgrade"),
-        ("version = 1", "version = ", "not TOML.*line 1"),
+        ("version = 1", "version = ", "not valid TOML.*line 1"),
         ("version = 1", "x = " + "[" * 5000, "nested too deep"),
         ("version = 1", "#" * MAX_BYTES, "larger than"),
         ('rules = ["It', 'rule = ["It', "rules"),

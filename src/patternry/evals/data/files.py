@@ -13,11 +13,15 @@ from pathlib import Path
 from typing import Any
 
 from patternry.core.errors import ConfigError, MissingExtra
+from patternry.core.plain import nests_deeper
 from patternry.evals.data.columns import Wanted, fold
 from patternry.tools.text import NotText, decode
 
 MAX_BYTES = 256 * 2**20
 """The most that a data file may hold, once unpacked."""
+MAX_ROWS = 500_000
+MAX_CELLS = 10_000_000
+MAX_DEPTH = 100
 
 Row = tuple[str, dict[str, Any]]
 """Where a row is, as a person would look for it, and its cells."""
@@ -37,6 +41,13 @@ def read_bytes(path: Path) -> bytes:
     if len(data) > MAX_BYTES:
         raise ConfigError(f"It holds more than {MAX_BYTES // 2**20} MB. Use a part of it.")
     return data
+
+
+def check_size(*, rows: int = 0, cells: int = 0) -> None:
+    """A row or a cell takes many times more memory than its few bytes, so they are counted before they are kept."""
+    if rows > MAX_ROWS or cells > MAX_CELLS:
+        what = f"{MAX_ROWS:,} rows" if rows > MAX_ROWS else f"{MAX_CELLS:,} cells"
+        raise ConfigError(f"It holds more than {what}. Use a part of it.")
 
 
 def as_text(data: bytes, encoding: str | None) -> str:
@@ -81,12 +92,14 @@ def _require_western(text: str, data: bytes) -> None:
 
 def json_rows(text: str, wanted: Wanted) -> Iterator[Row]:
     """JSON Lines, a list of objects, an object that holds such a list, or an object of columns."""
+    check_size(cells=sum(map(text.count, ",[{")))
     values = _json_values(text)
     first, second = next(values, None), next(values, None)
     if first is None:
         return
     if second is None:
         rows = _rows_in(first[1], wanted)
+        check_size(rows=len(rows))
         yield from (_row(f"item {number}", row) for number, row in enumerate(rows, 1) if row is not None)
         return
     for source in ([first, second], values):
@@ -101,15 +114,18 @@ def _row(place: str, value: object) -> Row:
 
 def _json_values(text: str) -> Iterator[tuple[int, Any]]:
     decoder, line, done = json.JSONDecoder(parse_constant=lambda _: None), 1, 0
-    end = 0
+    end = count = 0
     while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         line, done = line + text.count("\n", done, start), start
+        check_size(rows=(count := count + 1))
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
             raise ConfigError(f"Line {error.lineno}, column {error.colno} is not valid JSON: {error.msg}.") from None
         except (RecursionError, ValueError):
             raise ConfigError(f"Line {line} is nested too deeply, or holds too long a number.") from None
+        if end - start > 2 * MAX_DEPTH and nests_deeper([value], MAX_DEPTH):
+            raise ConfigError(f"Line {line} is nested too deeply: more than {MAX_DEPTH} levels.")
         yield line, value
 
 
@@ -124,6 +140,7 @@ def _rows_in(document: Any, wanted: Wanted) -> list[Any]:
             return [document]
         if len({len(column) for column in lists.values()}) > 1:
             raise ConfigError("Its columns are lists of different lengths.")
+        check_size(rows=max(map(len, lists.values())))
         return [dict(zip(lists, cells, strict=True)) for cells in zip(*lists.values(), strict=True)]
     if len(usable) > 1:
         raise ConfigError(f"It holds several lists of cases: {', '.join(usable)}. Save the one to use on its own.")

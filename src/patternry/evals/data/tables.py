@@ -14,16 +14,27 @@ from typing import Any
 
 from patternry.core.errors import ConfigError, MissingExtra, unknown_name
 from patternry.evals.data.columns import Wanted, fold
-from patternry.evals.data.files import MAX_BYTES, Row
+from patternry.evals.data.files import MAX_BYTES, Row, check_size
 
 Line = tuple[int, list[str]]
 
 _SEPARATORS = (",", "\t", ";", "|")
+_SHEET_ROWS = 1_048_576
 _HEADER_WITHIN = 50  # rows that are not empty
 
 
+class _BadQuote(ConfigError):
+    """A more lenient reading may get past it."""
+
+
 def _filled(lines: Iterable[Line]) -> Iterator[Line]:
-    return (line for line in lines if any(cell.strip() for cell in line[1]))
+    rows = cells = 0
+    for line in lines:
+        is_filled = any(map(str.strip, line[1]))
+        rows, cells = rows + is_filled, cells + max(len(line[1]), 1)
+        check_size(rows=rows, cells=cells)
+        if is_filled:
+            yield line
 
 
 def _header_among(lines: list[Line], wanted: Wanted) -> tuple[tuple[int, int], int]:
@@ -45,7 +56,8 @@ def _under_header(lines: Iterable[Line], wanted: Wanted, unit: str) -> Iterator[
     header = [cell.strip() for cell in top[index][1]]
     wanted.find(header)  # duplicate names would be lost in a dict
     folded = [fold(name) for name in header]
-    for number, cells in chain(top[index + 1 :], lines):
+    for count, (number, cells) in enumerate(chain(top[index + 1 :], lines), 1):
+        check_size(cells=count * len(header))  # short rows are filled out
         if fold(cells[0][:100]) == folded[0] and [fold(cell[:100]) for cell in cells] == folded:
             continue  # files were joined, or the header is repeated on each page
         if unit == "line" and any(cell.strip() for cell in cells[len(header) :]):
@@ -67,7 +79,7 @@ def _lines(text: str, separator: str, *, strict: bool, quoted: bool = True) -> I
         except StopIteration:
             return
         except csv.Error as error:
-            raise ConfigError(f'Line {number} has a stray or unclosed quote ({error}). Write " as "".') from None
+            raise _BadQuote(f'Line {number} has a stray or unclosed quote ({error}). Write " as "".') from None
 
 
 def find_separator(text: str, wanted: Wanted) -> str:
@@ -82,11 +94,12 @@ def find_separator(text: str, wanted: Wanted) -> str:
 
 
 def csv_rows(text: str, separator: str, wanted: Wanted) -> list[Row]:
+    check_size(cells=text.count(separator) + text.count("\n"))
     limit = csv.field_size_limit(MAX_BYTES)
     try:
         try:
-            lines = list(_lines(text, separator, strict=True))
-        except ConfigError:
+            lines = list(_filled(_lines(text, separator, strict=True)))
+        except _BadQuote:
             lines = _lenient_lines(text, separator)
             if not lines:
                 raise
@@ -99,9 +112,9 @@ def _lenient_lines(text: str, separator: str) -> list[Line]:
     """Two common slips: spaces after a closing quote, and TSV in which quotes mean nothing."""
     unpadded = re.sub(rf'(?<=") +(?={re.escape(separator)}|$)', "", text, flags=re.MULTILINE)
     try:
-        return list(_lines(unpadded, separator, strict=True))
-    except ConfigError:
-        return list(_lines(text, separator, strict=True, quoted=False)) if separator == "\t" else []
+        return list(_filled(_lines(unpadded, separator, strict=True)))
+    except _BadQuote:
+        return list(_filled(_lines(text, separator, strict=True, quoted=False))) if separator == "\t" else []
 
 
 def xlsx_rows(data: bytes, wanted: Wanted, sheet: str | None) -> list[Row]:
@@ -141,12 +154,15 @@ def _choose_sheet(book: Any, wanted: Wanted, name: str | None) -> Any:
 
 def _sheet_lines(sheet: Any) -> Iterator[Line]:
     sheet.reset_dimensions()  # some writers state them wrongly
-    return enumerate(([_cell_text(cell) for cell in row] for row in sheet.iter_rows()), 1)
+    for number, row in enumerate(sheet.iter_rows(), 1):
+        if number > _SHEET_ROWS:
+            raise ConfigError(f"It is damaged: a sheet cannot have more than {_SHEET_ROWS:,} rows.")
+        yield number, ["" if cell.value is None else _cell_text(cell) for cell in row]
 
 
 def _cell_text(cell: Any) -> str:
     value = cell.value
-    if value is None or cell.data_type == "e":
+    if cell.data_type == "e":
         return ""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from patternry.core.branches import Handle
+from patternry.core.cached import cached
 from patternry.core.context import Context
 from patternry.core.messages import ToolCall
 from patternry.core.plain import as_text, fingerprint
@@ -57,7 +58,7 @@ class Planned:
     thought: str = ""
     after: Sequence[str] = ()
 
-    @property
+    @cached
     def needs(self) -> list[str]:
         return list(dict.fromkeys([*self.notation.references(self.arguments), *self.after]))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tomllib
 from collections.abc import Iterable, Mapping
 from importlib.resources import files
 from pathlib import Path, PurePosixPath
@@ -12,6 +11,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.errors import ConfigError, unknown_name
+from patternry.core.toml import parse_toml
 from patternry.patterns.review.access import is_private
 from patternry.patterns.review.findings import SEVERITIES, Severity, folded
 from patternry.tools.text import NotText, decode
@@ -70,7 +70,7 @@ def read_built_in(name: str) -> str:
 
 def _read(source: str | os.PathLike[str]) -> dict[str, Any]:
     if source in BUILT_IN:
-        return tomllib.loads(read_built_in(str(source)))
+        return parse_toml(read_built_in(str(source)))
     try:
         with Path(source).expanduser().open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -79,11 +79,9 @@ def _read(source: str | os.PathLike[str]) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise ValueError(f"It is larger than {MAX_BYTES:,} bytes.")
     try:
-        return tomllib.loads(decode(data))
-    except (tomllib.TOMLDecodeError, NotText) as error:
+        return parse_toml(decode(data))
+    except NotText as error:
         raise ValueError(f"It is not TOML: {error}.") from None
-    except RecursionError:
-        raise ValueError("It is nested too deep.") from None
 
 
 def _tidied(data: Mapping[str, Any]) -> dict[str, Any]:
