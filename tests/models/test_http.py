@@ -112,10 +112,11 @@ def test_every_framing_is_read_whole_or_byte_by_byte(listen, tls, reply, secure)
         (OK[:-5], "closed before"),
         (b"SSH-2.0-OpenSSH\r\n", "not sound HTTP"),
         (OK + OK, "not sound HTTP"),
-        (b"HTTP/1.1 200 OK\r\nA: " + b"b" * 2**21, "over 1 MB"),
+        (b"HTTP/1.1 200 OK\r\nA: " + b"b" * 2**19, "over 256 kB"),
+        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: " + b"b" * 2**19, "over 256 kB"),
         (b"HTTP/1.1 307 Elsewhere\r\nLocation: /there\r\nContent-Length: 0\r\n\r\n", "307"),
     ],
-    ids=["nothing", "cut off", "another protocol", "two replies", "endless header", "redirect"],
+    ids=["nothing", "cut off", "another protocol", "two replies", "endless header", "endless trailer", "redirect"],
 )
 def test_a_bad_reply_is_a_typed_error(listen, reply, told):
     with pytest.raises(ModelError, match=told):

@@ -9,7 +9,7 @@ import httptools
 from patternry.models.http.connection import Broken
 
 MAX_REPLY_BYTES = 128 * 2**20
-_MAX_HEAD_BYTES = 2**20
+_MAX_HEAD_BYTES = 2**18  # trailers too: httptools copies the whole of a header with each piece of it
 
 
 class Response:
@@ -23,7 +23,7 @@ class Response:
         """Empty if it was handed over as it arrived."""
         self._headers: dict[bytes, bytes] = {}
         self._pieces: list[bytes] = []
-        self._size = 0
+        self._size = self._since_body = 0
         self._unzip: zlib._Decompress | None = None
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
 
@@ -44,14 +44,19 @@ class Response:
         try:
             self._parser.feed_data(data)
             piece = b"".join(self._pieces)
-            if self._unzip:
+            if self._unzip and self._unzip.eof:
+                piece = b""  # zlib would keep what follows the end, and copy all of it each time
+            elif self._unzip:
                 piece = self._unzip.decompress(piece, max(MAX_REPLY_BYTES - self._size, 0) + 1)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade, zlib.error) as error:
             raise Broken(f"its reply is not sound HTTP: {error}", sent=True) from None
+        self._since_body = 0 if self._pieces else self._since_body + len(data)
+        if self._since_body > _MAX_HEAD_BYTES:
+            raise Broken(f"its headers are over {_MAX_HEAD_BYTES >> 10} kB", sent=True, passing=False)
         self._pieces.clear()
         self._size += max(len(data), len(piece))
-        if self._size > (limit := MAX_REPLY_BYTES if self.status else _MAX_HEAD_BYTES):
-            raise Broken(f"its reply is over {limit >> 20} MB", sent=True, passing=False)
+        if self._size > MAX_REPLY_BYTES:
+            raise Broken(f"its reply is over {MAX_REPLY_BYTES >> 20} MB", sent=True, passing=False)
         if self.is_whole:
             self._parser = None  # the two refer to each other
         return piece
