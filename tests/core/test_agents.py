@@ -258,6 +258,31 @@ async def test_closing_an_async_stream_leaves_no_task():
     assert (ended, asyncio.all_tasks()) == ([True, True], before)
 
 
+@pytest.mark.parametrize("ending", [ConfigError, asyncio.CancelledError])
+async def test_no_tool_outlives_a_fatal_failure_of_another_or_a_cancelled_run(ending):
+    ended, before, both_hang = [], asyncio.all_tasks(), asyncio.Barrier(3)
+
+    async def hang():
+        try:
+            await both_hang.wait()
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0)  # cleaning up may itself take a turn
+            ended.append(True)
+
+    async def end():
+        await both_hang.wait()
+        if ending is ConfigError:
+            raise ConfigError("No licence.")
+        run.cancel()
+
+    agent = ReAct([hang, end], model=ScriptedModel([[call("hang"), call("end"), call("hang")]]))
+    run = asyncio.ensure_future(agent.arun("Go"))
+    with pytest.raises(ending):
+        await run
+    assert (ended, asyncio.all_tasks()) == ([True, True], before)
+
+
 def test_the_scripted_model_is_strict():
     with pytest.raises(ScriptError, match="no reply for request 1"):
         Direct(model=ScriptedModel([])).run("Hi")

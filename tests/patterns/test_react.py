@@ -195,6 +195,15 @@ def test_a_polled_tool_really_runs_each_time():
     assert len(asked) == 5
 
 
+def test_a_polled_call_whose_result_changes_is_no_repeat():
+    progress = iter(range(5))
+    with ScriptedModel([*[call("status")] * 5, "done"]) as model:
+        status = tool(lambda: f"{next(progress)} of 4", name="status", poll=True)
+        result = ReAct([status], max_repeats=1, model=model).run("Go")
+    assert [step["observation"] for step in result.state["steps"]] == [f"{n} of 4" for n in range(5)]
+    assert result.status == "done"
+
+
 def test_a_call_runs_again_after_it_failed_or_the_world_changed():
     outcomes = iter([OSError("blip"), "old", "new"])
 
