@@ -77,13 +77,16 @@ def waiting(bench):
 
 
 def scaling(bench):
-    """The same 96 runs of three 1 s model calls, four at once on each worker."""
+    """The same 48 runs of three 3 s model calls, four at once on each worker.
+
+    With a faster model, this would measure Temporal's development server, which shares the machine.
+    """
     rates = []
     for more in (1, 2):
         for _ in range(more):
             bench.worker(4)
         began = time.time()
-        ids = bench.submit(96, steps=2, think=1.0)
+        ids = bench.submit(48, steps=2, think=3.0)
         bench.settle()
         runs = [asyncio.run(bench.cluster.store.summary(run_id)) for run_id in ids]
         assert all(run.status == "done" for run in runs)

@@ -67,7 +67,6 @@ class Cluster:
             raise MissingExtra("Running on a cluster", "cluster") from error
         self.store, self._queue, self._takeover_seconds = opened, queue, takeover_seconds
         self._temporal = Temporal(temporal, namespace, tls, api_key)
-        self._store_identity = ""
 
     @staticmethod
     def of_run(store: StoreLike, metadata: Mapping[str, Any]) -> Cluster | None:
@@ -223,9 +222,8 @@ class Cluster:
         await self._temporal.signal(await self._qualified(run_id), queue, job, name, *arguments)
 
     async def _qualified(self, name: str) -> str:
-        """Clusters with different databases may share a Temporal namespace."""
-        self._store_identity = self._store_identity or await self.store.identity()
-        return f"patternry/{self._store_identity}/{name}"
+        """Clusters with different databases may share a namespace. It is asked each time: a database can be reset."""
+        return f"patternry/{await self.store.identity()}/{name}"
 
 
 _shared = lru_cache(maxsize=16)(Cluster)
