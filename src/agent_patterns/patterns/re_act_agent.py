@@ -25,7 +25,8 @@ Work towards the answer one step at a time. Write these three lines and stop:
 Thought: what you need next
 Action: a tool's name, or Final Answer
 Action Input: the tool's input as text (as JSON if it has several parameters), or your answer""",
-        "Tools:\n{available_tools}\n\nTask: {input}\n\nSo far:\n{history}",
+        "Tools:\n{available_tools}\n\nSo far:\n{history}\n\n"
+        "Write the next Thought, Action and Action Input for: {input}",
     ),
 }
 

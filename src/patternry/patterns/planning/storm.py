@@ -32,7 +32,7 @@ PROMPTS = {
 Topic: {task}
 
 Outline a report on it: {count} short section headings at most, with no introduction or conclusion. \
-Reply as JSON: {"sections": ["heading"]}""",
+Reply as JSON: {"sections": ["..."]}""",
     "perspectives": """\
 Topic: {task}
 
@@ -68,14 +68,15 @@ What the research found:
 {interviews}
 
 Revise the outline to fit what was found: {count} short section headings at most. \
-Reply as JSON: {"sections": ["heading"]}""",
+Reply as JSON: {"sections": ["..."]}""",
     "write": """\
 Sources:
 {sources}
 
 Write the section "{section}" of a report on: {task}
-Use only these sources. End each sentence with the number of its source, like this [1]. \
-Give only the text, with no heading and no list of sources.""",
+Use only these sources, and give only the text, with no heading and no list of sources. \
+Cite a source after every sentence, in this form: "A fact from the first source [1]. A fact from the second [2]."\
+""",
     "write_unsourced": """\
 Readers ask:
 {questions}

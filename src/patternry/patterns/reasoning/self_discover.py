@@ -68,7 +68,9 @@ Task:
 {task}
 
 Solve it by filling in each value of this JSON, briefly and in order:
-{structure}""",
+{structure}
+
+The "answer" is the reply to the task: {task}""",
     "step": """\
 Task:
 {task}
