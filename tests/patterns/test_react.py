@@ -216,3 +216,9 @@ def test_a_call_runs_again_after_it_failed_or_the_world_changed():
     with ScriptedModel([call("read"), call("read"), call("write"), call("read"), "done"]) as model:
         result = ReAct([read, write], model=model).run("Go")
     assert [step["observation"] for step in result.state["steps"]][1:] == ["old", "written", "new"]
+
+
+@pytest.mark.parametrize(("capped", "is_warned"), [("adds", True), ("add", False), ("search", False)])
+def test_a_misspelt_cap_on_a_tool_is_warned_of(capped, is_warned):
+    events = ReAct([add], model=ScriptedModel(["3"])).stream("Go", limits=Limits(per_tool={capped: 1}))
+    assert any("Did you mean 'add'?" in event.text for event in events) == is_warned

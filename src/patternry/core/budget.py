@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
 import msgspec
@@ -121,6 +121,15 @@ class Budget:
             if tool in limits.per_tool and budget._per_tool[tool] >= limits.per_tool[tool]:
                 return f"{tool} has reached its limit of {limits.per_tool[tool]} calls. Go on without it."
         return None
+
+    def misspelt_tools(self, tools: Collection[str]) -> Iterator[tuple[str, str]]:
+        """Caps that nearly name one of `tools`. It is only a guess: another agent may have a tool of that name."""
+        capped = {name for budget in self.chain for name in budget.limits.per_tool}
+        for name in capped.difference(tools):
+            from difflib import get_close_matches
+
+            for likely in get_close_matches(name, set(tools) - capped, n=1, cutoff=0.8):
+                yield name, likely
 
     def charge_tool(self, agent: str, tool: str) -> None:
         for budget in self.chain:

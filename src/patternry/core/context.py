@@ -211,7 +211,10 @@ class Context:
         place = f"{self._key}/{self._toolsets}"
         tools = await open_tools(self._run, own, place)
         lent = await open_tools(self._run, self._lent, f"{place}/lent")
-        return tools | {name: tool for name, tool in lent.items() if name not in tools}
+        tools |= {name: tool for name, tool in lent.items() if name not in tools}
+        for capped, likely in self._budget.misspelt_tools(tools):
+            self.warn(f"Limits.per_tool caps {capped!r}, which {self.agent.label} lacks. Did you mean {likely!r}?")
+        return tools
 
     @overload
     async def call(self, call: ToolCall, tools: Mapping[str, Tool], /) -> ToolResult: ...
