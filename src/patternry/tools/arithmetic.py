@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from patternry.core.errors import ToolError, unknown_name
+from patternry.core.hush import parse_expression
 from patternry.core.tool import tool
 
 _MAX_LENGTH = 2000
@@ -106,7 +107,7 @@ def calculator(expression: str) -> str:
     if not re.search(r"[a-z\d] ?\(", text):  # in a call, commas separate the arguments
         text = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
     try:
-        return _show(_value(ast.parse(text, mode="eval").body))
+        return _show(_value(parse_expression(text)))
     except SyntaxError:
         raise ToolError(f"Cannot read the expression. {_EXAMPLE}") from None
     except (RecursionError, MemoryError):

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ast
 import inspect
 import os
 import re
 import tempfile
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +17,7 @@ from patternry.core.agent import Agent
 from patternry.core.checks import Evaluation, as_evaluation
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, ToolError
+from patternry.core.hush import parse_code
 from patternry.core.messages import Task
 from patternry.core.model import Model
 from patternry.core.plain import plain, shorten
@@ -87,8 +86,7 @@ def _program(answer: str, case: Case) -> str:
 
 def _compiles(source: str) -> bool:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            ast.parse(source)
+        parse_code(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import ast
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
+from patternry.core.hush import parse_expression
 from patternry.core.plain import as_text, plain
 from patternry.core.reading import Unreadable, json_values, read_labels
 from patternry.core.tool import Tool
@@ -114,11 +114,10 @@ class PlanReader:
         tokens = re.compile(f"{_QUOTED}|(?P<reference>{self.notation.pattern.pattern})")
         for attempt in (source, f"f({inside})"):
             quoted = tokens.sub(lambda match: f'"{match[0]}"' if match["reference"] else match[0], attempt)
-            with warnings.catch_warnings(action="ignore"):  # of escapes such as \d, which stay as they are
-                try:
-                    call = ast.parse(quoted, mode="eval").body
-                except SyntaxError:
-                    continue
+            try:
+                call = parse_expression(quoted)
+            except SyntaxError:
+                continue
             if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and all(k.arg for k in call.keywords):
                 return [*map(_literal, call.args)], {str(k.arg): _literal(k.value) for k in call.keywords}
         raise ValueError("not a call")

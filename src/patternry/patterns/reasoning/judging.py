@@ -122,9 +122,9 @@ def _read_asserts(text: str) -> list[str]:
 
 
 def _compiles(line: str) -> bool:
-    import ast
+    from patternry.core.hush import parse_code
 
     try:
-        return len(line) < 2000 and bool(ast.parse(line))
+        return len(line) < 2000 and bool(parse_code(line))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
