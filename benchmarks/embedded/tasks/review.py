@@ -13,4 +13,5 @@ def build():
 
 
 def is_right(result):
-    return "Monday" in result.text and "front desk" in result.text.lower()
+    text = result.text.lower()
+    return "monday" in text and text.rstrip(".\"' ").endswith("ask at the front desk") and "must" not in text

@@ -136,6 +136,7 @@ def test_the_fast_track_is_one_attempt_and_one_review_and_never_for_code(tmp_pat
         ([subtask("a", executor="nobody"), subtask("b")], "must be one of: executor"),
         ([subtask("a", depends_on=[3]), subtask("b")], "only on other subtasks"),
         ([subtask("a", depends_on=[2]), subtask("b", depends_on=[1])], "circle"),
+        ([subtask("a"), subtask("b", depends_on=[0])], "only on other subtasks"),
         ([subtask("everything")], "several parts"),
     ],
 )
@@ -149,6 +150,11 @@ def test_a_limit_in_the_first_review_keeps_its_draft(tmp_path):
     team = Team(tmp_path, [subtask("a"), subtask("b", depends_on=[1])], faulty="a")
     result = team.run("Build it.", limits=Limits(model_calls=3))
     assert (result.status, result.text) == ("limit", "Result of a.")
+
+
+def test_a_number_that_stands_for_no_dependency_is_none(tmp_path):
+    result = Team(tmp_path, [subtask("a", depends_on=[0]), subtask("b", depends_on=[-1])]).run("Build it.")
+    assert [entry["depends_on"] for entry in result.state["subtasks"]] == [[], []]
 
 
 def test_one_subtask_for_a_listed_task_is_never_accepted(tmp_path):

@@ -112,8 +112,12 @@ class PlanReader:
             raise Unreadable(f"subtask {number} lacks: {', '.join(missing)}")
         if subtask.id not in (0, number):
             raise Unreadable("subtasks are numbered by their place in the list, from 1")
-        if any(not 1 <= other <= count or other == number for other in subtask.depends_on):
-            raise Unreadable(f"subtask {number} can depend only on other subtasks, by their place in the list from 1")
+        # Models write -1 for "none". A 0 may be a place counted from 0, except in the first subtask.
+        needs = [other for other in subtask.depends_on if other >= (1 if number == 1 else 0)]
+        if any(not 1 <= other <= count or other == number for other in needs):
+            raise Unreadable(
+                f"subtask {number} can depend only on other subtasks, by their place in the list from 1; [] means none"
+            )
         chosen = {}
         for role, names in self._names.items():
             try:
@@ -124,7 +128,13 @@ class PlanReader:
         kind = subtask.kind.strip().casefold().removesuffix("-only")
         may_hurry = kind in KINDS[1:] and all(path.casefold().endswith(_PROSE_FILES) for path in files)
         return replace(
-            subtask, id=number, kind=kind, files=files, fast_track=subtask.fast_track and may_hurry, **chosen
+            subtask,
+            id=number,
+            depends_on=needs,
+            kind=kind,
+            files=files,
+            fast_track=subtask.fast_track and may_hurry,
+            **chosen,
         )
 
     def _check_single(self, subtask: Subtask) -> None:
