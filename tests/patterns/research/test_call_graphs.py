@@ -155,3 +155,22 @@ def test_rewoo_uses_the_model_as_a_worker_and_solves_once_from_reasons_and_evide
     assert worker.prompts == ["Which year? built in 1890"]
     assert all(part in model.prompts[1] for part in ("Pick the year.", "MDCCCXC", "Unknown tool 'gone'"))
     assert result.usage.model_calls == 3
+
+
+@pytest.mark.parametrize("wish", ['{"replan": "more"}', "Thought: not yet\nAction: Replan(more)", "**Replan(more)**"])
+def test_a_wish_for_a_new_plan_is_never_the_answer(wish):
+    result = LLMCompiler([echo], model=ScriptedModel(["1. echo(1)", wish, "2. echo(2)", "Two."])).run("Count")
+    assert (result.text, result.state["replans"]) == ("Two.", ["more"])
+
+
+@pytest.mark.parametrize(
+    ("reply", "answer"),
+    [
+        ("Thought: that is all\nAction: Finish(One (1))", "One (1)"),
+        ('{"answer": 1}', '{"answer": 1}'),
+        ('{"replan": false, "count": 1}', '{"replan": false, "count": 1}'),
+        ("Action: order one chain", "Action: order one chain"),
+    ],
+)
+def test_the_joiners_answer_loses_only_the_papers_wrapping(reply, answer):
+    assert LLMCompiler([echo], model=ScriptedModel(["1. echo(1)", reply])).run("Count").text == answer

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
@@ -76,6 +77,7 @@ Give your best answer to this task:
 }
 
 _JOIN = {"anyOf": [record(answer=TEXT), record(replan=TEXT)]}
+_PAPERS_ACTION = re.compile(r"(finish|replan) ?\((.*)\)[*`. ]{0,4}", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -138,11 +140,7 @@ class LLMCompiler(Agent):
             reply = await ctx.ask(prompt, role="joiner", schema=_JOIN, read=_read_join, quiet=True)
             return reply.value[0], reply.value[1]
         prompt = ctx.prompt("join", task=task.text, calls=graph.report())
-        text = (await ctx.ask(prompt, role="joiner", quiet=True)).text
-        reason = read_labels(text, ["Replan"]).get("Replan")
-        if reason is not None or text.strip(" \n*.\"'`").lower() == "replan":
-            return "", reason or "more calls are needed."
-        return text, ""
+        return _read_free_join((await ctx.ask(prompt, role="joiner", quiet=True)).text)
 
     async def _answer(self, task: Task, ctx: Context, graph: CallGraph) -> str:
         prompt = ctx.prompt("answer", task=task.text, calls=graph.report())
@@ -165,6 +163,20 @@ def _read_join(text: str) -> tuple[str, str]:
     if found and not found["answer"]:
         raise Unreadable("its answer is empty")
     return found.get("answer", text), ""
+
+
+def _read_free_join(text: str) -> tuple[str, str]:
+    """Whatever does not ask for a new plan is the answer, as it stands: the task may want JSON."""
+    if action := _PAPERS_ACTION.fullmatch(read_labels(text, ["Action"]).get("Action", text).strip(" \r\n*`")):
+        if action[1].lower() == "finish":
+            return action[2].strip() or text, ""
+        return "", action[2].strip() or "more calls are needed."
+    reason = read_labels(text, ["Replan"]).get("Replan")
+    if reason is None and not (found := fields_of(text, "answer", "replan")).get("answer"):
+        reason = found["replan"] if isinstance(found.get("replan"), str) else None
+    if reason is not None or text.strip(" \n*.\"'`").lower() == "replan":
+        return "", reason or "more calls are needed."
+    return text, ""
 
 
 def _start_line(graph: CallGraph, reader: PlanReader, line: str) -> None:
