@@ -122,6 +122,7 @@ def test_braces_in_users_text_stay_text():
         (lambda: ReAct(models={"critic": "local"}), "Unknown role 'critic'"),
         (lambda: ReAct(max_steps=0), "max_steps"),
         (lambda: ReAct(protocol="jsno"), "Did you mean 'json'"),
+        (lambda: ReAct(protocol=None), "Unknown protocol None"),
         (lambda: Direct(model=3), "A model is"),
         (lambda: Direct(limits={"usd": 1}), "Limits"),
         (lambda: Limits(usd=float("nan")), "usd"),
