@@ -229,3 +229,9 @@ def test_of_the_default_members_only_the_reviewer_is_told_how_to_end_the_chat():
         ["solver", "reviewer"],
         [False, True],
     )
+
+
+def test_lambdas_are_numbered_like_other_members_without_a_name():
+    chat = GroupChat([lambda _: "One.", lambda _: "Two. TERMINATE"], "round_robin")
+    speakers = [event.agent for event in chat.stream("Count") if event.kind == "agent_start"]
+    assert speakers[-2:] == ["lambda", "lambda-2"]

@@ -23,19 +23,23 @@ def check_list(members: object) -> None:
 def named(members: Sequence[Agent], *, taken: Iterable[str] = ()) -> dict[str, Agent]:
     """The members by name, in order. Unnamed ones of the same pattern are numbered: direct, direct-2."""
     used: set[str] = set()
-    for name in (*taken, *(member.name for member in members if member.name)):
+    for name in (*taken, *(member.name for member in members if _has_name(member))):
         if name.casefold() in used:
             raise ConfigError(f"Two members are named {name!r}, letter case aside. Give each a name of its own.")
         used.add(name.casefold())
     team = {}
     for member in members:
         name, number = member.label, 1
-        while not member.name and name.casefold() in used:
+        while not _has_name(member) and name.casefold() in used:
             number += 1
-            name = f"{member.pattern}-{number}"
+            name = f"{member.label}-{number}"
         used.add(name.casefold())
         team[name] = member if name == member.label else replace(member, name=name)
     return team
+
+
+def _has_name(member: Agent) -> bool:
+    return member.name not in ("", "lambda")
 
 
 async def default_member(ctx: Context, name: str, part: str = "", *, description: str = "") -> Agent:
