@@ -246,3 +246,10 @@ def test_the_library_writes_nothing_unless_asked(tmp_path, monkeypatch):
 def test_wrong_usage_says_what_to_do(candidates, options, cause):
     with pytest.raises(ConfigError, match=cause):
         compare(doubles(2), candidates, models=ScriptedModel([]), **options)
+
+
+def test_a_candidate_that_is_only_called_agent_takes_its_patterns_name(tmp_path):
+    (tmp_path / "ours.py").write_text("from patternry import Vote\nagent = careful = Vote()\n")
+    entries = [f"{tmp_path / 'ours.py'}:{name}" for name in ("agent", "careful")]
+    report = compare([("Two and two?", "4")], entries, models=ScriptedModel(lambda _: "4"))
+    assert {candidate.name for candidate in report.candidates} == {"vote", "careful"}

@@ -81,4 +81,5 @@ def _agent(entry: object) -> tuple[str, Agent]:
         agent = decoder().agent({"pattern": text})
         return agent.pattern, agent
     agent = decoder().named_agent(text)
-    return agent.name or (text.rpartition(":")[2] if is_reference else Path(text).stem), agent
+    name = text.rpartition(":")[2] if is_reference else Path(text).stem
+    return agent.name or (agent.pattern if name == "agent" else name), agent  # "agent" would tell a reader nothing
