@@ -29,10 +29,10 @@ When you can answer, or no tool fits, reply {"answer": TEXT}.""",
 You have these tools:
 {tools}
 
-To use one, write these three lines and then stop:
+Begin every reply with "Thought:". To use a tool, write these three lines and then stop:
 Thought: what you need next
 Action: the tool's name
-Action Input: {"argument": value}
+Action Input: its arguments as JSON
 
 An Observation comes back. When you know the answer, write:
 Thought: why you are sure
