@@ -52,4 +52,12 @@ async def run(workers: Workers, agent: Agent, task: Task, limits: Limits | None)
         return Trace(await workers.store.read(run_id), run_id)
     finally:
         if result is None or result.status == "waiting":
-            await workers.acancel(await submitting)
+            cancelling = asyncio.ensure_future(_cancel(workers, submitting))
+            try:
+                await asyncio.shield(cancelling)
+            finally:  # even if the comparison is stopped just now
+                await cancelling
+
+
+async def _cancel(workers: Workers, submitting: asyncio.Future[str]) -> None:
+    await workers.acancel(await submitting)
