@@ -67,7 +67,7 @@ These calls were made:
 
 Task: {task}
 
-Give the answer as JSON: {"answer": "..."}. Only if it takes another call, reply {"replan": "what is missing"}.""",
+Give the answer as JSON: {"answer": TEXT}. Only if it takes another call, reply {"replan": "what is missing"}.""",
     "answer": """\
 These calls were made, and no more can be:
 {calls}

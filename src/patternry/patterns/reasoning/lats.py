@@ -36,7 +36,7 @@ Steps so far:
 {trajectory}
 
 {tried}Give one next step as JSON: {"tool": "its name", "arguments": {...}}, with a "thought" first if that helps. \
-Once the steps show the answer, give {"answer": "..."}.""",
+Once the steps show the answer, give {"answer": TEXT}.""",
     "think": """\
 {reflections}Task:
 {task}
@@ -45,7 +45,7 @@ Steps so far:
 {trajectory}
 
 {tried}Give one next step as JSON: {"thought": "one small step"}. \
-Once the steps show the answer, give {"answer": "..."}.""",
+Once the steps show the answer, give {"answer": TEXT}.""",
     "answer": """\
 {reflections}Task:
 {task}
@@ -53,7 +53,7 @@ Once the steps show the answer, give {"answer": "..."}.""",
 Steps so far:
 {trajectory}
 
-{tried}No more steps can be taken. Give your best answer as JSON: {"answer": "..."}.""",
+{tried}No more steps can be taken. Give your best answer as JSON: {"answer": TEXT}.""",
     "score": """\
 {reflections}Task:
 {task}
