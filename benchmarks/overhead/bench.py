@@ -36,7 +36,7 @@ def environment(name: str) -> Path:
 def install(name: str) -> None:
     ours = ["--reinstall-package", "patternry", "--constraints", str(ROOT / "constraints.txt"), str(ROOT)]
     packages = ours if name.startswith("patternry") else ["--requirements", str(HERE / "locks" / f"{name}.txt")]
-    subprocess.run([UV, "venv", "-q", "--allow-existing", "--python", sys.executable, environment(name)], check=True)
+    subprocess.run([UV, "venv", "-q", "--clear", "--python", sys.executable, environment(name)], check=True)
     subprocess.run([UV, "pip", "install", "-q", "--compile-bytecode", "-p", environment(name), *packages], check=True)
 
 
@@ -84,6 +84,17 @@ def steps(name: str, url: str) -> Row:
     return row
 
 
+def one_core(name: str, _: str) -> Row:
+    """`steps` with the client and the mock on one core. It never idles, so no figure holds the cost of waking it."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        with mock() as url:
+            return {f"{column}_one_core": value for column, value in steps(name, url).items()}
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def streamed(name: str, _: str) -> Row:
     if name in FLOORS:
         return {}
@@ -125,8 +136,8 @@ def print_ratios(rows: dict[str, Row]) -> None:
         if peers and column != "failures":
             best = min(peers, key=peers.__getitem__)
             print(f"{column}: the best peer ({best}) takes {peers[best] / value:.1f} times ours")
-    if "ms_per_step_10" in ours:
-        print(f"a step at 100 steps costs {ours['ms_per_step_100'] / ours['ms_per_step_10']:.2f} times one at 10")
+    for short in (column for column in ours if column.startswith("ms_per_step_10") and "100" not in column):
+        print(f"{short}: a step at 100 steps costs {ours[short.replace('10', '100')] / ours[short]:.2f} times as much")
     if "kb_100" in journaled and "langgraph_sqlite" in rows:
         for column in ("ms_per_step_100", "kb_100"):
             ratio = rows["langgraph_sqlite"][column] / journaled[column]
@@ -135,7 +146,7 @@ def print_ratios(rows: dict[str, Row]) -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (steps, streamed, startup, size, concurrent)}
+    suites = {suite.__name__: suite for suite in (steps, one_core, streamed, startup, size, concurrent)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites)}; default: all")
     parser.add_argument("--only", nargs="+", choices=["patternry", *FLOORS, *PEERS, *JOURNALED])
@@ -147,10 +158,13 @@ def main() -> None:
         install(name)
     with mock() as url:
         for suite in arguments.suites or suites:
-            for name in rows:
-                if name not in JOURNALED or suite == "steps":
-                    rows[name] |= suites[suite](name, url)
-                    print(suite, name, rows[name], f"load {os.getloadavg()[0]:.1f}", file=sys.stderr)
+            samples: dict[str, list[Row]] = {name: [] for name in rows if name not in JOURNALED or suite == "steps"}
+            for _ in range(3 if suite == "steps" else 1):  # in turns, since it swings the most from minute to minute
+                for name, taken in samples.items():
+                    taken.append(suites[suite](name, url))
+                    print(suite, name, taken[-1], f"load {os.getloadavg()[0]:.1f}", file=sys.stderr)
+            for name, taken in samples.items():
+                rows[name] |= {column: statistics.median(row[column] for row in taken) for column in taken[0]}
     print_table(rows)
     print()
     print_ratios(rows)

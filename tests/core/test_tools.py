@@ -202,3 +202,18 @@ def test_wrong_tools_are_refused_when_the_agent_is_made():
     for tools, told in [([42], "no tool"), ([opaque], "no JSON form"), ([Direct(), Direct()], "Two tools")]:
         with pytest.raises(ConfigError, match=told):
             ReAct(tools)
+
+
+def test_each_tool_has_its_own_time_limit():
+    async def hang() -> str:
+        await asyncio.Event().wait()
+
+    async def outlast() -> str:
+        await asyncio.sleep(0.2)
+        return "in time"
+
+    tools = [tool(outlast, timeout=None), tool(hang, name="slow", timeout=0.1), tool(hang, name="quick", timeout=0.01)]
+    model = ScriptedModel([[call("outlast"), call("slow"), call("quick")], "end"])
+    ReAct(tools, model=model).run("Go")
+    heard = [message.text for message in model.requests[1].messages[-3:]]
+    assert heard == ["in time", "slow timed out after 0.1 seconds.", "quick timed out after 0.01 seconds."]

@@ -92,6 +92,7 @@ class Asking:
                 max_tokens=self.max_tokens,
             )
             step = ModelStep(self.ctx, request, self.role, self.quiet, self.on_line)
+            step.whole = None if self.suffix else conversation
             if step.closing is not None and wants_room:
                 step.least_cap = CLOSING_CAP
             attempts_left -= 1

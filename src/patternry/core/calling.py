@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from patternry.core.deadlines import Deadline
 from patternry.core.errors import ConfigError, Escalation, LimitReached, ToolError, unknown_name
 from patternry.core.messages import Message, ToolCall
 from patternry.core.people import decide
@@ -144,16 +145,16 @@ class ToolStep:
             )
             arguments = arguments | {tool.context_parameter: context}
         token = SCOPE.set(None)
-        timer = asyncio.timeout(tool.timeout)
+        deadline = Deadline(tool.timeout)
         try:
-            async with timer:
+            with deadline:
                 return await invoke(tool.function, **arguments)
         except (ToolError, ConfigError):
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise  # otherwise it came from something that the tool was waiting for
-            if timer.expired():
+            if deadline.expired:
                 raise ToolError(f"{tool.name} timed out after {tool.timeout:g} seconds.") from None
             raise ToolError(f"{tool.name} failed with {type(error).__name__}: {error}") from error
         finally:

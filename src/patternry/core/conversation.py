@@ -30,6 +30,7 @@ class Conversation:
         self.messages: list[Message] = []
         self.log: list[Message] = []
         self.tokens = 0
+        self._call_ids = {""}
         self.ceiling: int | None = None
         """The size that an overflow has shown to be too large."""
         self._pinned = list(pinned)
@@ -43,6 +44,7 @@ class Conversation:
         self.log += messages
         for message in messages:
             self.tokens += message.tokens
+            self._call_ids.add(message.call_id)
 
     @property
     def fixed_tokens(self) -> int:

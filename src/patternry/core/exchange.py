@@ -31,6 +31,7 @@ from patternry.core.usage import Price, Usage
 
 if TYPE_CHECKING:
     from patternry.core.context import Context
+    from patternry.core.conversation import Conversation
 
 _CALL_ID, _TOKENS = attrgetter("call_id"), attrgetter("tokens")
 _WHAT = "a model call"
@@ -54,6 +55,8 @@ class ModelStep:
         self.relay = Relay(ctx, self.key, self.digest, quiet, on_line)
         self.least_cap = SMALLEST_CAP
         """A limit that leaves room for less output than this refuses the call."""
+        self.whole: Conversation | None = None
+        """Set it if the request's messages are just this conversation's, to spare two passes over them."""
         self._raised_cap: int | None = None
 
     async def perform(self) -> Reply:
@@ -159,8 +162,9 @@ class ModelStep:
             await asyncio.sleep(wait)
 
     async def _attempt(self, model: Model) -> tuple[Reply, Record]:
-        request = self.request
+        request, whole = self.request, self.whole
         if self.relay.lines:
+            whole = None
             so_far = [assistant("\n".join(self.relay.lines)), user(self.ctx.prompt("continue_lines"))]
             request = replace(request, messages=[*request.messages, *so_far], schema=None)
         budget = self.ctx._budget
@@ -168,7 +172,8 @@ class ModelStep:
         if cap and model.max_tokens:
             cap = min(cap, model.max_tokens)
         price = budget.price_of(model) if budget.limits_money else None
-        claim = Claim(model.name, price, estimate_tokens(request), cap, self.least_cap, self.closing)
+        estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
+        claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing)
         reservation = await budget.reserve(claim)
         spender = {"agent": self.agent, "model": model.name}
         spent, started = reservation.worst, self.journal.clock.now()  # what it costs if its usage is lost
@@ -218,9 +223,10 @@ class ModelStep:
 
     def _with_sound_calls(self, reply: Reply) -> Message:
         """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
-        calls, seen = list(reply.calls), {"", *map(_CALL_ID, self.request.messages)}
-        if len(calls) == 1 and calls[0].id not in seen and reply.finish != "length":
+        calls = list(reply.calls)
+        if self.whole and len(calls) == 1 and calls[0].id not in self.whole._call_ids and reply.finish != "length":
             return reply.message
+        seen = {"", *map(_CALL_ID, self.request.messages)}
         for place, call in enumerate(calls):
             if call.id in seen:
                 calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self.thread)[:16]}")
@@ -267,7 +273,11 @@ class ModelStep:
 
 
 def estimate_tokens(request: Request) -> int:
-    size = sum(map(_TOKENS, request.messages)) + sum(map(_TOKENS, request.tools))
+    return int(sum(map(_TOKENS, request.messages))) + _beside_messages(request)
+
+
+def _beside_messages(request: Request) -> int:
+    size: int = sum(map(_TOKENS, request.tools))
     return size + (len(msgspec.json.encode(request.schema)) // BYTES_PER_TOKEN if request.schema else 0)
 
 

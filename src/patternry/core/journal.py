@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from hashlib import blake2b
 from operator import attrgetter
 from typing import Any
 
@@ -16,7 +17,7 @@ from patternry.core.differences import between_messages
 from patternry.core.errors import Abandoned, Diverged, Interrupt, PatternryError, StoreError
 from patternry.core.memory_store import _MemoryLease
 from patternry.core.messages import Message
-from patternry.core.plain import digest
+from patternry.core.plain import new_hash
 from patternry.core.recording import Recording, ancestors
 from patternry.core.store import Lease, Record
 
@@ -83,6 +84,7 @@ class Journal:
         """Once set, every later step raises it, so that no broad `except` can carry on past it."""
         self.latest_thread: Sequence[Message] = ()
         """The messages that were kept last: the input of an agent or a model call, as that step begins."""
+        self._latest_hashes: tuple[list[str], blake2b] = ([], new_hash())
         self._lease = lease
         self._in_memory = isinstance(lease, _MemoryLease)
         self.unsaved: list[Record] = []
@@ -227,9 +229,7 @@ class Journal:
 
     def keep_thread(self, messages: Sequence[Message], owner: str, reader: str = "") -> str:
         """Store a list of messages as a change to a recent one, so that a conversation takes linear space."""
-        self.latest_thread = messages
-        digests = list(map(_DIGEST, messages))
-        name = digest("".join(digests).encode())
+        name, digests = self._name_thread(messages)
         recent, view = self._recent_threads, f"{digests[0]}/{reader}"  # each member of a team sees a chat its own way
         if name not in self._stored:
             self._stored.add(name)
@@ -239,6 +239,16 @@ class Journal:
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
         recent[owner] = recent[view] = recent[digests[0]] = (name, digests)
         return name
+
+    def _name_thread(self, messages: Sequence[Message]) -> tuple[str, list[str]]:
+        """The hash of the messages' hashes, and those. Most lists go on from the last, so its hashing is kept."""
+        known, hashing = self._latest_hashes
+        if len(self.latest_thread) != len(known) or messages[: len(known)] != self.latest_thread:
+            known, hashing = [], new_hash()
+        added = list(map(_DIGEST, messages[len(known) :]))
+        hashing.update("".join(added).encode())
+        self.latest_thread, self._latest_hashes = messages, (known + added, hashing)
+        return hashing.hexdigest(), self._latest_hashes[0]
 
     def continue_thread(self, name: str, owner: str) -> None:
         """Have the owner's next list stored as a change to this recorded one."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from hashlib import blake2b
 from os import PathLike, fspath
 from typing import Any
@@ -99,8 +100,11 @@ def shorten(text: str, size: int) -> str:
     return f"{text[: size - tail]}\n[{len(text) - size} of {len(text)} characters cut here]\n{text[len(text) - tail :]}"
 
 
+new_hash = partial(blake2b, digest_size=12)
+
+
 def digest(data: bytes) -> str:
-    return blake2b(data, digest_size=12).hexdigest()
+    return new_hash(data).hexdigest()
 
 
 def fingerprint(*parts: object) -> str:

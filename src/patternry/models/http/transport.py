@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import lru_cache
 
+from patternry.core.deadlines import Deadline
 from patternry.models.http.connection import Broken, Connection, hang_up, is_quiet
 from patternry.models.http.parsing import Response
 from patternry.models.http.route import Route
@@ -81,7 +82,7 @@ class Transport:
 
     async def _next(self, connection: Connection, request: bytes, seconds: float) -> bytes:
         try:
-            async with asyncio.timeout(seconds):
+            with Deadline(seconds):
                 if not request:
                     await sleep(0)  # or a server that never pauses would hold up every other run
                 else:
