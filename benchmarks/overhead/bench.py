@@ -84,17 +84,6 @@ def steps(name: str, url: str) -> Row:
     return row
 
 
-def one_core(name: str, _: str) -> Row:
-    """`steps` with the client and the mock on one core. It never idles, so no figure holds the cost of waking it."""
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {max(cores)})
-    try:
-        with mock() as url:
-            return {f"{column}_one_core": value for column, value in steps(name, url).items()}
-    finally:
-        os.sched_setaffinity(0, cores)
-
-
 def streamed(name: str, _: str) -> Row:
     if name in FLOORS:
         return {}
@@ -136,8 +125,8 @@ def print_ratios(rows: dict[str, Row]) -> None:
         if peers and column != "failures":
             best = min(peers, key=peers.__getitem__)
             print(f"{column}: the best peer ({best}) takes {peers[best] / value:.1f} times ours")
-    for short in (column for column in ours if column.startswith("ms_per_step_10") and "100" not in column):
-        print(f"{short}: a step at 100 steps costs {ours[short.replace('10', '100')] / ours[short]:.2f} times as much")
+    if "ms_per_step_10" in ours:
+        print(f"a step at 100 steps costs {ours['ms_per_step_100'] / ours['ms_per_step_10']:.2f} times one at 10")
     if "kb_100" in journaled and "langgraph_sqlite" in rows:
         for column in ("ms_per_step_100", "kb_100"):
             ratio = rows["langgraph_sqlite"][column] / journaled[column]
@@ -146,7 +135,7 @@ def print_ratios(rows: dict[str, Row]) -> None:
 
 
 def main() -> None:
-    suites = {suite.__name__: suite for suite in (steps, one_core, streamed, startup, size, concurrent)}
+    suites = {suite.__name__: suite for suite in (steps, streamed, startup, size, concurrent)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(suites)}; default: all")
     parser.add_argument("--only", nargs="+", choices=["patternry", *FLOORS, *PEERS, *JOURNALED])

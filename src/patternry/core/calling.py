@@ -81,7 +81,8 @@ class ToolStep:
         self.ctx._budget.check_time()
         if not attempts and not asked:
             self._check_limits()  # nobody should approve a call that a limit would refuse
-        if asked or (attempts and (tool.approval or tool.once)) or await self._needs_approval(tool, arguments):
+        is_in_doubt = attempts and (tool.approval or tool.once)
+        if asked or is_in_doubt or (tool.approval and await self._needs_approval(tool, arguments)):
             await self._get_approval(attempts, asked)
         self.journal.go_live(self.key, self.what)
         if not attempts:

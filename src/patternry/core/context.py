@@ -77,6 +77,7 @@ class Context:
         self._spawned: list[Handle[Any]] = []
         self._closers = 0
         self._toolsets = 0
+        self._known_traits: dict[str | None, Mapping[str, Any]] = {}
         self._pattern = run.pin("pattern", type(agent).__qualname__, self._describe_pattern)
 
     def _describe_pattern(self) -> dict[str, Any]:
@@ -122,11 +123,10 @@ class Context:
         return bool(self._traits(role)["native_tools"])
 
     def _traits(self, role: str | None) -> Mapping[str, Any]:
-        def current() -> dict[str, Any]:
-            model = self.model(role)
-            return {"native_tools": model.native_tools, "window": model.window}
-
-        return self._run.pin("traits", f"{self._key}/{role or ''}", current)
+        if role not in self._known_traits:
+            key = f"{self._key}/{role or ''}"
+            self._known_traits[role] = self._run.pin("traits", key, lambda: _traits_of(self.model(role)))
+        return self._known_traits[role]
 
     def _met_window(self, tokens: int) -> None:
         self.smallest_window = min(tokens, self.smallest_window or tokens)
@@ -348,3 +348,7 @@ class Context:
         if status not in _ENDINGS:
             raise ConfigError(unknown_name("status", status, _ENDINGS))
         raise Stop(status, reason, text)
+
+
+def _traits_of(model: Model) -> dict[str, Any]:
+    return {"native_tools": model.native_tools, "window": model.window}

@@ -182,7 +182,8 @@ def _finish(ctx: Context, result: Result, was_recorded: bool, *, final: bool = T
     data = {"status": result.status, "reason": result.reason, "answer": journal.keep_message(assistant(result.text))}
     earlier, before = past.result_of(ctx._key) if was_recorded else None, past.states.get(ctx._key, {})
     replayed = earlier is not None and data.items() <= earlier.data.items() and before == result.state
-    if final and not replayed and not journal.broken:
+    is_discarded = journal.holds_back and ctx._parent is None and result.status == "done" and not ctx._run.pending
+    if final and not replayed and not journal.broken and not is_discarded:
         journal.write("result", ctx._key, data | state_change(before, plain(result.state)))
     ending = {"status": result.status, "reason": result.reason, "usage": result.usage}
     ctx._run.emit("agent_end", ctx._key, ctx.agent.label, result.text, replayed, **ending)

@@ -135,8 +135,19 @@ class HostedModel(Model):
         return {self._origin: kept} if kept else None
 
     def _messages(self, request: Request) -> list[Any]:
-        origin = self._origin
-        return [message.encoded.get(origin) or self._first_encoding(message) for message in request.messages]
+        origin, messages = self._origin, request.messages
+        # A list that goes on from the last one with the same opening needs only its new messages looked at.
+        openings = messages[0].encoded
+        earlier, forms = openings.get(self._thread_key) or ((), [])
+        if messages[1 : len(forms)] != earlier:
+            forms = []
+        forms = forms + [m.encoded.get(origin) or self._first_encoding(m) for m in messages[len(forms) :]]
+        openings[self._thread_key] = messages[1:], forms
+        return list(forms)
+
+    @cached_property
+    def _thread_key(self) -> str:
+        return f"thread:{self._origin}"
 
     def _first_encoding(self, message: Message) -> Any:
         form = self._encode_message(message, message.opaque.get(self._origin) if message.opaque else None)
@@ -206,6 +217,7 @@ class HostedModel(Model):
         if failure.status != 400 or not _STALE_REASONING.search(failure.gist):
             return False
         stale = [message for message in request.messages if message.opaque and self._origin in message.opaque]
+        request.messages[0].encoded.pop(self._thread_key, None)
         for message in stale:
             message.encoded[self._origin] = self._encode_message(message, None)
         return bool(stale)
