@@ -51,6 +51,7 @@ def _app() -> App:
         name="patternry",
         help="Every LLM agent pattern on one small runtime. Add --traceback to any command to see an error's origin.",
         version=__version__,
+        help_format="plaintext",  # loading a Markdown renderer would double the time to the help
         result_action="return_value",
         suppress_keyboard_interrupt=False,
         default_parameter=Parameter(negative=()),
