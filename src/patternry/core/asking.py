@@ -113,8 +113,6 @@ class Asking:
     async def _fit_window(self) -> None:
         conversation = self.conversation
         window = self.ctx._traits(self.role)["window"]
-        if not (window or conversation.ceiling):
-            return
         rooms = [max(window - self._overhead(), 1) if window else None, conversation.ceiling]
         room = min(filter(None, rooms), default=None)
         if room is None or conversation.tokens <= room * _FULL:

@@ -94,8 +94,6 @@ class ToolStep:
         self._announce(replayed=False)
 
     def _check_limits(self) -> None:
-        if not self.ctx._budget.is_limited:
-            return
         try:
             refusal = self.ctx._budget.check_tool(self.call.name)
         except LimitReached as limit:

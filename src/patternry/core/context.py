@@ -75,7 +75,6 @@ class Context:
         self._latest_rank: tuple[bool, list[int]] = (False, [])
         self._state: dict[str, Any] = {}
         self._spawned: list[Handle[Any]] = []
-        self._closers = 0
         self._toolsets = 0
         self._known_traits: dict[str | None, Mapping[str, Any]] = {}
         self._pattern = run.pin("pattern", type(agent).__qualname__, self._describe_pattern)

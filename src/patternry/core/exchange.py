@@ -89,7 +89,7 @@ class ModelStep:
                 "model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role
             )
         try:
-            reply, record = await (self._with_retries(model) if model.fallback is None else self._with_fallbacks(model))
+            reply, record = await self._with_fallbacks(model)
         except LimitReached as limit:
             self._write("limit", {"reason": limit.reason, "depth": limit.depth})
             self.run.emit("model_end", self.key, self.agent, model=model.name, error=limit.reason)
@@ -168,9 +168,7 @@ class ModelStep:
             so_far = [assistant("\n".join(self.relay.lines)), user(self.ctx.prompt("continue_lines"))]
             request = replace(request, messages=[*request.messages, *so_far], schema=None)
         budget = self.ctx._budget
-        cap = request.max_tokens or model.max_tokens or self._raised_cap
-        if cap and model.max_tokens:
-            cap = min(cap, model.max_tokens)
+        cap = min(filter(None, (request.max_tokens, model.max_tokens)), default=self._raised_cap)
         price = budget.price_of(model) if budget.limits_money else None
         estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
         claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing)

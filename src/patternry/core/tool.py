@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, overload
 
 import msgspec
 
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from patternry.core.agent import Agent
 
 ApprovalRule = Callable[..., Any]
-Ruling = Literal["allow", "deny", "ask"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -65,8 +65,7 @@ class Link:
         try:
             url, on_chunk = self._urls[stream is not None], stream.feed if stream else None
             response = await self._transport.post(url, self._headers, _encode(body), self._model.timeout, on_chunk)
-            is_usual = response.status == 200 and response.body.startswith(b"{")
-            reply = self.read(self.parse(response.body)) if is_usual else await self._reply(response, stream)
+            reply = await self._reply(response, stream)
             succeeded = True
             self._served[self._model.name] += 1
             return reply
