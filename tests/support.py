@@ -26,6 +26,16 @@ def program(name):
     return path
 
 
+def self_signed(folder, name="IP:127.0.0.1"):
+    """The files of a certificate for `name` and of its key."""
+    files = folder / "certificate.pem", folder / "certificate.key"
+    request = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
+    request += f" -addext subjectAltName={name} -addext basicConstraints=critical,CA:FALSE"
+    command = [program("openssl"), *request.split(), "-out", files[0], "-keyout", files[1]]
+    subprocess.run(command, check=True, capture_output=True)
+    return files
+
+
 def patternry(*arguments, cwd, env=None, stdin=b""):
     """Run the command line as a user would. The output comes back as text."""
     command = [sys.executable, "-m", "patternry", *map(str, arguments)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import ssl
-import subprocess
 from contextlib import suppress
 
 import pytest
@@ -10,16 +9,12 @@ import pytest
 from benchmarks.cluster import clerk
 from patternry import PatternryError
 from patternry.cluster import Cluster
-from tests.support import program
+from tests.support import self_signed
 
 
 @pytest.fixture
 def certificate(tmp_path):
-    files = tmp_path / "cert.pem", tmp_path / "key.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj /CN=temporal.test"
-    request += " -addext subjectAltName=DNS:temporal.test -addext basicConstraints=critical,CA:FALSE"
-    subprocess.run([program("openssl"), *request.split(), "-out", files[0], "-keyout", files[1]], check=True)
-    return files
+    return self_signed(tmp_path, "DNS:temporal.test")
 
 
 async def test_mutual_tls_and_an_api_key_from_temporals_variables(url, temporal, certificate, monkeypatch):

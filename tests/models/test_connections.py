@@ -1,8 +1,8 @@
 """Addresses, keys, pools, proxies and the pace of requests."""
 
 import asyncio
+import os
 import ssl
-import subprocess
 import threading
 import time
 
@@ -14,7 +14,7 @@ from patternry.models.vendors import address
 from patternry.testing import HttpReply
 from tests.models.sdks import check_request
 from tests.models.vendors import HELLO, KEY
-from tests.support import program
+from tests.support import self_signed
 
 BEARER = {"authorization": f"Bearer {KEY}"}
 AZURE = {"AZURE_OPENAI_ENDPOINT": "{origin}/", "AZURE_OPENAI_API_KEY": KEY}
@@ -145,6 +145,23 @@ def test_one_connection_serves_many_runs_models_and_event_loops(serve, run):
     assert vendor.connections < 10  # a request may set out just before the last one's connection is back in the pool
 
 
+def test_a_name_follows_a_change_of_key_between_runs(serve, monkeypatch):
+    vendor, agent = serve("chat", ["Hi"] * 3), Direct(model="openai:m")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{vendor.origin}/v1")
+    for key in ("first", "first", "second"):
+        monkeypatch.setenv("OPENAI_API_KEY", key)
+        agent.run("Hello")
+        assert vendor.received[-1].headers["authorization"] == f"Bearer {key}"
+
+
+def test_blocking_runs_leave_no_file_open(serve):
+    agent, counts = Direct(model=serve("chat", lambda _: "Hi").model()), []
+    for _ in range(20):
+        agent.run("Hello")
+        counts.append(len(os.listdir("/dev/fd")))
+    assert counts[-1] <= counts[0]
+
+
 async def test_requests_in_flight_are_capped(serve):
     three, active, peaks = threading.Barrier(3, timeout=60), [], []
 
@@ -235,11 +252,7 @@ def test_the_environments_proxy_is_used_except_for_this_machine(serve, monkeypat
 
 
 def test_a_private_certificate_is_refused_until_it_is_trusted(serve, tmp_path, monkeypatch):
-    certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
-    command = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
-    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-    arguments = [*command.split(), *extensions.split(), "-out", certificate, "-keyout", key]
-    subprocess.run([program("openssl"), *arguments], check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path)
     context, vendor = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), serve("chat", ["Hi"])
     context.load_cert_chain(certificate, key)
     vendor._server.socket = context.wrap_socket(vendor._server.socket, server_side=True)

@@ -18,7 +18,7 @@ from patternry import ConfigError, Direct, ModelError
 from patternry.models import ChatModel
 from patternry.models.http import connection, usual_proxy
 from patternry.testing import FakeProvider, HttpReply
-from tests.support import program
+from tests.support import self_signed
 
 BODY = json.dumps({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]}).encode()
 ZIPPED = gzip.compress(BODY)
@@ -53,10 +53,7 @@ def listen():
 @pytest.fixture
 def tls(tmp_path, monkeypatch):
     """A server's side of TLS, with a certificate for 127.0.0.1 that the client trusts."""
-    certificate, key = tmp_path / "server.pem", tmp_path / "server.key"
-    command = "req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test"
-    arguments = [*command.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-out", certificate, "-keyout", key]
-    subprocess.run([program("openssl"), *arguments], check=True, capture_output=True)
+    certificate, key = self_signed(tmp_path)
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(certificate, key)

@@ -19,7 +19,7 @@ from patternry.core.journal import Journal
 from patternry.core.limits import Limits
 from patternry.core.messages import Task
 from patternry.core.people import take_decisions
-from patternry.core.recording import Recording
+from patternry.core.recording import NO_PAST, Recording
 from patternry.core.result import Result
 from patternry.core.run import Decision
 from patternry.core.runner import RunOptions, StoreLike, check_options, new_run_id
@@ -98,7 +98,8 @@ class Cluster:
             async with lease:
                 if not lease.records:
                     await self._signal(run_id, home, "wake", {})
-                    await reopening.begin(agent, task, lease, options | {"metadata": {**(metadata or {}), _KEY: home}})
+                    journal, settings = Journal(NO_PAST, lease), reopening.settings_for(NO_PAST, options)
+                    await reopening.begin(journal, agent, task, settings, {**(metadata or {}), _KEY: home})
                     return run_id
         try:
             reopening.check_same_task(run_id, await self._read(run_id), task)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from msgspec.structs import replace
 
-from patternry.core.budget import CLOSING_CAP, is_about_size
+from patternry.core.budget import CLOSING_CAP
 from patternry.core.conversation import Conversation
 from patternry.core.economy import watch_preamble
 from patternry.core.errors import ContextOverflow, LimitReached, ReplyError
@@ -28,8 +28,7 @@ _SMALLEST_WINDOW = 400  # tokens; below this no window is worth looking up
 _FULL, _AFTER_SHRINKING = 0.8, 0.5  # shares of the room; shrinking well below full keeps it rare and caches warm
 
 
-@dataclass(kw_only=True, slots=True)
-class Asking:
+class Asking(msgspec.Struct, kw_only=True):
     ctx: Context
     conversation: Conversation
     role: str | None
@@ -48,13 +47,13 @@ class Asking:
         for _ in range(READ_ATTEMPTS):
             step, reply = await self._exchange()
             if reply.finish == "refusal":
-                step.relay.retract()
+                step.retract()
                 raise ReplyError(f"The model refused: {reply.text or 'it gave no reason.'}")
             try:
                 return self._accept(reply)
             except ValueError as error:
                 problem = shorten(str(error), 1000).rstrip(".")
-            step.relay.retract()
+            step.retract()
             if step.closing is not None and not reply.text.strip():
                 break
             said = [assistant(shorten(reply.text, 4000))] if reply.text.strip() else []
@@ -62,7 +61,7 @@ class Asking:
         raise ReplyError(f"The model's reply could not be used: {problem}.")
 
     def _accept(self, reply: Reply) -> Reply:
-        if reply.calls and self.tools:
+        if self.tools and reply.message.calls:
             return reply
         if reply.calls:  # some servers call tools whatever they are offered
             reply = replace(reply, message=assistant(reply.text))
@@ -82,7 +81,9 @@ class Asking:
     async def _exchange(self) -> tuple[ModelStep, Reply]:
         conversation = self.conversation
         if conversation.tokens > _SMALLEST_WINDOW and len(conversation.messages) > 2:
-            await self._fit_window()
+            window = self.ctx._traits(self.role)["window"]
+            if window or conversation.ceiling:
+                await self._fit_window(window)
         attempts_left, wants_room = _SHRINK_ATTEMPTS, True
         while True:
             request = Request(
@@ -106,13 +107,12 @@ class Asking:
                     raise
             except LimitReached as limit:
                 # A closing answer from part of the conversation is better than none, and then so is a short one.
-                if step.closing is None or not wants_room or not is_about_size(limit):
+                if step.closing is None or not wants_room or limit.limit not in ("tokens", "usd"):
                     raise
                 wants_room = attempts_left > 0 and await conversation.halve(None)
 
-    async def _fit_window(self) -> None:
+    async def _fit_window(self, window: int | None) -> None:
         conversation = self.conversation
-        window = self.ctx._traits(self.role)["window"]
         rooms = [max(window - self._overhead(), 1) if window else None, conversation.ceiling]
         room = min(filter(None, rooms), default=None)
         if room is None or conversation.tokens <= room * _FULL:
@@ -120,7 +120,7 @@ class Asking:
         fixed = conversation.fixed_tokens
         free = max(room - fixed, room // 4)
         if conversation.tokens > (full := fixed + int(free * _FULL)):
-            if room == rooms[0]:
+            if window and room == rooms[0]:
                 self.ctx._met_window(window)
             await conversation.shrink(fixed + int(free * _AFTER_SHRINKING), self._summarise, at_most=full)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cached_property
 
 import msgspec
 
+from patternry.core.cached import cached
 from patternry.core.counting import Counting
 from patternry.core.errors import ConfigError, LimitReached
 from patternry.core.journal import Clock
@@ -66,7 +66,7 @@ class Budget:
         self._clock = clock
         self._spent = _NOTHING
         self._parts: defaultdict[tuple[str, str], list[Usage]] = defaultdict(list)
-        self._per_tool: Counter[str] = Counter()
+        self._per_tool: dict[str, int] = {}
         self._held_calls, self._held_tokens, self._held_usd = 0, 0, 0.0
         self._slowest_call = 0.0
         self._latest_claim: Claim | None = None
@@ -88,24 +88,22 @@ class Budget:
     def usage(self) -> Usage:
         by_agent: dict[str, Usage] = {}
         by_model: dict[str, Usage] = {}
-        total = _NOTHING
         for (agent, model), calls in self._parts.items():
             part = total_of(calls)
-            total += part
-            by_agent[agent] = by_agent.get(agent, _NOTHING) + part
+            by_agent[agent] = by_agent[agent] + part if agent in by_agent else part
             if model:
-                by_model[model] = by_model.get(model, _NOTHING) + part
-        return msgspec.structs.replace(total, by_agent=by_agent, by_model=by_model)
+                by_model[model] = by_model[model] + part if model in by_model else part
+        return msgspec.structs.replace(total_of([*by_agent.values()]), by_agent=by_agent, by_model=by_model)
 
     def _add(self, agent: str, model: str, usage: Usage, tool: str | None = None) -> None:
         self._parts[agent, model].append(usage)
         if self.is_limited:
             self._spent += usage
             if tool:
-                self._per_tool[tool] += 1
+                self._per_tool[tool] = self._per_tool.get(tool, 0) + 1
 
     def reached(self, name: str) -> LimitReached:
-        return LimitReached(f"The limit {name}={getattr(self.limits, name)} was reached.", self.depth)
+        return LimitReached(f"The limit {name}={getattr(self.limits, name)} was reached.", self.depth, name)
 
     def check_time(self) -> None:
         for budget in self.chain if self.is_limited else ():
@@ -118,7 +116,7 @@ class Budget:
             limits = budget.limits
             if limits.tool_calls is not None and budget._spent.tool_calls >= limits.tool_calls:
                 raise budget.reached("tool_calls")
-            if tool in limits.per_tool and budget._per_tool[tool] >= limits.per_tool[tool]:
+            if tool in limits.per_tool and budget._per_tool.get(tool, 0) >= limits.per_tool[tool]:
                 return f"{tool} has reached its limit of {limits.per_tool[tool]} calls. Go on without it."
         return None
 
@@ -162,7 +160,7 @@ class Budget:
         self._hold(outcome.held, 1)
         return outcome
 
-    @cached_property
+    @cached
     def _line(self) -> tuple[asyncio.Lock, asyncio.Event]:
         return asyncio.Lock(), asyncio.Event()
 
@@ -239,11 +237,6 @@ class Budget:
         per_input, per_output = _rates(name, like, size)
         output = min(max(CLOSING_CAP * per_output, _CLOSING_SHARE * limit), (like.cap or DEFAULT_CAP) * per_output)
         return size * per_input + output, per_input
-
-
-def is_about_size(limit: LimitReached) -> bool:
-    """Whether a smaller request might still fit."""
-    return limit.reason.startswith(("The limit tokens=", "The limit usd="))
 
 
 def _rates(meter: str, claim: Claim, size: int) -> Rates:

@@ -7,11 +7,14 @@ import inspect
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from patternry.core.deadlines import Deadline
+from patternry.core.entries import Intended, Returned, ToolInput
 from patternry.core.errors import ConfigError, Escalation, LimitReached, ToolError, unknown_name
 from patternry.core.messages import Message, ToolCall
 from patternry.core.people import decide
-from patternry.core.plain import as_text, clean, fingerprint, plain, shorten
+from patternry.core.plain import clean, detached, fingerprint, plain, shorten
 from patternry.core.scope import SCOPE, Scope, current_scope
 from patternry.core.store import Record
 from patternry.core.threads import invoke
@@ -29,24 +32,42 @@ class ToolStep:
         self.run, self.journal = ctx._run, ctx._run.journal
         self.scope = current_scope()
         self.key = self.scope.next_key()
-        self.request = fingerprint("tool", call.name, call.arguments)
+        self.input = ToolInput(self.key, call.name, detached(call.arguments), ctx._label)
         self.what = f"a call to {call.name!r}"
         self.started = False
 
     async def perform(self) -> ToolResult:
-        record = self.journal.recall(self.key, self.request, self.what)
-        tool = self.tools.get(self.call.name)
+        journal, tool = self.journal, self.tools.get(self.call.name)
+        record = journal.recall(self.key, self.input.digest, self.what) if journal.past.records else None
         if record and record.kind == "limit":
-            raise LimitReached(record.data["reason"], record.data["depth"])
-        # An agent's own steps say how much of it still stands, so it is replayed, not recalled.
-        delegated = tool and tool.agent and f"{self.key}.1" in self.journal.past.steps
-        if record and record.kind == "tool" and (not delegated or "arguments" in record.data):
-            return self._recalled(record)
+            raise LimitReached.of(record.data)
+        if record and record.kind == "tool":
+            # An agent's own steps say how much of it still stands, so it is replayed, not recalled.
+            delegated = tool and tool.agent and f"{self.key}.1" in journal.past.steps
+            if not delegated or "arguments" in record.data:
+                return self._recalled(record)
         try:
-            value, is_error = await self._attempt(tool, record), False
+            tool, arguments = self._validated(tool)
+            if tool.agent and record and record.kind in ("intent", "tool"):
+                self._announce(replayed=True)
+            else:
+                await self._admit(tool, arguments, record)
+            result = self._result(plain(await (self._delegate if tool.agent else self._invoke)(tool, arguments)), tool)
         except ToolError as error:
-            value, is_error = shorten(clean(str(error)), tool.max_output if tool else _MAX_ERROR), True
-        return await self._finish(plain(value), is_error, tool, record)
+            text = shorten(clean(str(error)), tool.max_output if tool else _MAX_ERROR)
+            result = ToolResult(message=self._message(text, True), value=text)
+        message = result.message
+        replayed = record is not None and record.data.get("message") == message.digest
+        if not replayed:
+            was_intended = self.started
+            if not was_intended:
+                journal.go_live(self.key, self.what)
+                self._announce(replayed=False)
+            journal.enter(Returned(self.input, message, detached(result.value), was_intended))
+            await journal.sync()
+        if self.run.listeners:
+            self._emit("tool_end", message.text, replayed, is_error=message.is_error)
+        return result
 
     def _recalled(self, record: Record) -> ToolResult:
         message = self.journal.past.message(record.data["message"])
@@ -56,40 +77,35 @@ class ToolStep:
         self._emit("tool_end", message.text, True, is_error=message.is_error)
         return ToolResult(message=message, value=plain(record.data.get("value", message.text)))
 
-    async def _attempt(self, tool: Tool | None, record: Record | None) -> Any:
+    def _validated(self, tool: Tool | None) -> tuple[Tool, dict[str, Any]]:
         if self.call.problem:
             raise ToolError(self.call.problem)
         if tool is None:
             raise ToolError(unknown_name("tool", self.call.name, self.tools))
         try:
-            arguments = tool.validate(self.call.arguments)
+            return tool, tool.validate(detached(self.call.arguments))  # a tool may change what it is given
         except ConfigError:
             raise
         except ValueError as error:
             raise ToolError(f"Wrong arguments for {tool.name}: {shorten(str(error), _MAX_ERROR)}") from None
 
+    async def _admit(self, tool: Tool, arguments: dict[str, Any], record: Record | None) -> None:
         attempts = record.data.get("attempt", 0) if record else 0
-        if tool.agent and record and record.kind in ("intent", "tool"):
-            self._announce(replayed=True)
-        else:
-            await self._admit(tool, arguments, attempts, record if record and record.kind == "question" else None)
-        if tool.agent:
-            return await self._delegate(tool, arguments)
-        return await self._invoke(tool, arguments)
-
-    async def _admit(self, tool: Tool, arguments: dict[str, Any], attempts: int, asked: Record | None) -> None:
-        self.ctx._budget.check_time()
-        if not attempts and not asked:
-            self._check_limits()  # nobody should approve a call that a limit would refuse
+        asked = record if record and record.kind == "question" else None
+        budget = self.ctx._budget
+        if budget.is_limited:
+            budget.check_time()
+            if not attempts and not asked:
+                self._check_limits()  # nobody should approve a call that a limit would refuse
         is_in_doubt = attempts and (tool.approval or tool.once)
         if asked or is_in_doubt or (tool.approval and await self._needs_approval(tool, arguments)):
             await self._get_approval(attempts, asked)
         self.journal.go_live(self.key, self.what)
         if not attempts:
-            self._check_limits()  # siblings may have used it up while a person was deciding
-            self.ctx._budget.charge_tool(self.ctx.agent.label, tool.name)
-        data = {"arguments": plain(self.call.arguments), "agent": self.ctx.agent.label, "attempt": attempts + 1}
-        self._write("intent", data)
+            if budget.is_limited:
+                self._check_limits()  # siblings may have used it up while a person was deciding
+            budget.charge_tool(self.input.agent, tool.name)
+        self.journal.enter(Intended(self.input, attempts + 1))
         await self.journal.sync()
         self._announce(replayed=False)
 
@@ -98,9 +114,7 @@ class ToolStep:
             refusal = self.ctx._budget.check_tool(self.call.name)
         except LimitReached as limit:
             self.journal.go_live(self.key, self.what)
-            self._write(
-                "limit", {"reason": limit.reason, "depth": limit.depth, "arguments": plain(self.call.arguments)}
-            )
+            self.input.write(self.journal, "limit", limit.verdict | {"arguments": plain(self.call.arguments)})
             raise
         if refusal:
             raise ToolError(refusal)
@@ -123,7 +137,7 @@ class ToolStep:
     async def _get_approval(self, attempts: int, asked: Record | None) -> None:
         if asked and asked.seq < self.journal.past.forked_at:
             asked = None  # an approval in the original run is no licence to run the call again in a fork
-        question = {"digest": self.request, "tool": self.call.name, "attempt": attempts}
+        question = {"digest": self.input.digest, "tool": self.call.name, "attempt": attempts}
         about = {"tool": self.call.name, "arguments": plain(self.call.arguments), "interrupted": attempts > 0}
         decision = await decide(self.ctx, self.key, asked, question, about)
         if decision is not True:
@@ -139,7 +153,7 @@ class ToolStep:
             context = ToolContext(
                 deps=self.run.deps,
                 run_id=self.run.id,
-                idempotency_key=fingerprint(self.run.id, self.key, self.request),
+                idempotency_key=fingerprint(self.run.id, self.key, self.input.digest),
                 find_workspace=lambda: self.ctx.workspace,
             )
             arguments = arguments | {tool.context_parameter: context}
@@ -174,29 +188,14 @@ class ToolStep:
             return f"{result.text}\n[{tool.name} stopped early. {result.reason}]".lstrip()
         return result.output
 
-    async def _finish(self, value: Any, is_error: bool, tool: Tool | None, earlier: Record | None) -> ToolResult:
-        text = as_text(value)
-        message = self._message(text if is_error or not tool else shorten(text, tool.max_output), is_error)
-        if isinstance(value, str) or message.text != text:
-            value = message.text
-        replayed = bool(earlier and earlier.data.get("message") == message.digest)
-        if not replayed:
-            data: dict[str, Any] = {"message": self.journal.keep_message(message)}
-            if not self.started:
-                self.journal.go_live(self.key, self.what)
-                self._announce(replayed=False)
-                data |= {"arguments": plain(self.call.arguments), "agent": self.ctx.agent.label}
-            self._write("tool", data if isinstance(value, str) else data | {"value": plain(value)})
-            await self.journal.sync()
-        if self.run.listeners:
-            self._emit("tool_end", message.text, replayed, is_error=is_error)
-        return ToolResult(message=message, value=value)
+    def _result(self, value: Any, tool: Tool) -> ToolResult:
+        text = value if type(value) is str else msgspec.json.encode(value).decode()
+        if len(text) > tool.max_output:
+            value = text = shorten(text, tool.max_output)
+        return ToolResult(message=self._message(text, False), value=value)
 
     def _message(self, text: str, is_error: bool) -> Message:
         return Message(role="tool", text=text, name=self.call.name, call_id=self.call.id, is_error=is_error)
-
-    def _write(self, kind: str, data: dict[str, Any]) -> None:
-        self.journal.write(kind, self.key, {"digest": self.request, "tool": self.call.name, **data})
 
     def _announce(self, *, replayed: bool) -> None:
         self.started = True
@@ -204,7 +203,7 @@ class ToolStep:
             self._emit("tool_start", "", replayed, arguments=self.call.arguments, call_id=self.call.id)
 
     def _emit(self, kind: str, text: str, replayed: bool, **data: Any) -> None:
-        self.run.emit(kind, self.key, self.ctx.agent.label, text, replayed, tool=self.call.name, **data)
+        self.run.emit(kind, self.key, self.input.agent, text, replayed, tool=self.call.name, **data)
 
 
 def _rule_arguments(tool: Tool, arguments: dict[str, Any]) -> dict[str, Any]:

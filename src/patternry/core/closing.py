@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
 
 from patternry.core.errors import LimitReached, ModelError, ReplyError, Stop
@@ -13,21 +12,21 @@ if TYPE_CHECKING:
     from patternry.core.context import Context
 
 
-@asynccontextmanager
-async def closing(ctx: Context, answer: Callable[[], Awaitable[str]]) -> AsyncIterator[None]:
-    try:
-        _count_closer(ctx, 1)
-        try:
-            yield
-        finally:
-            _count_closer(ctx, -1)
-    except LimitReached as limit:
-        await _close(ctx, answer, limit.depth)
-        raise
-    except Stop as stop:
-        if stop.status == "limit" and stop.text is None:
-            await _close(ctx, answer, ctx._budget.depth)
-        raise
+class Closing:
+    __slots__ = ("_answer", "_ctx")
+
+    def __init__(self, ctx: Context, answer: Callable[[], Awaitable[str]]) -> None:
+        self._ctx, self._answer = ctx, answer
+
+    async def __aenter__(self) -> None:
+        _count_closer(self._ctx, 1)
+
+    async def __aexit__(self, _kind: object, ending: BaseException | None, _traceback: object) -> None:
+        _count_closer(self._ctx, -1)
+        if isinstance(ending, LimitReached):
+            await _close(self._ctx, self._answer, ending.depth)
+        elif isinstance(ending, Stop) and ending.status == "limit" and ending.text is None:
+            await _close(self._ctx, self._answer, self._ctx._budget.depth)
 
 
 def _count_closer(ctx: Context, change: int) -> None:

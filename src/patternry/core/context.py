@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 from patternry.core import branches, effects, registry
@@ -12,7 +13,7 @@ from patternry.core.asking import Asking
 from patternry.core.branches import Handle
 from patternry.core.budget import Budget
 from patternry.core.calling import ToolStep
-from patternry.core.closing import closing
+from patternry.core.closing import Closing
 from patternry.core.conversation import Conversation
 from patternry.core.errors import ConfigError, Escalation, Stop, unknown_name
 from patternry.core.execution import execute
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _ENDINGS = ("done", "limit", "needs_human", "cancelled", "failed")
 _MAX_NESTING = 50
+_SPEC = attrgetter("spec")
 
 
 class Context:
@@ -64,7 +66,7 @@ class Context:
         """Set it to give `Result.messages` more than the task and the answer."""
         self.smallest_window: int | None = None
         """The tightest context window, in tokens, that has forced a cut in this agent or in one below it."""
-        self._run, self._key, self._parent = run, key, parent
+        self._run, self._key, self._parent, self._label = run, key, parent, agent.label
         self._model, self._lent, self._quiet = model, lent, quiet
         earlier = run.journal.past.charges.get(key, ())
         self._budget: Budget = Budget(
@@ -112,7 +114,7 @@ class Context:
         return folder
 
     def model(self, role: str | None = None) -> Model:
-        return self._run.model(self._model_for(role))
+        return self._run.model(self._model_for(role) if role else self._model)
 
     def _model_for(self, role: str | None) -> Model | str | None:
         return self.agent.models.get(role, self._model) if role else self._model
@@ -146,9 +148,16 @@ class Context:
         """The instructions and `system`, then the history, then the task. Text gets this agent's images and history."""
         task = self.task.with_text(task) if isinstance(task, str) else task
         *history, request = task.messages
-        own = ("", self.agent.label)
+        own = ("", self._label)
         heard = [turn.labelled if turn.name not in own and turn.role != "tool" else turn for turn in history]
         return Conversation([*self._system(system), *heard, request], pinned=[request])
+
+    def _conversation_of(self, messages: Sequence[Message]) -> Conversation:
+        if not messages:
+            raise ConfigError("There is nothing to ask: the list of messages is empty.")
+        return Conversation(
+            [*([] if messages[0].role == "system" else self._system()), *messages], pinned=messages[-1:]
+        )
 
     def _system(self, extra: str = "") -> list[Message]:
         text = "\n\n".join(filter(None, (self.agent.instructions, extra)))
@@ -178,19 +187,13 @@ class Context:
             quiet: The reply is working text, to be kept out of the answer's stream.
             on_line: Gets each line while the reply streams, once that line is journaled. It may `spawn`.
         """
-        if isinstance(prompt, str | Task):
-            prompt = self.conversation(prompt)
-        elif not isinstance(prompt, Conversation):
-            if not prompt:
-                raise ConfigError("There is nothing to ask: the list of messages is empty.")
-            prompt = Conversation(
-                [*([] if prompt[0].role == "system" else self._system()), *prompt], pinned=prompt[-1:]
-            )
+        if not isinstance(prompt, Conversation):
+            prompt = self.conversation(prompt) if isinstance(prompt, str | Task) else self._conversation_of(prompt)
         shape = schema if output is None else output
         if shape is not None and not isinstance(shape, dict):
             read, shape = read or partial(read_value, kind=shape), schema_of(shape)
         suffix = [user(self.prompt("output_format", schema=shape))] if output is not None else []
-        specs = [tool.spec for tool in tools.values()] if tools else []
+        specs = tuple(map(_SPEC, tools.values())) if tools else ()
         return await Asking(
             ctx=self,
             conversation=prompt,
@@ -209,10 +212,11 @@ class Context:
         self._toolsets += 1
         place = f"{self._key}/{self._toolsets}"
         tools = await open_tools(self._run, own, place)
-        lent = await open_tools(self._run, self._lent, f"{place}/lent")
-        tools |= {name: tool for name, tool in lent.items() if name not in tools}
-        for capped, likely in self._budget.misspelt_tools(tools):
-            self.warn(f"Limits.per_tool caps {capped!r}, which {self.agent.label} lacks. Did you mean {likely!r}?")
+        if self._lent != ():
+            lent = await open_tools(self._run, self._lent, f"{place}/lent")
+            tools |= {name: tool for name, tool in lent.items() if name not in tools}
+        for capped, likely in self._budget.misspelt_tools(tools) if self._budget.is_limited else ():
+            self.warn(f"Limits.per_tool caps {capped!r}, which {self._label} lacks. Did you mean {likely!r}?")
         return tools
 
     @overload
@@ -312,7 +316,7 @@ class Context:
 
     def closing(self, answer: Callable[[], Awaitable[str]]) -> AbstractAsyncContextManager[None]:
         """Hold back one model call. If a limit or `stop("limit", reason)` ends the block, `answer` gives the draft."""
-        return closing(self, answer)
+        return Closing(self, answer)
 
     def draft(self, answer: object) -> None:
         """What the caller gets if the run ends before `solve` returns."""
@@ -333,14 +337,14 @@ class Context:
         entries = {**(state or {}), **entries}
         self._state.update(entries)
         if self._run.streams_text:
-            self._run.emit("state", self._key, self.agent.label, **plain(entries))
+            self._run.emit("state", self._key, self._label, **plain(entries))
 
     def emit(self, kind: str, text: str = "", /, **data: Any) -> None:
-        self._run.emit(kind, self._key, self.agent.label, text, **data)
+        self._run.emit(kind, self._key, self._label, text, **data)
 
     def warn(self, text: str, *, topic: str | None = None) -> None:
         """A warning event, or a log line if nobody is watching. Each text or `topic` is said once a run."""
-        self._run.tell("warning", self._key, self.agent.label, text, topic=topic)
+        self._run.tell("warning", self._key, self._label, text, topic=topic)
 
     def stop(self, status: Status, reason: str = "", text: str | None = None) -> NoReturn:
         """End this agent. Without `text`, the draft is its answer."""

@@ -6,6 +6,7 @@ import asyncio
 import math
 import threading
 from contextvars import Context
+from time import monotonic
 
 _GRAIN = 0.005  # seconds between two looks, so that many deadlines in a row cost one pass
 
@@ -13,23 +14,24 @@ _GRAIN = 0.005  # seconds between two looks, so that many deadlines in a row cos
 class Deadline:
     """Use it in a plain `with`, inside a task. Once `seconds` have passed, the block raises `TimeoutError`."""
 
-    __slots__ = ("_alarm", "_cancels", "_seconds", "expired", "task", "when")
+    __slots__ = ("_cancels", "_waiting", "expired", "task", "when")
 
     def __init__(self, seconds: float | None) -> None:
-        self._seconds, self.expired = math.inf if seconds is None else seconds, False
+        self.when, self.expired = math.inf if seconds is None else monotonic() + seconds, False
 
     def __enter__(self) -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.current_task()
-        assert task
-        if (alarm := _here.alarm) is None or alarm.loop is not loop:
+        loop, alarm = asyncio.get_running_loop(), _here.alarm
+        if alarm is None or alarm.loop is not loop:
             alarm = _here.alarm = _Alarm(loop)
-        self._alarm, self.task, self._cancels, self.when = alarm, task, task.cancelling(), loop.time() + self._seconds
+        task = asyncio.current_task(loop)
+        assert task
+        self.task, self._cancels, self._waiting = task, task.cancelling(), alarm.waiting
         alarm.waiting.add(self)
         if self.when < alarm.when:
             alarm.set(self.when)
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
-        self._alarm.waiting.discard(self)
+        self._waiting.discard(self)
         if self.expired and self.task.uncancel() <= self._cancels and kind is asyncio.CancelledError:
             raise TimeoutError from error
 
@@ -43,10 +45,10 @@ class _Alarm:
     def set(self, when: float) -> None:
         if self._timer:
             self._timer.cancel()
-        self.when, self._timer = when, self.loop.call_at(when, self._ring, context=Context())
+        self.when, self._timer = when, self.loop.call_later(when - monotonic(), self._ring, context=Context())
 
     def _ring(self) -> None:
-        now, self.when = self.loop.time(), math.inf
+        now, self.when = monotonic(), math.inf
         for deadline in [deadline for deadline in self.waiting if deadline.when <= now]:
             self.waiting.remove(deadline)
             deadline.expired = True

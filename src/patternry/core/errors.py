@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from patternry.core.result import Result, Status
@@ -128,10 +128,19 @@ class Paused(Interrupt):
 
 
 class LimitReached(Interrupt):
-    """Unwinds to the agent, `depth` levels below the root, whose limit it is."""
+    """Unwinds to the agent, `depth` levels below the root, whose limit it is. `limit` is its field of `Limits`."""
 
-    def __init__(self, reason: str, depth: int) -> None:
-        self.reason, self.depth = reason, depth
+    def __init__(self, reason: str, depth: int, limit: str) -> None:
+        self.reason, self.depth, self.limit = reason, depth, limit
+
+    @property
+    def verdict(self) -> dict[str, Any]:
+        """As the journal keeps it."""
+        return {"reason": self.reason, "depth": self.depth, "limit": self.limit}
+
+    @classmethod
+    def of(cls, verdict: Mapping[str, Any]) -> LimitReached:
+        return cls(verdict["reason"], verdict["depth"], verdict["limit"])
 
 
 class Abandoned(Interrupt):

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from patternry.core.budget import DEFAULT_CAP, SMALLEST_CAP, Claim, Reservation
+from patternry.core.entries import ModelInput, Replied
 from patternry.core.errors import ContextOverflow, LimitReached, ModelError
 from patternry.core.messages import BYTES_PER_TOKEN, Message, assistant, user
 from patternry.core.model import (
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 _CALL_ID, _TOKENS = attrgetter("call_id"), attrgetter("tokens")
 _WHAT = "a model call"
 _LONGEST_BACKOFF = 8.0
+_LONG_PROMPT = 2000  # tokens
 _LARGEST_DEFAULT_CAP = 65_536
 _MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
 _CUT_OFF = "Your output was cut off in the middle of this call, so it did not run. Send it again, shorter if you can."
@@ -45,81 +47,96 @@ class ModelStep:
     def __init__(
         self, ctx: Context, request: Request, role: str | None, quiet: bool, on_line: Callable[[str], Any] | None
     ) -> None:
-        self.ctx, self.request, self.role = ctx, request, role
-        self.run, self.journal, self.agent = ctx._run, ctx._run.journal, ctx.agent.label
+        self.ctx, self.request, self.role, self.quiet = ctx, request, role, quiet
+        self.run, self.journal, self.agent = ctx._run, ctx._run.journal, ctx._label
         scope = current_scope()
         self.key, self.closing = scope.next_key(), scope.closing
-        self.thread = self.journal.keep_thread(request.messages, ctx._key, self.agent)
-        self.tool_names = [tool.name for tool in request.tools]
-        self.digest = fingerprint("model", self.thread, self.tool_names, request.schema)
-        self.relay = Relay(ctx, self.key, self.digest, quiet, on_line)
+        self.input = ModelInput(self.key, request, ctx._key, self.agent)
+        if request.schema is not None or not self.journal.holds_back:  # its pattern may change a schema later
+            self.input.identity(self.journal)
+        self.journal.latest_thread = request.messages
+        self.relay: Relay | None = None
+        if on_line or self.run.streams_text:
+            self.relay = Relay(ctx, self.key, self._digest if on_line else "", quiet, on_line)
         self.least_cap = SMALLEST_CAP
         """A limit that leaves room for less output than this refuses the call."""
         self.whole: Conversation | None = None
         """Set it if the request's messages are just this conversation's, to spare two passes over them."""
         self._raised_cap: int | None = None
 
-    async def perform(self) -> Reply:
-        record = self.journal.recall(self.key, self.digest, _WHAT)
-        if record:
-            await self.relay.replay_lines(record)
-        if record is None or record.kind == "line":
-            return await self._live()
-        if record.kind == "limit":
-            raise LimitReached(record.data["reason"], record.data["depth"])
-        if record.kind == "failure":
-            kind = ContextOverflow if record.data.get("overflow") else ModelError
-            error = kind(record.data["error"], status=record.data.get("status"))
-            vars(error)["_retry_from"] = record.seq
-            raise error
-        self.run.emit("model_start", self.key, self.agent, "", True, model=record.data["model"], role=self.role)
-        reply = Reply(
-            message=self.journal.past.message(record.data["reply"]),
-            finish=record.data.get("finish", "stop"),
-            usage=msgspec.convert(record.data["usage"], Usage),
-        )
-        return await self._deliver(reply, record, replayed=True)
+    @property
+    def _digest(self) -> str:
+        return str(self.input.identity(self.journal)["digest"])
 
-    async def _live(self) -> Reply:
+    def retract(self) -> None:
+        """The reply turned out to be unusable."""
+        if self.relay:
+            self.relay.retract()
+
+    async def perform(self) -> Reply:
+        run, journal = self.run, self.journal
+        if journal.past.records and (record := journal.recall(self.key, self._digest, _WHAT)):
+            if self.relay:
+                await self.relay.replay_lines(record)
+            if record.kind != "line":
+                return await self._deliver(self._recalled(record), replayed=True)
         self.ctx._budget.check_time()
-        self.journal.go_live(self.key, _WHAT)
+        journal.go_live(self.key, _WHAT)
         model = self.ctx.model(self.role)
-        if self.run.listeners:
-            self.run.emit(
-                "model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role
-            )
+        if run.listeners:
+            run.emit("model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role)
         try:
-            reply, record = await self._with_fallbacks(model)
+            replied = await (self._with_retries(model) if model.fallback is None else self._with_fallbacks(model))
         except LimitReached as limit:
-            self._write("limit", {"reason": limit.reason, "depth": limit.depth})
-            self.run.emit("model_end", self.key, self.agent, model=model.name, error=limit.reason)
+            self.input.write(journal, "limit", limit.verdict)
+            run.emit("model_end", self.key, self.agent, model=model.name, error=limit.reason)
             raise
         except ModelError as error:
-            self.journal.blame(error)
+            self.input.identity(journal)  # the messages are not to blame
+            journal.blame(error)
             overflow = isinstance(error, ContextOverflow)
-            self._write("failure", {"error": clean(str(error)), "status": error.status, "overflow": overflow})
-            self.run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
+            failure = {"error": clean(str(error)), "status": error.status, "overflow": overflow}
+            self.input.write(journal, "failure", failure)
+            run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
             raise
-        if reply.calls:
-            self.journal.sync_soon()  # it shares a commit with the first call's intent
+        journal.enter(replied)
+        if replied.reply.message.calls:
+            journal.sync_soon()  # it shares a commit with the first call's intent
         else:
-            await self.journal.sync()
-        return await self._deliver(reply, record, replayed=False)
+            await journal.sync()
+        if self.relay or run.listeners or replied.cut_off_by:
+            return await self._deliver(replied, replayed=False)
+        return replied.reply
 
-    async def _deliver(self, reply: Reply, record: Record, *, replayed: bool) -> Reply:
-        if self.relay.on_text:
+    def _recalled(self, record: Record) -> Replied:
+        data = record.data
+        if record.kind == "limit":
+            raise LimitReached.of(data)
+        if record.kind == "failure":
+            error = (ContextOverflow if data.get("overflow") else ModelError)(data["error"], status=data.get("status"))
+            vars(error)["_retry_from"] = record.seq
+            raise error
+        self.run.emit("model_start", self.key, self.agent, "", True, model=data["model"], role=self.role)
+        message, usage = self.journal.past.message(data["reply"]), msgspec.convert(data["usage"], Usage)
+        reply = Reply(message=message, finish=data.get("finish", "stop"), usage=usage)
+        cut_off_by = LimitReached.of(data["capped"]) if "capped" in data else None
+        return Replied(self.input, data["model"], reply, data["seconds"], self.role, "closing" in data, cut_off_by)
+
+    async def _deliver(self, replied: Replied, *, replayed: bool) -> Reply:
+        reply = replied.reply
+        if self.relay:
             await self.relay.finish(reply, replayed=replayed)
         if self.run.listeners:
-            data = {"model": record.data["model"], "usage": reply.usage, "finish": reply.finish, "calls": reply.calls}
+            data = {"model": replied.model, "usage": reply.usage, "finish": reply.finish, "calls": reply.calls}
             self.run.emit("model_end", self.key, self.agent, reply.text, replayed, **data)
-        if capped := record.data.get("capped"):
-            if self.relay.is_answer and not reply.calls:
+        if replied.cut_off_by:
+            if not self.quiet and not reply.calls:
                 self.ctx._offer(reply.text)
             if self.closing is None:
-                raise LimitReached(capped["reason"], capped["depth"])
+                raise LimitReached.of(replied.cut_off_by.verdict)  # a new one: the entry must hold no traceback
         return reply
 
-    async def _with_fallbacks(self, model: Model) -> tuple[Reply, Record]:
+    async def _with_fallbacks(self, model: Model) -> Replied:
         passed = {id(model)}
         while True:
             fallback = None if model.fallback is None else self.run.model(model.fallback)
@@ -136,22 +153,23 @@ class ModelStep:
                         advice = f"Set native_tools=False on {model.name} too, so that it can take over."
                         self.ctx.warn(f"The fallback {fallback.name} takes no native tools. {advice}")
                         raise
-                    self.run.down.add(id(model))
+                    self.run.down += (id(model),)
                     news = f"{model.name} is down, so {fallback.name} takes over."
                     self.ctx.warn(f"{news} {error}", topic=news)
             passed.add(id(fallback))
             model = fallback
 
-    async def _with_retries(self, model: Model) -> tuple[Reply, Record]:
+    async def _with_retries(self, model: Model) -> Replied:
         if id(model) not in self.run.prepared:
             await model.prepare(lambda text: self.run.tell("notice", self.key, self.agent, text))
-            self.run.prepared.add(id(model))
+            self.run.prepared += (id(model),)
         attempt = 0
         while True:
             try:
                 return await self._attempt(model)
             except ModelError as error:
-                self.relay.discard_partial()
+                if self.relay:
+                    self.relay.discard_partial()
                 is_last = attempt >= model.retries or id(model) in self.run.down
                 if not error.retryable or is_last or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
                     raise
@@ -161,28 +179,30 @@ class ModelStep:
             attempt += 1
             await asyncio.sleep(wait)
 
-    async def _attempt(self, model: Model) -> tuple[Reply, Record]:
-        request, whole = self.request, self.whole
-        if self.relay.lines:
-            whole = None
-            so_far = [assistant("\n".join(self.relay.lines)), user(self.ctx.prompt("continue_lines"))]
-            request = replace(request, messages=[*request.messages, *so_far], schema=None)
-        budget = self.ctx._budget
-        cap = min(filter(None, (request.max_tokens, model.max_tokens)), default=self._raised_cap)
+    async def _attempt(self, model: Model) -> Replied:
+        request, whole, relay, budget = self.request, self.whole, self.relay, self.ctx._budget
+        if relay and relay.lines:
+            so_far = [assistant("\n".join(relay.lines)), user(self.ctx.prompt("continue_lines"))]
+            request, whole = replace(request, messages=[*request.messages, *so_far], schema=None), None
+        cap = request.max_tokens or model.max_tokens or self._raised_cap
+        if cap and model.max_tokens:
+            cap = min(cap, model.max_tokens)
         price = budget.price_of(model) if budget.limits_money else None
         estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
         claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing)
         reservation = await budget.reserve(claim)
-        spender = {"agent": self.agent, "model": model.name}
         spent, started = reservation.worst, self.journal.clock.now()  # what it costs if its usage is lost
         try:
-            if spent.tokens:
-                self.journal.write("reserve", self.key, spender | {"usage": msgspec.to_builtins(spent)})
+            if budget.is_limited and spent.tokens:
+                self._write_spending("reserve", model, spent)
                 await self.journal.sync()
-            reply = await model.complete(replace(request, max_tokens=reservation.cap), self.relay.on_text)
+            if reservation.cap != request.max_tokens:
+                request = replace(request, max_tokens=reservation.cap)
+            reply = await model.complete(request, relay.receive if relay else None)
             if reply.usage:
                 budget.calibrate(claim, reply.usage.input_tokens)
-                self._check_nothing_dropped(model, claim.estimate, reply.usage.input_tokens)
+                if estimate >= _LONG_PROMPT:
+                    self._check_nothing_dropped(model, estimate, reply.usage.input_tokens)
             spent = _charged(reply.usage or _assumed(reservation, claim, reply), budget.price_of(model))
             for warning in reply.warnings:
                 self.ctx.warn(warning)
@@ -193,27 +213,35 @@ class ModelStep:
             elif not error.billed:
                 spent = Usage()
             if spent.tokens or reservation.worst.tokens:
-                self.journal.write("charge", self.key, spender | {"usage": msgspec.to_builtins(spent)})
+                self._write_spending("charge", model, spent)
             raise
         finally:
             seconds = self.journal.clock.now() - started
             budget.settle(reservation, self.agent, model.name, spent, seconds)
-        reply = Reply(message=self.relay.whole(message), finish=reply.finish, usage=spent)
-        return reply, self._record(model, reply, reservation, seconds)
+        reply = Reply(message=relay.whole(message) if relay else message, finish=reply.finish, usage=spent)
+        cut_off_by = reservation.capped_by if reply.finish == "length" else None
+        return Replied(self.input, model.name, reply, seconds, self.role, self.closing is not None, cut_off_by)
+
+    def _write_spending(self, kind: str, model: Model, usage: Usage) -> None:
+        self.input.identity(self.journal)
+        self.journal.write(
+            kind, self.key, {"agent": self.agent, "model": model.name, "usage": msgspec.to_builtins(usage)}
+        )
 
     def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Message:
-        if len(reply.text) > MAX_REPLY_CHARACTERS or len(reply.calls) > MAX_REPLY_CALLS:
+        message = reply.message
+        if len(message.text) > MAX_REPLY_CHARACTERS or len(message.calls) > MAX_REPLY_CALLS:
             raise ModelError(f"{model.name}: {OVERSIZED}", usage=spent)
-        if reply.calls:
+        if message.calls:
             return self._with_sound_calls(reply)
         is_cut_off = reply.finish == "length"
         if (
             reply.text.strip()
-            or self.relay.lines
+            or (self.relay and self.relay.lines)
             or reply.finish == "refusal"
             or (is_cut_off and reservation.capped_by)
         ):
-            return reply.message
+            return message
         if is_cut_off and reservation.cap and reservation.cap >= DEFAULT_CAP:  # it thought all of our default away
             self._raised_cap = min(4 * reservation.cap, _LARGEST_DEFAULT_CAP)
         advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""
@@ -221,20 +249,21 @@ class ModelStep:
 
     def _with_sound_calls(self, reply: Reply) -> Message:
         """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
-        calls = list(reply.calls)
+        calls = list(reply.message.calls)
         if self.whole and len(calls) == 1 and calls[0].id not in self.whole._call_ids and reply.finish != "length":
             return reply.message
         seen = {"", *map(_CALL_ID, self.request.messages)}
         for place, call in enumerate(calls):
             if call.id in seen:
-                calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self.thread)[:16]}")
+                thread = self.input.identity(self.journal)["thread"]
+                calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, thread)[:16]}")
             seen.add(call.id)
         if reply.finish == "length":
             calls[-1] = replace(calls[-1], problem=_CUT_OFF)
         return replace(reply.message, calls=tuple(calls))
 
     def _check_nothing_dropped(self, model: Model, estimate: int, reported: int) -> None:
-        if estimate < 2000 or not 0 < reported < estimate / 2:
+        if not 0 < reported < estimate / 2:
             return
         size = sum(len(message.text) for message in self.request.messages)
         if size > max(reported * _MOST_BYTES_PER_TOKEN, 6000):
@@ -243,31 +272,6 @@ class ModelStep:
                 "dropped its start. Raise the server's context size, or set the model's window.",
                 topic="dropped prompt",
             )
-
-    def _record(self, model: Model, reply: Reply, reservation: Reservation, seconds: float) -> Record:
-        data = {
-            "model": model.name,
-            "reply": self.journal.keep_message(reply.message),
-            "usage": msgspec.to_builtins(reply.usage),
-            "seconds": int(seconds * 1e4) / 1e4,
-        }
-        if self.role:
-            data["role"] = self.role
-        if self.tool_names:
-            data["tools"] = self.tool_names
-        if self.request.schema is not None:
-            data["schema"] = True
-        if reply.finish != "stop":
-            data["finish"] = reply.finish
-        if self.closing is not None:
-            data["closing"] = True
-        if reply.finish == "length" and (limit := reservation.capped_by):
-            data["capped"] = {"reason": limit.reason, "depth": limit.depth}
-        return self._write("model", data)
-
-    def _write(self, kind: str, data: dict[str, Any]) -> Record:
-        common = {"digest": self.digest, "agent": self.agent, "thread": self.thread}
-        return self.journal.write(kind, self.key, common | data)
 
 
 def estimate_tokens(request: Request) -> int:
@@ -289,4 +293,4 @@ def _assumed(reservation: Reservation, claim: Claim, reply: Reply) -> Usage:
 def _charged(usage: Usage, price: Price | None) -> Usage:
     """One call's usage, with its cost: what the provider says that it charged, else what its price comes to."""
     usd = usage.usd or (price.cost(usage) if price else 0.0)
-    return replace(usage, model_calls=1, usd=usd, unpriced_calls=int(not (price or usd)))
+    return replace(usage, model_calls=1, usd=usd, unpriced_calls=0 if price or usd else 1)

@@ -7,33 +7,29 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from patternry.core import branches
+from patternry.core.entries import AgentInput
 from patternry.core.errors import Escalation, Interrupt, LimitReached, Paused, ReplyError, Stop
 from patternry.core.messages import Task, assistant
-from patternry.core.plain import as_text, clean, fingerprint, plain
+from patternry.core.plain import as_text, clean, plain
 from patternry.core.recording import state_change
 from patternry.core.result import Result, Status
 from patternry.core.scope import SCOPE, Scope
 from patternry.core.shapes import read_value
+from patternry.core.store import Record
 
 if TYPE_CHECKING:
     from patternry.core.context import Context
 
 
 async def execute(ctx: Context) -> Result:
-    run, journal, agent = ctx._run, ctx._run.journal, ctx.agent
-    thread = journal.keep_thread(ctx.task.messages, "task")
-    request = fingerprint("agent", agent.pattern, thread)
-    record = journal.recall(ctx._key, request, f"running agent {agent.label!r}")
+    journal = ctx._run.journal
+    record = _begin(ctx)
     replayed = record is not None
-    if record is None:
-        data = {"digest": request, "name": agent.label, "pattern": agent.pattern, "task": thread}
-        record = journal.write("agent", ctx._key, data)
-    run.emit("agent_start", ctx._key, agent.label, ctx.task.text, replayed, pattern=agent.pattern)
 
     outer = SCOPE.get() if ctx._parent else None
     token = SCOPE.set(Scope(ctx._key, outer.closing if outer else None))
     try:
-        result = await _conclude(ctx, record.clock)
+        result = await _conclude(ctx, record.clock if record else journal.clock.now())
         if ctx._parent is None:
             journal.require_all_taken()
     except BaseException as error:
@@ -41,9 +37,21 @@ async def execute(ctx: Context) -> Result:
         raise
     finally:
         SCOPE.reset(token)
-        journal.drop_thread_owner(ctx._key)
     _finish(ctx, result, replayed)
     return result
+
+
+def _begin(ctx: Context) -> Record | None:
+    """The record of this agent's start, if it has started before."""
+    journal, record = ctx._run.journal, None
+    start = AgentInput(ctx._key, ctx._label, ctx.agent.pattern, ctx.task.messages)
+    journal.latest_thread = start.task
+    if journal.past.records or journal.broken:
+        record = journal.recall(ctx._key, start.identity(journal)["digest"], f"running agent {start.name!r}")
+    if record is None:
+        journal.enter(start)
+    ctx._run.emit("agent_start", ctx._key, start.name, ctx.task.text, record is not None, pattern=start.pattern)
+    return record
 
 
 def describe_ending(error: BaseException) -> tuple[Status, str]:
@@ -87,7 +95,8 @@ async def _solve(ctx: Context) -> Result:
             raise
         _give_up_branches(ctx)
     finally:
-        await branches.wind_up(ctx._spawned)
+        if ctx._spawned:
+            await branches.wind_up(ctx._spawned)
     return await _typed(ctx, answer.text if isinstance(answer, Result) else answer)
 
 
@@ -178,12 +187,21 @@ def result_of(ctx: Context, status: Status, reason: str = "", text: str | None =
 
 
 def _finish(ctx: Context, result: Result, was_recorded: bool, *, final: bool = True) -> None:
+    run = ctx._run
+    is_discarded = run.journal.holds_back and ctx._parent is None and result.status == "done" and not run.pending
+    replayed = not is_discarded and _record_result(ctx, result, was_recorded, final=final)
+    if run.listeners:
+        ending = {"status": result.status, "reason": result.reason, "usage": result.usage}
+        run.emit("agent_end", ctx._key, ctx._label, result.text, replayed, **ending)
+
+
+def _record_result(ctx: Context, result: Result, was_recorded: bool, *, final: bool) -> bool:
+    """Returns whether the journal had this very result already."""
     journal, past = ctx._run.journal, ctx._run.journal.past
     data = {"status": result.status, "reason": result.reason, "answer": journal.keep_message(assistant(result.text))}
+    journal.drop_thread_owner(ctx._key)
     earlier, before = past.result_of(ctx._key) if was_recorded else None, past.states.get(ctx._key, {})
     replayed = earlier is not None and data.items() <= earlier.data.items() and before == result.state
-    is_discarded = journal.holds_back and ctx._parent is None and result.status == "done" and not ctx._run.pending
-    if final and not replayed and not journal.broken and not is_discarded:
+    if final and not replayed and not journal.broken:
         journal.write("result", ctx._key, data | state_change(before, plain(result.state)))
-    ending = {"status": result.status, "reason": result.reason, "usage": result.usage}
-    ctx._run.emit("agent_end", ctx._key, ctx.agent.label, result.text, replayed, **ending)
+    return replayed

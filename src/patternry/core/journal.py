@@ -9,10 +9,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import blake2b
 from operator import attrgetter
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
+from patternry.core.cached import cached
 from patternry.core.differences import between_messages
 from patternry.core.errors import Abandoned, Diverged, Interrupt, PatternryError, StoreError
 from patternry.core.memory_store import _MemoryLease
@@ -34,14 +35,21 @@ _DESCRIPTIONS = {
 }
 _DIGEST = attrgetter("digest")
 _SOON = 0.005  # seconds
+_MAX_BACKLOG = 1000  # a waiting entry holds its own list of the whole conversation
 
 
 class Suspended(Interrupt):
     """This process is handing the run over. Calls in flight finish, no other starts, and no ending is recorded."""
 
 
+class Entry(Protocol):
+    def write_to(self, journal: Journal) -> None: ...
+
+
 class Clock:
     """The seconds that a run has worked, over all its processes. It stands still while a person is being asked."""
+
+    __slots__ = ("_origin", "_stopped_at", "_stops")
 
     def __init__(self, worked: float) -> None:
         self._origin = time.monotonic() - worked
@@ -74,25 +82,36 @@ class Journal:
         self.handover: threading.Event | None = None
         """Once it is set, no further step starts."""
         self.holds_back = False
-        """While it is set `sync` saves nothing, for a run that nobody can read until it has ended."""
-        self.given_up: set[str] = set()
-        """Keys whose work this process cut short, perhaps before replaying all of it."""
+        """While it is set nothing is saved and entries wait, for a run that nobody can read until it has ended."""
         self.clock = Clock(past.records[-1].clock if past.records else 0.0)
         self.next_seq = len(past.records)
-        self.visited: set[str] = set()
         self.broken: PatternryError | None = None
         """Once set, every later step raises it, so that no broad `except` can carry on past it."""
         self.latest_thread: Sequence[Message] = ()
-        """The messages that were kept last: the input of an agent or a model call, as that step begins."""
-        self._latest_hashes: tuple[list[str], blake2b] = ([], new_hash())
+        """The input of an agent or a model call, as that step begins."""
+        self._hashed: tuple[Sequence[Message], list[str], blake2b] | None = None
+        self._backlog: list[tuple[Entry, float, float]] = []
+        self._backdate: tuple[float, float] | None = None
         self._lease = lease
         self._in_memory = isinstance(lease, _MemoryLease)
         self.unsaved: list[Record] = []
         self._saved_up_to = self.next_seq
         self._saving: asyncio.Task[None] | None = None
         self._reminder: asyncio.TimerHandle | None = None
-        self._stored = {key for kind, key in past.facts if kind in ("message", "thread")}
         self._recent_threads: dict[str, tuple[str, list[str]]] = {}
+
+    @cached
+    def visited(self) -> set[str]:
+        return set()
+
+    @cached
+    def given_up(self) -> set[str]:
+        """Keys whose work this process cut short, perhaps before replaying all of it."""
+        return set()
+
+    @cached
+    def _stored(self) -> set[str]:
+        return {key for kind, key in self.past.facts if kind in ("message", "thread")}
 
     @property
     def offline(self) -> bool:
@@ -108,15 +127,37 @@ class Journal:
 
     def write(self, kind: str, key: str, data: dict[str, Any]) -> Record:
         """Append a record. It is durable after the next `sync`, along with every record before it."""
-        now, worked = int(time.time() * 1e6) / 1e6, int(self.clock.now() * 1e4) / 1e4  # `round` is five times slower
+        if self._backlog:
+            self._catch_up()
+        now, worked = self._backdate or (time.time(), self.clock.now())
+        now, worked = int(now * 1e6) / 1e6, int(worked * 1e4) / 1e4  # `round` is five times slower
         record = Record(seq=self.next_seq, kind=kind, key=key, at=now, clock=worked, data=data)
         self.next_seq += 1
         self.unsaved.append(record)
         return record
 
+    def enter(self, entry: Entry) -> None:
+        """Write an entry's records. Most runs that are held back end without ever needing them, so there it waits."""
+        if self.holds_back and len(self._backlog) < _MAX_BACKLOG:
+            self._backlog.append((entry, time.time(), self.clock.now()))
+        else:
+            entry.write_to(self)
+
+    def _catch_up(self) -> None:
+        """Call it before anything that depends on the order of records."""
+        backlog, self._backlog = self._backlog, []
+        try:
+            for entry, now, worked in backlog:
+                self._backdate = now, worked
+                entry.write_to(self)
+        finally:
+            self._backdate = None
+
     async def sync(self) -> None:
-        if self._lease is None or self.holds_back:
+        if self.holds_back or self._lease is None:
             return
+        if self._backlog:
+            self._catch_up()
         if self._in_memory:
             await self._save(self._lease)
             return
@@ -128,7 +169,7 @@ class Journal:
 
     def sync_soon(self) -> None:
         """For records that a `sync` is about to follow. If none does, they are saved all the same."""
-        if self._lease and not self._in_memory and self._reminder is None:
+        if not self._in_memory and self._lease and self._reminder is None:
             self._reminder = asyncio.get_running_loop().call_later(_SOON, self._remind, self._lease)
 
     def _remind(self, lease: Lease) -> None:
@@ -197,11 +238,11 @@ class Journal:
         """Call it before any effect that the journal could not supply."""
         if self.broken:
             raise self.broken
-        if self.past.was_cancelled(key):
+        if self.past.facts and self.past.was_cancelled(key):
             raise Abandoned(key)
-        if self.offline:
+        if self._lease is None:
             raise self.diverge(key, f"it is {what}, which was never recorded")
-        if self.suspending:
+        if self.handover and self.suspending:
             raise Suspended
 
     def require_all_taken(self) -> None:
@@ -219,9 +260,12 @@ class Journal:
 
     def blame(self, error: BaseException) -> None:
         """Note where `error` began to leave records. If it ends the run, a resume tries again from there."""
+        self._catch_up()
         vars(error).setdefault("_retry_from", self.next_seq)
 
     def keep_message(self, message: Message) -> str:
+        if self._backlog:
+            self._catch_up()
         if (name := message.digest) not in self._stored:
             self._stored.add(name)
             self.write("message", name, msgspec.to_builtins(message))
@@ -229,6 +273,8 @@ class Journal:
 
     def keep_thread(self, messages: Sequence[Message], owner: str, reader: str = "") -> str:
         """Store a list of messages as a change to a recent one, so that a conversation takes linear space."""
+        if self._backlog:
+            self._catch_up()
         name, digests = self._name_thread(messages)
         recent, view = self._recent_threads, f"{digests[0]}/{reader}"  # each member of a team sees a chat its own way
         if name not in self._stored:
@@ -242,13 +288,14 @@ class Journal:
 
     def _name_thread(self, messages: Sequence[Message]) -> tuple[str, list[str]]:
         """The hash of the messages' hashes, and those. Most lists go on from the last, so its hashing is kept."""
-        known, hashing = self._latest_hashes
-        if len(self.latest_thread) != len(known) or messages[: len(known)] != self.latest_thread:
+        if self._hashed and messages[: len(self._hashed[1])] == self._hashed[0]:
+            _, known, hashing = self._hashed
+        else:
             known, hashing = [], new_hash()
         added = list(map(_DIGEST, messages[len(known) :]))
         hashing.update("".join(added).encode())
-        self.latest_thread, self._latest_hashes = messages, (known + added, hashing)
-        return hashing.hexdigest(), self._latest_hashes[0]
+        self._hashed = list(messages), known + added, hashing
+        return hashing.hexdigest(), self._hashed[1]
 
     def continue_thread(self, name: str, owner: str) -> None:
         """Have the owner's next list stored as a change to this recorded one."""

@@ -76,16 +76,22 @@ class RecentRuns(MemoryStore):
 
     CAPACITY = 256
 
-    def forget(self, run_id: str) -> None:
-        with self._lock:
-            self._forget(run_id)
+    def __init__(self) -> None:
+        super().__init__()
+        self._kept: set[str] = set()
 
     def _release(self, run_id: str) -> None:
         with self._lock:
             super()._release(run_id)
-            if len(self._records) - len(self._owned) > self.CAPACITY:
-                idle = [run for run in list(self._summaries.values()) if run.run_id not in self._owned]
+            if run_id in self._records:
+                self._kept.add(run_id)
+            if len(self._kept) > self.CAPACITY:
+                idle = [self._summaries[kept] for kept in self._kept if kept not in self._owned]
                 self._forget(min(idle, key=lambda run: (run.status == "waiting", run.updated)).run_id)
+
+    def _forget(self, run_id: str) -> None:
+        super()._forget(run_id)
+        self._kept.discard(run_id)
 
 
 class _MemoryLease(Lease):

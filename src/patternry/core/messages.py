@@ -83,11 +83,6 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
         return size // BYTES_PER_TOKEN + 12 + IMAGE_TOKENS * len(self.images)
 
     @cached
-    def encoded(self) -> dict[str, Any]:
-        """Where adapters keep their wire form of this message, so that a long history is encoded only once."""
-        return {}
-
-    @cached
     def labelled(self) -> Message:
         """This turn as another speaker hears it."""
         return Message(role="user", text=f"{self.name}: {self.text}", images=self.images)

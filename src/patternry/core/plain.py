@@ -9,6 +9,8 @@ from typing import Any
 
 import msgspec
 
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+
 
 def _simplify(value: object) -> object:
     if hasattr(value, "model_dump"):
@@ -75,6 +77,15 @@ def clean(text: str) -> str:
     except UnicodeEncodeError:
         return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return text
+
+
+def detached(value: Any) -> Any:
+    """A copy that shares no list or dict with `value`."""
+    if type(value) is not dict:
+        return list(map(detached, value)) if type(value) is list else value
+    if _SCALARS.issuperset(map(type, value.values())):
+        return value.copy()
+    return {name: detached(inner) for name, inner in value.items()}
 
 
 def nests_deeper(holder: dict[str, Any] | list[Any], depth: int) -> bool:

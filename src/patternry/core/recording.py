@@ -217,6 +217,10 @@ class Recording:
         return min((r.seq for r in (*self.standing.values(), *self.facts.values()) if counts(r)), default=None)
 
 
+NO_PAST = Recording(())
+"""A new run's."""
+
+
 def _is_verdict(record: Record) -> bool:
     return record.kind in _VERDICTS or (record.kind == "model" and "capped" in record.data)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from patternry.core.errors import ModelError
 from patternry.core.messages import Message, assistant
-from patternry.core.model import MAX_REPLY_CHARACTERS, OVERSIZED, OnText, Reply
+from patternry.core.model import MAX_REPLY_CHARACTERS, OVERSIZED, Reply
 from patternry.core.reading import without_thinking
 from patternry.core.store import Record
 
@@ -20,7 +20,6 @@ _MAX_LINES = 5000  # each is a write to the journal
 
 class Relay:
     def __init__(self, ctx: Context, key: str, digest: str, quiet: bool, on_line: Callable[[str], Any] | None) -> None:
-        self.is_answer = not quiet
         self.lines: list[str] = []
         """Those that were journaled and handed on. They stand, whatever becomes of the stream."""
         self._ctx, self._key, self._digest, self._on_line = ctx, key, digest, on_line
@@ -31,11 +30,7 @@ class Relay:
         self._earlier_lines = 0
         self._thinking = False
 
-    @property
-    def on_text(self) -> OnText | None:
-        return self._receive if self._on_line or self._ctx._run.streams_text else None
-
-    async def _receive(self, piece: str) -> None:
+    async def receive(self, piece: str) -> None:
         self._length += len(piece)
         if self._length > MAX_REPLY_CHARACTERS:
             raise ModelError(OVERSIZED, billed=True)

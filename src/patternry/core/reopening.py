@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from patternry.core.entries import Started
 from patternry.core.errors import ConfigError, RunNotFound
 from patternry.core.journal import Journal
 from patternry.core.limits import NO_LIMITS, Limits
@@ -45,21 +46,19 @@ def limits_in(settings: Mapping[str, Any]) -> Limits:
 
 
 def settings_for(past: Recording, options: RunOptions) -> dict[str, Any]:
-    limits = limits_in(past.settings).overridden_by(options.get("limits"))
-    given = options.get("workspace")
-    workspace = os.path.abspath(os.path.expanduser(given)) if given else past.settings["workspace"]
-    return {"limits": plain(limits), "workspace": workspace}
+    earlier, given = past.settings, options.get("workspace")
+    limits = limits_in(earlier).overridden_by(options.get("limits"))
+    workspace = os.path.abspath(os.path.expanduser(given)) if given else earlier["workspace"]
+    return {"limits": _UNLIMITED if limits is NO_LIMITS else plain(limits), "workspace": workspace}
 
 
-async def begin(agent: Agent, task: Task, lease: Lease, options: RunOptions) -> Journal:
-    journal = Journal(Recording([]), lease)
-    settings = settings_for(journal.past, options)
+async def begin(
+    journal: Journal, agent: Agent, task: Task, settings: dict[str, Any], metadata: Mapping[str, Any] | None
+) -> None:
     data = {"format": FORMAT, "agent": agent.label, "pattern": agent.pattern, "title": task.text[:300], **settings}
-    data |= {"allowances": _allowances(agent, settings), "metadata": plain(dict(options.get("metadata") or {}))}
-    start = journal.write("start", "", data)
-    start.data["task"] = journal.keep_thread(task.messages, "task")
+    data |= {"allowances": _allowances(agent, settings), "metadata": plain(dict(metadata)) if metadata else {}}
+    journal.enter(Started(data, task.messages))
     await journal.sync()
-    return journal
 
 
 async def reopen(

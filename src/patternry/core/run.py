@@ -5,11 +5,13 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from patternry.core import registry
+from patternry.core.cached import cached
+from patternry.core.entries import Pinned
 from patternry.core.events import Event, Listener
 from patternry.core.journal import Journal
 from patternry.core.model import Model
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
 
     from patternry.core.tool import Tool
 
+T = TypeVar("T")
 Decision = bool | str
 """True approves. False denies, and so does text, which is the reason. To a question, text is the answer."""
 Approver = Callable[[Pending], Any]
@@ -40,22 +43,42 @@ class Run:
 
     decisions: dict[str, Decision] = field(default_factory=dict)
     pending: dict[str, Pending] = field(default_factory=dict)
-    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
-    """A person is asked one thing at a time."""
-    resources: AsyncExitStack = field(default_factory=AsyncExitStack)
-    connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
     connected: dict[int, tuple[object, list[Tool]]] = field(default_factory=dict)
-    prepared: set[int] = field(default_factory=set)
-    down: set[int] = field(default_factory=set)
+    prepared: tuple[int, ...] = ()
+    down: tuple[int, ...] = ()
     """Models that stayed down. Their fallbacks serve the rest of the run."""
     last_streamed: str | None = None
     used_workspace: str | None = None
+    _resources: AsyncExitStack | None = None
     _models: dict[str | None, Model] = field(default_factory=dict)
     _pinned: dict[tuple[str, str], dict[str, Any]] = field(default_factory=dict)
-    _warned: set[str] = field(default_factory=set)
+
+    @cached
+    def asking(self) -> asyncio.Lock:
+        """A person is asked one thing at a time."""
+        return asyncio.Lock()
+
+    @cached
+    def connecting(self) -> asyncio.Lock:
+        return asyncio.Lock()
+
+    @cached
+    def _warned(self) -> set[str]:
+        return set()
+
+    async def __aenter__(self) -> None:
+        """What the block has the run `hold` is closed at its end."""
+
+    async def __aexit__(self, *ending: Any) -> None:
+        if self._resources:
+            await self._resources.__aexit__(*ending)
+
+    async def hold(self, resource: AbstractAsyncContextManager[T]) -> T:
+        self._resources = self._resources or AsyncExitStack()
+        return await self._resources.enter_async_context(resource)
 
     def model(self, model: Model | str | None) -> Model:
-        if isinstance(model, Model):
+        if not isinstance(model, str) and model is not None:
             return model
         if model not in self._models:
             self._models[model] = registry.resolve_model(model)
@@ -63,10 +86,11 @@ class Run:
 
     def pin(self, kind: str, key: str, current: Callable[[], dict[str, Any]]) -> Mapping[str, Any]:
         """Something that may differ in the next process, as it was when the run first asked."""
-        if (kind, key) not in self._pinned:
-            data = self.journal.past.fact(kind, key)
-            self._pinned[kind, key] = self.journal.write(kind, key, current()).data if data is None else data
-        return self._pinned[kind, key]
+        if (data := self._pinned.get((kind, key))) is None:
+            if (data := self.journal.past.fact(kind, key)) is None:
+                self.journal.enter(Pinned(kind, key, data := current()))
+            self._pinned[kind, key] = data
+        return data
 
     def emit(self, kind: str, step: str, agent: str, text: str = "", replayed: bool = False, /, **data: Any) -> None:
         if self.listeners:

@@ -21,7 +21,7 @@ from patternry.core.memory_store import RecentRuns
 from patternry.core.messages import Task
 from patternry.core.people import take_decisions
 from patternry.core.plain import plain
-from patternry.core.recording import Recording, place_in_tree
+from patternry.core.recording import NO_PAST, place_in_tree
 from patternry.core.result import Result
 from patternry.core.run import Approver, Decision, Run
 from patternry.core.store import Lease, Store
@@ -77,28 +77,22 @@ async def launch(
     store = RECENT_RUNS if (given := options.get("store")) is None else registry.resolve_store(given)
     if task is None and store is not RECENT_RUNS:
         await store.summary(run_id)  # so that a mistyped path makes no new store
+    # Nobody can ask for such a run before it ends, nor needs to if it is done. So it is kept only if it stops short.
+    holds_back = store is RECENT_RUNS and not is_named
     async with await store.claim(run_id) as lease:
-        ctx = await prepare(agent, None if task is None else Task.of(task), run_id, lease, decisions or {}, options)
-        run = ctx._run
+        task = None if task is None else Task.of(task)
+        ctx = await prepare(agent, task, run_id, lease, decisions or {}, options, holds_back=holds_back)
+        run, is_done = ctx._run, False
         run.folder, run.journal.handover, run.streams_text = store.folder, handover, listener is not None
         run.listeners += filter(None, (listener, None if run.journal.offline else registry.tracer(run.journal)))
-        return await (_drive_unstored(ctx) if store is RECENT_RUNS and not is_named else drive(ctx))
-
-
-async def _drive_unstored(ctx: Context) -> Result:
-    """Nobody can ask for this run before it ends, nor needs to if it is done. So it is kept only if it stops short."""
-    journal, is_done = ctx._run.journal, False
-    journal.holds_back = True
-    try:
-        result = await drive(ctx)
-        is_done = result.status == "done"
-        return result
-    finally:
-        journal.holds_back = False
-        if is_done:
-            RECENT_RUNS.forget(ctx.run_id)
-        else:
-            await journal.sync()
+        try:
+            result = await drive(ctx)
+            is_done = result.status == "done"
+            return result
+        finally:
+            if holds_back and not is_done:
+                run.journal.holds_back = False
+                await run.journal.sync()
 
 
 def check_options(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
@@ -125,12 +119,20 @@ def check_options(task: str | Task | None, run_id: str | None, options: RunOptio
 
 
 async def prepare(
-    agent: Agent, task: Task | None, run_id: str, lease: Lease, decisions: Mapping[str, Decision], options: RunOptions
+    agent: Agent,
+    task: Task | None,
+    run_id: str,
+    lease: Lease,
+    decisions: Mapping[str, Decision],
+    options: RunOptions,
+    *,
+    holds_back: bool = False,
 ) -> Context:
     if task is not None and not lease.records:
-        take_decisions(Journal(Recording([]), None), decisions)  # a new run has nothing to decide: this refuses any
-        journal = await reopening.begin(agent, task, lease, options)
-        settings = reopening.settings_for(journal.past, options)
+        journal, settings = Journal(NO_PAST, lease), reopening.settings_for(NO_PAST, options)
+        take_decisions(journal, decisions)  # a new run has nothing to decide: this refuses any
+        journal.holds_back = holds_back
+        await reopening.begin(journal, agent, task, settings, options.get("metadata"))
     else:
         past = reopening.existing(run_id, lease)
         reopening.check_same_task(run_id, past, task)
@@ -153,7 +155,7 @@ async def drive(ctx: Context) -> Result:
     """Execute the root agent, and record the ending whatever it is."""
     run, journal = ctx._run, ctx._run.journal
     try:
-        async with run.resources:
+        async with run:
             try:
                 result = await execute(ctx)
             except Paused as pause:
@@ -188,6 +190,8 @@ async def drive(ctx: Context) -> Result:
 def _completed(run: Run, result: Result) -> Result:
     pending = sorted(run.pending.values(), key=lambda request: place_in_tree(request.step))
     workspace = run.used_workspace or run.workspace or (run.journal.past.fact("end") or {}).get("workspace")
+    if not pending and workspace is None:
+        return result
     return dataclasses.replace(result, pending=pending if result.status == "waiting" else [], workspace=workspace)
 
 

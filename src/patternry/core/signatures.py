@@ -75,14 +75,18 @@ def _validate(
     shape: type[msgspec.Struct], optional: frozenset[str], is_open: bool, arguments: dict[str, Any]
 ) -> dict[str, Any]:
     known = shape.__struct_fields__
-    extra = {key: value for key, value in arguments.items() if key not in known}
+    extra = {key: arguments[key] for key in arguments if key not in known} if arguments.keys() - known else {}
     if extra and not is_open:
         raise Unreadable(unknown_name("argument", next(iter(extra)), known))
     try:
         values = convert(arguments, shape)
     except Unreadable:  # models often send null for an argument that they mean to leave out
         values = convert({k: v for k, v in arguments.items() if v is not None or k not in optional}, shape)
-    return {key: value for key in known if (value := getattr(values, key)) is not msgspec.UNSET} | extra
+    given = msgspec.structs.asdict(values)
+    for key in optional:
+        if given[key] is msgspec.UNSET:
+            del given[key]
+    return given | extra
 
 
 def schema_validator(name: str, schema: dict[str, Any]) -> Validator:

@@ -22,7 +22,7 @@ async def _connect(run: Run, source: ToolSource, key: str) -> list[Tool]:
         return [Tool(function=_never, **fields) for fields in run.pin("tools", key, lambda: {"tools": []})["tools"]]
     async with run.connecting:
         if id(source) not in run.connected:
-            run.connected[id(source)] = source, list(await run.resources.enter_async_context(source.connect()))
+            run.connected[id(source)] = source, list(await run.hold(source.connect()))
     tools = run.connected[id(source)][1]
     run.pin("tools", key, lambda: {"tools": [{name: getattr(tool, name) for name in _RECORDED} for tool in tools]})
     return tools

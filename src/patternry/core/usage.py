@@ -57,6 +57,8 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
 
 def total_of(parts: Sequence[Usage]) -> Usage:
     """As `sum` would give, without making every partial sum."""
+    if len(parts) == 1:
+        return parts[0]
     columns = zip(*map(msgspec.structs.astuple, parts), strict=True)
     totals: dict[str, Any] = dict(zip(_COUNTS, map(sum, columns), strict=False))
     return Usage(**totals)

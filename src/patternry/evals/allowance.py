@@ -45,12 +45,13 @@ class Allowance:
         for record in records:
             verdict = record.data if record.kind == "limit" else record.data.get("capped")
             if verdict and verdict["depth"] == self._budget.depth:
-                raise LimitReached(verdict["reason"], verdict["depth"])
+                raise LimitReached.of(verdict)
 
     def explain(self, limit: LimitReached) -> str:
         """The reason with the user's own figure, not with what `keep_back` left of it."""
-        meter = next((meter for meter in _METERS if self._budget.reached(meter).reason == limit.reason), None)
-        return f"The limit {meter}={getattr(self.limits, meter)} was reached." if meter else limit.reason
+        if limit.limit not in _METERS:
+            return limit.reason
+        return f"The limit {limit.limit}={getattr(self.limits, limit.limit)} was reached."
 
     def note_spent(self, usage: Usage) -> None:
         """By a run in another process, which could reserve nothing here."""

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.messages import Message
+from patternry.core.messages import Message, ToolCall
 from patternry.core.model import Finish, Reply, Request, ToolSpec
 from patternry.core.usage import Usage
 from patternry.models.failures import Failure
@@ -72,25 +72,13 @@ class ChatModel(HostedModel):
         elif message.images and message.role == "user":
             images = [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
             form["content"] = [*images, {"type": "text", "text": message.text}] if message.text else images
-        if not (kept or message.calls):
-            return raw(form)
-        kept = dict(kept or {})
-        signatures = dict(enumerate(kept.pop("calls", ())))
         if message.calls:
-            form["content"] = message.text or None
-            form["tool_calls"] = [
-                {
-                    "id": call.id,
-                    "type": "function",
-                    "function": {
-                        "name": wire_name(call.name),
-                        "arguments": msgspec.json.encode(call.arguments).decode(),
-                    },
-                    **given(extra_content=signatures.get(place)),
-                }
-                for place, call in enumerate(message.calls)
-            ]
-        return raw(form | kept)
+            form["content"], form["tool_calls"] = message.text or None, list(map(_call_form, message.calls))
+        if kept:
+            form |= kept
+            for call, signature in zip(form.get("tool_calls", ()), form.pop("calls", ()), strict=False):
+                call |= given(extra_content=signature)
+        return raw(form)
 
     def _encode_tool(self, tool: ToolSpec) -> Json:
         described = {"name": wire_name(tool.name), "description": tool.description}
@@ -102,41 +90,39 @@ class ChatModel(HostedModel):
     def _read(self, body: Json) -> Reply:
         choice = body["choices"][0]
         _raise_if_failed(choice)
-        message, listed = choice["message"], choice["message"].get("tool_calls") or ()
-        calls = []
-        for entry in listed:
+        message, calls, signatures = choice["message"], [], []
+        for entry in message.get("tool_calls") or ():
             function = entry.get("function") or entry["custom"]
             calls.append(tool_call(function.get("name"), function.get("arguments"), entry.get("id")))
+            signatures.append(entry.get("extra_content"))
         if not calls and (old := message.get("function_call")) and old.get("name"):
             calls.append(tool_call(old["name"], old.get("arguments"), ""))
-        kept = {name: message[name] for name in _RETURNED if message.get(name)}
-        if not calls:
-            kept.pop("reasoning_content", None)  # wanted back on tool turns, and by some servers on no others
-        if any(entry.get("extra_content") for entry in listed):
-            kept["calls"] = [entry.get("extra_content") for entry in listed]
+        has_more = any(signatures) or any(map(message.get, _RETURNED))
+        opaque = self._keep(_to_return(message, signatures, has_calls=bool(calls))) if has_more else None
         refusal = text_of(message.get("refusal"))
         text = _text(message.get("content")) or refusal
         return Reply(
-            message=Message(role="assistant", text=text, calls=tuple(calls), opaque=self._keep(kept)),
+            message=Message(role="assistant", text=text, calls=tuple(calls), opaque=opaque),
             finish="refusal" if refusal else _FINISHES.get(choice.get("finish_reason"), "stop"),
             usage=self._usage(body.get("usage") or {}),
         )
 
     def _usage(self, counts: Json) -> Usage | None:
+        prompt, completion = count(counts.get("prompt_tokens")), count(counts.get("completion_tokens"))
         read, written = counts.get("prompt_tokens_details") or {}, counts.get("completion_tokens_details") or {}
         usage = Usage(
-            input_tokens=count(counts.get("prompt_tokens")),
-            output_tokens=count(counts.get("completion_tokens")),
+            input_tokens=prompt,
+            output_tokens=completion,
             cached_tokens=count(read.get("cached_tokens") or counts.get("num_cached_tokens")),
             cache_write_tokens=count(read.get("cache_write_tokens")),
             reasoning_tokens=count(written.get("reasoning_tokens")),
-            usd=billed_cost(self, counts),
+            usd=billed_cost(self, counts) if "cost" in counts else 0.0,
         )
         # Some servers count reasoning only in the total, and bill it as output.
-        unlisted = count(counts.get("total_tokens")) - usage.tokens
+        unlisted = count(counts.get("total_tokens")) - prompt - completion
         if unlisted > 0 and not usage.usd and (price := self.pricing()):
             return replace(usage, usd=price.cost(replace(usage, output_tokens=usage.output_tokens + unlisted)))
-        return usage if usage.tokens else None
+        return usage if prompt or completion else None
 
 
 def openai_root(provider: str, access: Access) -> str:
@@ -161,6 +147,19 @@ def billed_cost(model: HostedModel, counts: Json) -> float:
     cost = counts.get("cost")
     is_whole = model.provider == "openrouter" and model.price is None and not counts.get("is_byok")
     return float(cost) if is_whole and isinstance(cost, int | float) and cost > 0 else 0.0
+
+
+def _call_form(call: ToolCall) -> Json:
+    function = {"name": wire_name(call.name), "arguments": msgspec.json.encode(call.arguments).decode()}
+    return {"id": call.id, "type": "function", "function": function}
+
+
+def _to_return(message: Json, signatures: list[Any], *, has_calls: bool) -> Json:
+    """The reasoning and signatures that the server wants back with this message."""
+    kept = {name: message[name] for name in _RETURNED if message.get(name)}
+    if not has_calls:
+        kept.pop("reasoning_content", None)  # wanted back on tool turns, and by some servers on no others
+    return kept | {"calls": signatures} if any(signatures) else kept
 
 
 def _text(content: Any) -> str:

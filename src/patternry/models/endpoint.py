@@ -11,6 +11,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from patternry.core.model import Model
     from patternry.models.http import Transport
     from patternry.models.refusals import Refusals
 
@@ -41,6 +42,13 @@ class Gate:
         self._lock = threading.Lock()
         self._in_flight = 0
         self._queue: deque[tuple[asyncio.Future[None], int]] = deque()
+
+    def try_enter(self, cap: int) -> bool:
+        with self._lock:
+            if self._queue or self._in_flight >= min(cap, self._allowed) or self._closed_until > time.monotonic():
+                return False
+            self._in_flight += 1
+            return True
 
     async def enter(self, cap: int) -> None:
         while True:
@@ -86,9 +94,12 @@ class Gate:
     def _admit(self) -> None:
         while self._queue and self._in_flight < min(self._queue[0][1], self._allowed):
             waiter, _ = self._queue.popleft()
-            if not waiter.get_loop().is_closed():
+            if not (loop := waiter.get_loop()).is_closed():
                 self._in_flight += 1
-                waiter.get_loop().call_soon_threadsafe(_wake, waiter)
+                if loop is asyncio._get_running_loop():
+                    _wake(waiter)
+                else:
+                    loop.call_soon_threadsafe(_wake, waiter)
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:
@@ -107,6 +118,8 @@ class Endpoint:
 
 
 _ENDPOINTS: dict[str, Endpoint] = {}
+NAMED_MODELS: dict[tuple[str, str], tuple[object, Model]] = {}
+"""The models behind names, each with the environment that it was made in."""
 
 
 def _after_fork() -> None:
@@ -125,6 +138,7 @@ def endpoint_at(url: str) -> Endpoint:
 
 def forget_endpoints(origin: str) -> None:
     """For a server that has stopped, since another may get its port."""
+    NAMED_MODELS.clear()
     for url in list(_ENDPOINTS):
         if f"{url}/".startswith(f"{origin}/"):
             _ENDPOINTS.pop(url, None)

@@ -7,6 +7,7 @@ from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import msgspec
@@ -34,6 +35,7 @@ _STALE_REASONING = re.compile(
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _VARIABLE_NAME = re.compile(r"[A-Z_][A-Z0-9_]*|[a-z_][a-z0-9_]{0,29}")
 _MOST_RESENDS = 12
+_NAME = attrgetter("name")
 
 
 @dataclass(frozen=True)
@@ -135,30 +137,29 @@ class HostedModel(Model):
         return {self._origin: kept} if kept else None
 
     def _messages(self, request: Request) -> list[Any]:
+        """Each message's wire form is kept on it, under `_origin`, so that a long history is encoded only once."""
         origin, messages = self._origin, request.messages
         # A list that goes on from the last one with the same opening needs only its new messages looked at.
-        openings = messages[0].encoded
-        earlier, forms = openings.get(self._thread_key) or ((), [])
-        if messages[1 : len(forms)] != earlier:
-            forms = []
-        forms = forms + [m.encoded.get(origin) or self._first_encoding(m) for m in messages[len(forms) :]]
-        openings[self._thread_key] = messages[1:], forms
-        return list(forms)
+        opening = vars(messages[0])
+        earlier, forms = opening.get(self._thread_key) or ((), [])
+        forms = forms.copy() if messages[1 : len(forms)] == earlier else []
+        for message in messages[len(forms) :]:
+            if (form := (memo := vars(message)).get(origin)) is None:
+                form = memo[origin] = self._encode_message(message, message.opaque and message.opaque.get(origin))
+            forms.append(form)
+        opening[self._thread_key] = messages[1:], forms
+        return forms.copy()
 
     @cached_property
     def _thread_key(self) -> str:
         return f"thread:{self._origin}"
 
-    def _first_encoding(self, message: Message) -> Any:
-        form = self._encode_message(message, message.opaque.get(self._origin) if message.opaque else None)
-        message.encoded[self._origin] = form
-        return form
-
     def _tools(self, request: Request) -> list[msgspec.Raw]:
-        for tool in request.tools:
-            if self.api not in tool.encoded:
-                tool.encoded[self.api] = raw(self._encode_tool(tool))
-        return [tool.encoded[self.api] for tool in request.tools]
+        return [tool.encoded.get(self.api) or self._first_encoding(tool) for tool in request.tools]
+
+    def _first_encoding(self, tool: ToolSpec) -> msgspec.Raw:
+        form = tool.encoded[self.api] = raw(self._encode_tool(tool))
+        return form
 
     async def prepare(self, notify: object) -> None:
         if prices.is_priced_host(self._link.access.host) and self.price is None:
@@ -217,9 +218,9 @@ class HostedModel(Model):
         if failure.status != 400 or not _STALE_REASONING.search(failure.gist):
             return False
         stale = [message for message in request.messages if message.opaque and self._origin in message.opaque]
-        request.messages[0].encoded.pop(self._thread_key, None)
+        vars(request.messages[0]).pop(self._thread_key, None)
         for message in stale:
-            message.encoded[self._origin] = self._encode_message(message, None)
+            vars(message)[self._origin] = self._encode_message(message, None)
         return bool(stale)
 
 
@@ -265,8 +266,8 @@ def _in_our_terms(reply: Reply, request: Request) -> Reply:
     """Undo what was done to tool names and to the schema."""
     message = reply.message
     if message.calls:
-        names = {tool.name for tool in request.tools}
-        if any(call.name not in names for call in message.calls):
+        names = set(map(_NAME, request.tools))
+        if not names.issuperset(map(_NAME, message.calls)):
             original = {wire_name(name): name for name in names}
             calls = tuple(replace(call, name=original.get(call.name, call.name)) for call in message.calls)
             return replace(reply, message=replace(message, calls=calls))

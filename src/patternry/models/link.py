@@ -61,11 +61,18 @@ class Link:
         """Raises `Failure` for an error that the server sent, and `ModelError` for anything else."""
         stream = _Stream(self, on_text) if on_text else None
         succeeded = False
-        await self._gate.enter(self._cap)
+        if not self._gate.try_enter(self._cap):
+            await self._gate.enter(self._cap)
         try:
             url, on_chunk = self._urls[stream is not None], stream.feed if stream else None
             response = await self._transport.post(url, self._headers, _encode(body), self._model.timeout, on_chunk)
-            reply = await self._reply(response, stream)
+            if not 200 <= response.status < 300:
+                raise _failure(response)
+            reply = (
+                await self._end_stream(response.body, stream)
+                if _is_stream(response.body, stream)
+                else self._whole(response.body)
+            )
             succeeded = True
             self._served[self._model.name] += 1
             return reply
@@ -86,19 +93,13 @@ class Link:
             return f"The reply from {place} broke off: {reason}"
         return f"Cannot reach {place}: {reason} Check {settings}, and that the server is up."
 
-    async def _reply(self, response: Response, stream: _Stream | None) -> Reply:
-        content = response.body
-        if not 200 <= response.status < 300:
-            try:
-                error = decode(content)
-            except _MALFORMED:
-                error = content.decode(errors="replace")
-            raise Failure(error, response.status, response.header)
-        if content[:64].lstrip().startswith((b"data:", b"event:", b":")):  # a stream, unasked or unlabelled
-            stream = stream or _Stream(self, None)
-            await stream.feed(content)
-        elif content or stream is None:
-            return self.read(self.parse(content))
+    def _whole(self, content: bytes) -> Reply:
+        # Brackets in a string of arguments count too, and that string's own reader bounds any that are escaped.
+        return self.read(self.parse(content), may_be_deep=content.count(b"{") + content.count(b"[") > MAX_DEPTH)
+
+    async def _end_stream(self, content: bytes, stream: _Stream | None) -> Reply:
+        stream = stream or _Stream(self, None)
+        await stream.feed(content)
         return await stream.finish()
 
     def parse(self, content: bytes) -> dict[str, Any]:
@@ -113,12 +114,12 @@ class Link:
             raise self.unreadable(data)
         return data
 
-    def read(self, body: dict[str, Any]) -> Reply:
+    def read(self, body: dict[str, Any], *, may_be_deep: bool = True) -> Reply:
         try:
             reply = self._model._read(body)
         except _MALFORMED:
             raise self.unreadable(body) from None
-        if is_too_deep(reply.message):
+        if may_be_deep and is_too_deep(reply.message):
             raise self.unreadable(f"it is nested more than {MAX_DEPTH} levels deep")
         return reply
 
@@ -173,6 +174,19 @@ class _Stream:
                 raise self._link.unreadable(event) from None
             if piece and self._on_text:
                 await self._on_text(piece)
+
+
+def _failure(response: Response) -> Failure:
+    try:
+        error = decode(response.body)
+    except _MALFORMED:
+        error = response.body.decode(errors="replace")
+    return Failure(error, response.status, response.header)
+
+
+def _is_stream(content: bytes, stream: _Stream | None) -> bool:
+    """One that was handed over as it came, or one that is unasked or unlabelled."""
+    return content[:64].lstrip().startswith((b"data:", b"event:", b":")) if content else stream is not None
 
 
 def _with_query(url: str, query: str) -> str:

@@ -3,43 +3,71 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 
 from patternry import models
 from patternry.core.model import Model
+from patternry.models.endpoint import NAMED_MODELS
 from patternry.models.vendors import address, host_of, is_vendor_host
 
+_MOST_SHARED = 256
 
+
+def _shared(make: Callable[[str], Model]) -> Callable[[str], Model]:
+    """Runs share a model until the environment, which holds its key, address and proxy, changes."""
+
+    def shared(name: str) -> Model:
+        environment = getattr(os.environ, "_data", os.environ)  # comparing the public form decodes every variable
+        made_in, model = NAMED_MODELS.get((make.__name__, name), (None, None))
+        if model is None or made_in != environment:
+            if model or len(NAMED_MODELS) >= _MOST_SHARED:
+                NAMED_MODELS.clear()
+            model = make(name)
+            NAMED_MODELS[make.__name__, name] = dict(environment), model
+        return model
+
+    return shared
+
+
+@_shared
 def openai(name: str) -> Model:
     """Responses at OpenAI itself, whose newer models take tools nowhere else. Chat Completions at any other server."""
     at_openai = is_vendor_host("openai", host_of(*address("openai", None)))
     return openai_responses(name) if at_openai else openai_chat(name)
 
 
+@_shared
 def openai_chat(name: str) -> Model:
     return models.ChatModel(name)
 
 
+@_shared
 def openai_responses(name: str) -> Model:
     return models.ResponsesModel(name)
 
 
+@_shared
 def anthropic(name: str) -> Model:
     return models.AnthropicModel(name)
 
 
+@_shared
 def gemini(name: str) -> Model:
     return models.GeminiModel(name)
 
 
+@_shared
 def azure(name: str) -> Model:
     """Responses on Azure's v1 API, or Chat Completions on the dated one if OPENAI_API_VERSION names a date."""
     kind = models.ChatModel if os.environ.get("OPENAI_API_VERSION") else models.ResponsesModel
     return kind(name, provider="azure")
 
 
+@_shared
 def openrouter(name: str) -> Model:
     return models.ChatModel(name, provider="openrouter")
 
 
+@_shared
 def ollama(name: str) -> Model:
     return models.ChatModel(name, provider="ollama")

@@ -9,7 +9,7 @@ from patternry.core.reading import MAX_DEPTH, read_arguments
 
 def count(value: object) -> int:
     """A number of tokens, which servers leave out or set to null."""
-    return int(value) if isinstance(value, (int, float)) and 0 < value < 1e12 else 0
+    return int(value) if value and isinstance(value, (int, float)) and 0 < value < 1e12 else 0
 
 
 def text_of(value: object) -> str:

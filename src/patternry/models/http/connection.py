@@ -7,15 +7,15 @@ import os
 import socket
 import ssl
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from functools import lru_cache
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from patternry.core.threads import in_thread
+from patternry.models.http import readiness
 
-T = TypeVar("T")
-_CHUNK = 65_536
+_RECORD = 16_384  # the most that TLS gives in one read
 _PATIENCE = 2.0  # seconds for an address that has others behind it, as IPv6 has IPv4
 # Where Red Hat and SUSE keep their CAs. A Python that was built elsewhere, as uv's is, may not look there.
 _BUNDLES = ("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/ssl/ca-bundle.pem")
@@ -32,21 +32,24 @@ class Broken(Exception):
 class Connection(Protocol):
     socket: socket.socket
 
-    async def send(self, data: bytes) -> None: ...
+    def seal(self, data: bytes) -> bytes:
+        """`data` as it goes on the wire."""
 
-    async def receive(self) -> bytes:
+    def receive(self) -> Awaitable[bytes]:
         """Empty once the other side has closed."""
 
 
 class Plain:
+    __slots__ = ("socket",)
+
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
 
-    async def send(self, data: bytes) -> None:
-        await asyncio.get_running_loop().sock_sendall(self.socket, data)
+    def seal(self, data: bytes) -> bytes:
+        return data
 
-    async def receive(self) -> bytes:
-        return await asyncio.get_running_loop().sock_recv(self.socket, _CHUNK)
+    def receive(self) -> Awaitable[bytes]:
+        return readiness.receive(self.socket)
 
 
 class Encrypted:
@@ -59,31 +62,40 @@ class Encrypted:
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_hostname=host)
 
     async def shake_hands(self) -> Encrypted:
-        await self._drive(self._tls.do_handshake)
-        return self
+        while True:
+            with suppress(ssl.SSLWantReadError):
+                self._tls.do_handshake()
+                return self
+            await self._trade()
 
-    async def send(self, data: bytes) -> None:
+    def seal(self, data: bytes) -> bytes:
         self._tls.write(data)
-        await self._below.send(self._outgoing.read())
+        return self._below.seal(self._outgoing.read())
 
     async def receive(self) -> bytes:
-        try:
-            return await self._drive(lambda: self._tls.read(_CHUNK))
-        except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's own framing tells whether the reply is whole
-            return b""
-
-    async def _drive(self, operation: Callable[[], T]) -> T:
+        if not (self._incoming.pending or self._incoming.eof or self._tls.pending()):
+            await self._trade()
         while True:
             try:
-                return operation()
+                return self._tls.read(_RECORD)
             except ssl.SSLWantReadError:
                 pass
-            if self._outgoing.pending:
-                await self._below.send(self._outgoing.read())
-            if data := await self._below.receive():
-                self._incoming.write(data)
-            else:
-                self._incoming.write_eof()
+            except (ssl.SSLZeroReturnError, ssl.SSLEOFError):  # HTTP's own framing tells whether the reply is whole
+                return b""
+            await self._trade()
+
+    async def _trade(self) -> None:
+        """Send what TLS has to say, and wait for what it needs."""
+        if self._outgoing.pending:
+            await send(self._below, self._outgoing.read())
+        if data := await self._below.receive():
+            self._incoming.write(data)
+        else:
+            self._incoming.write_eof()
+
+
+async def send(connection: Connection, data: bytes) -> None:
+    await asyncio.get_running_loop().sock_sendall(connection.socket, connection.seal(data))
 
 
 @lru_cache(maxsize=8)

@@ -15,16 +15,18 @@ _MAX_HEAD_BYTES = 2**18  # trailers too: httptools copies the whole of a header 
 class Response:
     """The `on_` methods are the parser's callbacks."""
 
+    status = 0
+    """Zero until the headers have ended."""
+    is_whole = keeps_alive = False
+    body = b""
+    """Empty if it was handed over as it arrived."""
+    _size = _since_body = 0
+    _unzip: zlib._Decompress | None = None
+
     def __init__(self) -> None:
-        self.status = 0
-        """Zero until the headers have ended."""
-        self.is_whole = self.keeps_alive = False
-        self.body = b""
-        """Empty if it was handed over as it arrived."""
         self._headers: dict[bytes, bytes] = {}
         self._pieces: list[bytes] = []
-        self._size = self._since_body = 0
-        self._unzip: zlib._Decompress | None = None
+        self.on_body = self._pieces.append
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
 
     def header(self, name: str) -> str | None:
@@ -79,9 +81,6 @@ class Response:
         self.status = status
         if self._headers.get(b"content-encoding") in (b"gzip", b"deflate"):  # unasked, as some gateways do
             self._unzip = zlib.decompressobj(zlib.MAX_WBITS | 32)
-
-    def on_body(self, piece: bytes) -> None:
-        self._pieces.append(piece)
 
     def on_message_complete(self) -> None:
         if self.status and self._parser:

@@ -9,7 +9,7 @@ from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
 from patternry.core.errors import ConfigError
-from patternry.models.http.connection import Broken, Connection, Encrypted, connect
+from patternry.models.http.connection import Broken, Connection, Encrypted, connect, send
 from patternry.models.http.parsing import Response
 
 _PORTS = {"http": 80, "https": 443}
@@ -49,7 +49,7 @@ class Route:
     async def _tunnel(self, connection: Connection, proxy: SplitResult) -> None:
         place, answer = _authority(self._server, always_port=True), Response()
         fields = {"host": place} | _credentials(proxy, "proxy-authorization")
-        await connection.send(_lines(f"CONNECT {place}", fields) + b"\r\n")
+        await send(connection, _lines(f"CONNECT {place}", fields) + b"\r\n")
         try:
             while not answer.status:
                 answer.feed(await connection.receive())

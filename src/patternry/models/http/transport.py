@@ -7,7 +7,6 @@ import os
 import ssl
 import time
 import weakref
-from asyncio import sleep
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -26,6 +25,7 @@ Idle = deque[tuple[Connection, float, object]]
 _CONNECT_SECONDS = 10.0
 _IDLE_SECONDS = 50.0  # under the minute after which many load balancers drop a connection without a word
 _PARTING_SECONDS = 1.0
+_TIED_TO_LOOP = os.name == "nt"  # there a socket serves only the event loop that first used it
 _POOLS: dict[int, Idle] = {}
 
 
@@ -41,10 +41,24 @@ class Transport:
         self, url: str, headers: tuple[tuple[str, str], ...], body: bytes, seconds: float, on_chunk: OnChunk | None
     ) -> Response:
         """`seconds` is the longest silence. With `on_chunk`, a successful event stream is handed over as it arrives."""
-        request = b"%bcontent-length: %d\r\n\r\n%b" % (self._head(url, headers), len(body), body)
-        connection = self._reuse() or await self._open(min(seconds, _CONNECT_SECONDS))
+        user = asyncio.get_running_loop() if _TIED_TO_LOOP else os.getpid()  # a fork must not share a connection
+        head = self._head(url, headers)
+        connection = self._reuse(user) or await self._open(min(seconds, _CONNECT_SECONDS))
         try:
-            response = await self._exchange(connection, request, seconds, on_chunk)
+            unsent = _offer(connection, b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
+            del body  # a thousand runs that wait for their replies need not each hold a copy of their prompt
+            data = await _next_bytes(connection, seconds, unsent)
+            response, pieces = Response(), []
+            while True:
+                piece = response.feed(data)
+                if not (on_chunk and piece and response.is_event_stream):
+                    pieces.append(piece)
+                elif await on_chunk(piece):
+                    await _part(connection, response)
+                    break
+                if response.is_whole:
+                    break
+                data = await _next_bytes(connection, seconds)
         except asyncio.CancelledError:
             hang_up(connection)  # which tells the server to stop working on it
             raise
@@ -52,60 +66,25 @@ class Transport:
             connection.socket.close()
             raise
         if response.keeps_alive:
-            self._idle.append((connection, time.monotonic(), _user()))
+            self._idle.append((connection, time.monotonic(), user))
         else:
             connection.socket.close()
-        return response
-
-    async def _exchange(
-        self, connection: Connection, request: bytes, seconds: float, on_chunk: OnChunk | None
-    ) -> Response:
-        response, pieces = Response(), []
-        while not response.is_whole:
-            piece, request = response.feed(await self._next(connection, request, seconds)), b""
-            if not (piece and on_chunk and response.is_event_stream):
-                pieces.append(piece)
-            elif await on_chunk(piece):
-                await self._part(connection, response)
-                break
         response.body = b"".join(pieces)
         return response
 
-    async def _part(self, connection: Connection, response: Response) -> None:
-        """All is said and paid for. A proper end only makes the connection fit to use again."""
-        if not response.is_whole:
-            with suppress(Broken, OSError):
-                async with asyncio.timeout(_PARTING_SECONDS):
-                    while not response.is_whole:
-                        await sleep(0)
-                        response.feed(await connection.receive())
-
-    async def _next(self, connection: Connection, request: bytes, seconds: float) -> bytes:
-        try:
-            with Deadline(seconds):
-                if not request:
-                    await sleep(0)  # or a server that never pauses would hold up every other run
-                else:
-                    with suppress(ConnectionError):  # it may have refused a large request early, and said why
-                        await connection.send(request)
-                return await connection.receive()
-        except TimeoutError:
-            raise Broken(f"it sent nothing for timeout={seconds:g} seconds", sent=True) from None
-        except OSError as error:
-            raise Broken(_reason(error), sent=True) from None
-
-    def _reuse(self) -> Connection | None:
+    def _reuse(self, user: object) -> Connection | None:
         """The latest that still works. Other threads take from the same pool, hence no look before each pop."""
         expired = time.monotonic() - _IDLE_SECONDS
-        with suppress(IndexError):
+        try:
             while self._idle[0][1] < expired:
                 self._idle.popleft()[0].socket.close()
             while True:
-                connection, _, user = self._idle.pop()
-                if user == _user() and is_quiet(connection):
+                connection, _, last_user = self._idle.pop()
+                if last_user == user and is_quiet(connection):
                     return connection
                 connection.socket.close()
-        return None
+        except IndexError:
+            return None
 
     async def _open(self, seconds: float) -> Connection:
         _make_room(self._most_idle)
@@ -121,9 +100,39 @@ class Transport:
             raise Broken(_reason(error), sent=False) from None
 
 
-def _user() -> object:
-    """A forked child must not share its parent's connections, and on Windows a socket is tied to one event loop."""
-    return asyncio.get_running_loop() if os.name == "nt" else os.getpid()
+def _offer(connection: Connection, request: bytes) -> bytes:
+    """Send what the socket takes at once, which is usually all, and return the rest as it goes on the wire."""
+    try:
+        sealed = connection.seal(request)
+        return sealed[connection.socket.send(sealed) :]
+    except BlockingIOError:
+        return sealed
+    except ConnectionError:  # reading will tell more
+        return b""
+    except OSError as error:
+        raise Broken(_reason(error), sent=True) from None
+
+
+async def _next_bytes(connection: Connection, seconds: float, unsent: bytes = b"") -> bytes:
+    try:
+        with Deadline(seconds):
+            if unsent:
+                with suppress(ConnectionError):  # it may have refused a large request early, and said why
+                    await asyncio.get_running_loop().sock_sendall(connection.socket, unsent)
+            return await connection.receive()
+    except TimeoutError:
+        raise Broken(f"it sent nothing for timeout={seconds:g} seconds", sent=True) from None
+    except OSError as error:
+        raise Broken(_reason(error), sent=True) from None
+
+
+async def _part(connection: Connection, response: Response) -> None:
+    """All is said and paid for. A proper end only makes the connection fit to use again."""
+    if not response.is_whole:
+        with suppress(Broken, OSError):
+            async with asyncio.timeout(_PARTING_SECONDS):
+                while not response.is_whole:
+                    response.feed(await connection.receive())
 
 
 def _reason(error: OSError) -> str:

@@ -21,6 +21,14 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True):
     answer: str = ""
 
 
+class _Action(msgspec.Struct, gc=False):
+    call: ToolCall
+    identity: str
+    before: Message | None
+    """The result of an identical call that still holds."""
+    result: Message | None = None
+
+
 class Actions:
     """The agent must have a `repeated` prompt. `Result.state["steps"]` lists what was done."""
 
@@ -34,48 +42,44 @@ class Actions:
 
     async def perform(self, turn: Turn, observe: Callable[[Sequence[Message]], None]) -> None:
         """Run the calls concurrently. `observe` gets a result for each, even if a limit stops some of them."""
-        identities = [fingerprint(call.name, call.arguments) for call in turn.calls]
-        earlier = [self._earlier(call, identity) for call, identity in zip(turn.calls, identities, strict=True)]
-        results: dict[int, Message] = {}
-
-        async def run(place: int) -> None:
-            call, before = turn.calls[place], earlier[place]
-            if before and not before.is_error:
-                results[place] = _result(call, self._ctx.prompt("repeated", result=before.text))
-            else:
-                results[place] = (await self._ctx.call(call, self._tools)).message
-
+        actions = list(map(self._plan, turn.calls))
         try:
-            if len(turn.calls) == 1:
-                await run(0)
-            else:
-                await self._ctx.gather(*map(run, range(len(turn.calls))))
+            await (self._run(actions[0]) if len(actions) == 1 else self._ctx.gather(*map(self._run, actions)))
         finally:
-            observe(
-                [
-                    results.get(i) or _result(call, "This call did not finish.", True)
-                    for i, call in enumerate(turn.calls)
-                ]
-            )
-            for place in sorted(results):
-                self._remember(turn, turn.calls[place], identities[place], results[place], earlier[place])
-        is_stale = all(before and (not before.is_error or results[i].is_error) for i, before in enumerate(earlier))
+            observe([action.result or _result(action.call, "This call did not finish.", True) for action in actions])
+            is_stale = True
+            for action in actions:
+                if action.result and self._remember(turn.thought, action, action.result):
+                    is_stale = False
         self.repeats = self.repeats + 1 if is_stale else 0
 
-    def _earlier(self, call: ToolCall, identity: str) -> Message | None:
-        tool = self._tools.get(call.name)
-        return None if call.problem or (tool and tool.poll) else self._seen.get(identity)
+    def _plan(self, call: ToolCall) -> _Action:
+        identity = fingerprint(call.name, call.arguments)
+        before = self._seen.get(identity)
+        if before and (call.problem or ((tool := self._tools.get(call.name)) and tool.poll)):
+            before = None
+        return _Action(call, identity, before)
 
-    def _remember(self, turn: Turn, call: ToolCall, identity: str, result: Message, before: Message | None) -> None:
-        step = {"thought": turn.thought, "tool": call.name, "arguments": call.arguments, "observation": result.text}
+    async def _run(self, action: _Action) -> None:
+        if action.before and not action.before.is_error:
+            action.result = _result(action.call, self._ctx.prompt("repeated", result=action.before.text))
+        else:
+            action.result = (await self._ctx.call(action.call, self._tools)).message
+
+    def _remember(self, thought: str, action: _Action, result: Message) -> bool:
+        """Returns whether the action brought anything new."""
+        call, before = action.call, action.before
+        step = {"thought": thought, "tool": call.name, "arguments": call.arguments, "observation": result.text}
         self._steps.append(step)
-        if call.problem or (before and not before.is_error):
-            return
-        if (tool := self._tools.get(call.name)) and tool.read_only is False:
-            self._seen.clear()  # it has changed the world, so earlier results may be out of date
-        self._seen[identity] = result
-        if not result.is_error:
-            self._ctx.draft(result.text)
+        if before and not before.is_error:
+            return False
+        if not call.problem:
+            if (tool := self._tools.get(call.name)) and tool.read_only is False:
+                self._seen.clear()  # it has changed the world, so earlier results may be out of date
+            self._seen[action.identity] = result
+            if not result.is_error:
+                self._ctx.draft(result.text)
+        return not (before and result.is_error)
 
 
 def _result(call: ToolCall, text: str, is_error: bool = False) -> Message:
