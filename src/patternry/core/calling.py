@@ -158,7 +158,7 @@ class ToolStep:
             )
             arguments = arguments | {tool.context_parameter: context}
         token = SCOPE.set(None)
-        deadline = Deadline(tool.timeout)
+        deadline = Deadline(tool.timeout, self.scope.task)
         try:
             with deadline:
                 return await invoke(tool.function, **arguments)

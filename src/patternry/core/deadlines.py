@@ -7,25 +7,25 @@ import math
 import threading
 from contextvars import Context
 from time import monotonic
+from typing import Any
 
 _GRAIN = 0.005  # seconds between two looks, so that many deadlines in a row cost one pass
 
 
 class Deadline:
-    """Use it in a plain `with`, inside a task. Once `seconds` have passed, the block raises `TimeoutError`."""
+    """Use it in a plain `with`, in `task`. Once `seconds` have passed, the block raises `TimeoutError`."""
 
     __slots__ = ("_cancels", "_waiting", "expired", "task", "when")
 
-    def __init__(self, seconds: float | None) -> None:
-        self.when, self.expired = math.inf if seconds is None else monotonic() + seconds, False
+    def __init__(self, seconds: float | None, task: asyncio.Task[Any] | None) -> None:
+        assert task
+        self.when, self.expired, self.task = math.inf if seconds is None else monotonic() + seconds, False, task
 
     def __enter__(self) -> None:
-        loop, alarm = asyncio.get_running_loop(), _here.alarm
+        loop, alarm = self.task.get_loop(), _here.alarm
         if alarm is None or alarm.loop is not loop:
             alarm = _here.alarm = _Alarm(loop)
-        task = asyncio.current_task(loop)
-        assert task
-        self.task, self._cancels, self._waiting = task, task.cancelling(), alarm.waiting
+        self._cancels, self._waiting = self.task.cancelling(), alarm.waiting
         alarm.waiting.add(self)
         if self.when < alarm.when:
             alarm.set(self.when)

@@ -11,12 +11,13 @@ from patternry.core.errors import ConfigError
 class Scope:
     """A sequence of steps, run by one task: an agent's body, or one branch of it."""
 
-    __slots__ = ("_count", "_prefix", "_task", "closing")
+    __slots__ = ("_count", "_loop", "_prefix", "closing", "task")
 
     def __init__(self, key: str, closing: int | None) -> None:
         self._prefix = f"{key}." if key else ""
         self._count = 0
-        self._task = asyncio.current_task()
+        self._loop = asyncio.get_running_loop()  # kept, because Python 3.11 makes a system call to find it
+        self.task = asyncio.current_task(self._loop)
         self.closing = closing
         """While a closing answer is being written, the depth of the limit that called for it."""
 
@@ -37,7 +38,7 @@ def current_scope() -> Scope:
     scope = SCOPE.get()
     if scope is None:
         raise ConfigError("A context cannot be used inside a tool or a step, or after its run has ended.")
-    if scope._task is not asyncio.current_task():
+    if scope.task is not asyncio.current_task(scope._loop):
         raise ConfigError(
             "Context calls cannot be raced with asyncio.gather, create_task or wait_for, because a resumed run could "
             "not tell them apart. Use ctx.gather or ctx.spawn."

@@ -115,7 +115,7 @@ def _offer(connection: Connection, request: bytes) -> bytes:
 
 async def _next_bytes(connection: Connection, seconds: float, unsent: bytes = b"") -> bytes:
     try:
-        with Deadline(seconds):
+        with Deadline(seconds, asyncio.current_task()):
             if unsent:
                 with suppress(ConnectionError):  # it may have refused a large request early, and said why
                     await asyncio.get_running_loop().sock_sendall(connection.socket, unsent)
