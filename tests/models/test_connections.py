@@ -13,7 +13,7 @@ from patternry.models import ChatModel
 from patternry.models.vendors import address
 from patternry.testing import HttpReply
 from tests.models.sdks import check_request
-from tests.models.vendors import HELLO, KEY
+from tests.models.vendors import HELLO, KEY, Say
 from tests.support import self_signed
 
 BEARER = {"authorization": f"Bearer {KEY}"}
@@ -176,6 +176,20 @@ async def test_requests_in_flight_are_capped(serve):
     model = serve("chat", respond).model(max_in_flight=3)
     await asyncio.gather(*(model.complete(HELLO) for _ in range(12)))
     assert peaks == [3] * 12
+
+
+async def test_older_runs_go_first(serve):
+    def respond(body):
+        return "Done." if len(body["messages"]) > 4 else Say(calls=[("", "ping", {"turn": len(body["messages"])})])
+
+    async def ping(turn: int) -> str:
+        return "pong"
+
+    vendor = serve("chat", respond)
+    agent = ReAct([ping], model=vendor.model(max_in_flight=1))
+    await asyncio.gather(*(agent.arun(f"run {number}") for number in range(6)))
+    order = [body["messages"][0]["content"] for body in vendor.bodies]
+    assert len(order) == 18 and order[: order.index("run 2")].count("run 0") == 3
 
 
 async def test_cancelled_requests_give_their_places_back(serve):

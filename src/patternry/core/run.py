@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from patternry.core.events import Event, Listener
 from patternry.core.journal import Journal
 from patternry.core.model import Model
 from patternry.core.result import Pending
+from patternry.core.scope import RUN_BEGAN
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -68,8 +70,10 @@ class Run:
 
     async def __aenter__(self) -> None:
         """What the block has the run `hold` is closed at its end."""
+        self._entered = RUN_BEGAN.set(time.monotonic())
 
     async def __aexit__(self, *ending: Any) -> None:
+        RUN_BEGAN.reset(self._entered)
         if self._resources:
             await self._resources.__aexit__(*ending)
 

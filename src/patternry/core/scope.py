@@ -32,6 +32,8 @@ class Scope:
 
 
 SCOPE: ContextVar[Scope | None] = ContextVar("patternry_scope", default=None)
+RUN_BEGAN: ContextVar[float] = ContextVar("patternry_run_began")
+"""When this process took up the run, by `time.monotonic`."""
 
 
 def current_scope() -> Scope:

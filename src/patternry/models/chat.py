@@ -186,21 +186,32 @@ class _Chunks:
 
     def add(self, event: Json) -> str:
         self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage
-        choice = next((choice for choice in event.get("choices") or () if not choice.get("index")), None)
-        if choice is None:
-            return ""
-        _raise_if_failed(choice)
-        self._finish = choice.get("finish_reason") or self._finish
-        delta = choice.get("delta") or {}
-        for name, pieces in self._texts.items():
-            pieces.append(_text(delta.get(name)))
-        old = delta.get("function_call") or {}
-        for fragment in delta.get("tool_calls") or ([{"function": old}] if any(old.values()) else ()):
-            self._add_call(fragment)
-        for detail in delta.get("reasoning_details") or ():
-            self._add_detail(detail)
-        self._extra = delta.get("extra_content") or self._extra
-        return self._texts["content"][-1]
+        for choice in event.get("choices") or ():
+            if not choice.get("index"):
+                _raise_if_failed(choice)
+                self._finish = choice.get("finish_reason") or self._finish
+                return self._add_delta(choice.get("delta") or {})
+        return ""
+
+    def _add_delta(self, delta: Json) -> str:
+        piece = ""
+        for name, value in delta.items():
+            if not value:
+                continue
+            if name in self._texts:
+                self._texts[name].append(text := _text(value))
+                piece = text if name == "content" else piece
+            elif name == "tool_calls":
+                for fragment in value:
+                    self._add_call(fragment)
+            elif name == "function_call" and any(value.values()) and not delta.get("tool_calls"):
+                self._add_call({"function": value})
+            elif name == "reasoning_details":
+                for detail in value:
+                    self._add_detail(detail)
+            elif name == "extra_content":
+                self._extra = value
+        return piece
 
     def _add_call(self, fragment: Json) -> None:
         """Servers leave out `index` or `id`, or give every call index 0."""

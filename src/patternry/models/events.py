@@ -45,19 +45,22 @@ class EventReader:
             return []
         skip, self._after_return = self._after_return and chunk[:1] == b"\n", chunk[-1:] == b"\r"
         chunk = chunk[skip:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        is_first = not self._lines
         self._lines += chunk.count(b"\n")
         _check_parts(self._lines, "lines")
-        *ended, rest = chunk.split(b"\n")
-        events = []
-        for end in ended:
-            line, self._open_line = b"".join([*self._open_line, end]).removeprefix(b"\xef\xbb\xbf"), []
-            if line.startswith(b"data:"):
-                self._data.append(line[5:].removeprefix(b" "))
-            elif not line and self._data:
-                events.append(b"\n".join(self._data))
-                self._data = []
+        *lines, rest = chunk.split(b"\n")
+        if lines:
+            first, self._open_line = b"".join([*self._open_line, lines[0]]), []
+            lines[0] = first.removeprefix(b"\xef\xbb\xbf") if is_first else first
         self._open_line.append(rest)
-        return [event for event in events if event.strip()]
+        events, data = [], self._data
+        for line in lines:
+            if not line:
+                events.append(b"\n".join(data))
+                data.clear()
+            elif line.startswith(b"data:"):
+                data.append(line[5:].removeprefix(b" "))
+        return list(filter(bytes.strip, events))
 
     def end(self) -> list[bytes]:
         """The last event of a server that leaves out the final blank line."""

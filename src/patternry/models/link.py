@@ -66,13 +66,7 @@ class Link:
         try:
             url, on_chunk = self._urls[stream is not None], stream.feed if stream else None
             response = await self._transport.post(url, self._headers, _encode(body), self._model.timeout, on_chunk)
-            if not 200 <= response.status < 300:
-                raise _failure(response)
-            reply = (
-                await self._end_stream(response.body, stream)
-                if _is_stream(response.body, stream)
-                else self._whole(response.body)
-            )
+            reply = await self._reply(response, stream)
             succeeded = True
             self._served[self._model.name] += 1
             return reply
@@ -93,13 +87,20 @@ class Link:
             return f"The reply from {place} broke off: {reason}"
         return f"Cannot reach {place}: {reason} Check {settings}, and that the server is up."
 
-    def _whole(self, content: bytes) -> Reply:
-        # Brackets in a string of arguments count too, and that string's own reader bounds any that are escaped.
-        return self.read(self.parse(content), may_be_deep=content.count(b"{") + content.count(b"[") > MAX_DEPTH)
-
-    async def _end_stream(self, content: bytes, stream: _Stream | None) -> Reply:
-        stream = stream or _Stream(self, None)
-        await stream.feed(content)
+    async def _reply(self, response: Response, stream: _Stream | None) -> Reply:
+        content = response.body
+        if not 200 <= response.status < 300:
+            try:
+                error = decode(content)
+            except _MALFORMED:
+                error = content.decode(errors="replace")
+            raise Failure(error, response.status, response.header)
+        if content[:64].lstrip().startswith((b"data:", b"event:", b":")):  # a stream, unasked or unlabelled
+            stream = stream or _Stream(self, None)
+            await stream.feed(content)
+        elif content or stream is None:
+            # Brackets that are escaped inside a string of arguments are bounded by that string's own reader.
+            return self.read(self.parse(content), may_be_deep=content.count(b"{") + content.count(b"[") > MAX_DEPTH)
         return await stream.finish()
 
     def parse(self, content: bytes) -> dict[str, Any]:
@@ -174,19 +175,6 @@ class _Stream:
                 raise self._link.unreadable(event) from None
             if piece and self._on_text:
                 await self._on_text(piece)
-
-
-def _failure(response: Response) -> Failure:
-    try:
-        error = decode(response.body)
-    except _MALFORMED:
-        error = response.body.decode(errors="replace")
-    return Failure(error, response.status, response.header)
-
-
-def _is_stream(content: bytes, stream: _Stream | None) -> bool:
-    """One that was handed over as it came, or one that is unasked or unlabelled."""
-    return content[:64].lstrip().startswith((b"data:", b"event:", b":")) if content else stream is not None
 
 
 def _with_query(url: str, query: str) -> str:
