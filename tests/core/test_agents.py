@@ -9,7 +9,7 @@ import pydantic
 import pytest
 
 import patternry
-from patternry import Agent, ConfigError, Direct, Escalation, Limits, ModelError, ReAct, Task
+from patternry import Agent, ConfigError, Direct, Escalation, Limits, ModelError, ReAct, Task, Vote
 from patternry.testing import ScriptedModel, ScriptError, call
 
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -305,3 +305,8 @@ print(sorted({"pydantic", "rich", "numpy", "sqlite3", "opentelemetry", "mcp", "g
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert (done.stdout.strip(), list(tmp_path.iterdir())) == ("[]", [])
+
+
+def test_a_flag_takes_only_true_or_false():
+    with pytest.raises(ConfigError, match="early_stop is True or False, not 'no'"):
+        Vote(early_stop="no")

@@ -133,7 +133,9 @@ def test_in_a_terminal_resume_shows_the_call_and_takes_a_y(cli, tmp_path):
     assert (done.returncode, cli.effects()) == (0, ["mail", "refund 5"])
 
 
-@pytest.mark.parametrize(("blow", "status"), [(signal.SIGINT, "cancelled"), (signal.SIGKILL, "unfinished")])
+@pytest.mark.parametrize(
+    ("blow", "status"), [(signal.SIGINT, "cancelled"), (signal.SIGTERM, "cancelled"), (signal.SIGKILL, "unfinished")]
+)
 def test_a_run_goes_on_after_ctrl_c_or_a_kill(cli, tmp_path, blow, status):
     command = [sys.executable, "-m", "patternry", "run", "Wait", "--agent", "desk.py:agent", "--run-id", "r"]
     listen = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731 - a background job inherits "ignore"

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import shlex
 import shutil
+import signal
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
 from patternry.cli.terminal import one_line, printable, say
@@ -117,7 +120,7 @@ def watch(stream: Stream, *, as_json: bool = False, store: str = DEFAULT_STORE) 
     """Show a run to its end, print its answer, and return the exit code."""
     view, started = _View(), time.monotonic()
     try:
-        with stream:
+        with _sigterm_as_ctrl_c(), stream:
             for event in stream:
                 view.show(event)
     except KeyboardInterrupt:
@@ -134,6 +137,19 @@ def watch(stream: Stream, *, as_json: bool = False, store: str = DEFAULT_STORE) 
     assert stream.result
     _clear_status()
     return report(stream.result, as_json=as_json, store=store, seconds=time.monotonic() - started)
+
+
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """So that a run which `timeout` or a container stops also ends its child processes and records its status."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 def report(result: Result, *, as_json: bool = False, store: str = DEFAULT_STORE, seconds: float | None = None) -> int:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
@@ -21,6 +20,7 @@ from patternry.core.recording import Recording
 from patternry.core.rerun import copy_until, replay_records
 from patternry.core.result import Pending
 from patternry.core.run import Decision
+from patternry.core.toml import parse_toml
 from patternry.stores.exports import read_export
 
 RunId = Annotated[str, Parameter(help="As `patternry runs` lists it.")]
@@ -74,8 +74,8 @@ def _with_settings(settings: dict[str, Any], assignments: Sequence[str]) -> dict
 def _value_of(text: str) -> Any:
     """As an agent file would read it, but that text needs no quotes."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except (ValueError, RecursionError):
+        return parse_toml(f"value = {text}")["value"]
+    except ValueError:
         return text
 
 

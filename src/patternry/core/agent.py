@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, Unpack
 
@@ -54,6 +54,9 @@ class Agent(ABC):
         for name, kind in expected.items():
             if not isinstance(getattr(self, name), kind):
                 raise ConfigError(f"{name} must be {'text' if kind is str else 'a dict'}, not {getattr(self, name)!r}.")
+        for flag in fields(self):
+            if flag.type in (bool, "bool") and flag.init and not isinstance(getattr(self, flag.name), bool):
+                raise ConfigError(f"{flag.name} is True or False, not {getattr(self, flag.name)!r}.")
         if not isinstance(self.limits, Limits | None):
             raise ConfigError("limits must be a Limits, such as Limits(model_calls=10).")
         for model in (self.model, *self.models.values()):

@@ -111,7 +111,8 @@ def test_a_critic_of_your_own_keeps_only_the_tools_that_read(review, tmp_path):
     _, said = watch(Review(critic=critic, models=agent.models, workspace=tmp_path), TASK)
     assert {spec.name for spec in critic.model.requests[0].tools} == {"cat", "read_file", "list_files", "search_files"}
     assert "stops one short" not in everything_sent_to(critic.model)
-    assert any("does not get deploy" in warning for warning in said["warning"])
+    (left_out,) = (warning for warning in said["warning"] if "does not get" in warning)
+    assert "deploy" in left_out
 
 
 def test_findings_reach_the_file_byte_for_byte_and_the_executor_gets_only_its_path(review, tmp_path):

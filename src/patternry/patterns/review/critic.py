@@ -111,7 +111,8 @@ def _for_critic(ctx: Context, earlier: Sequence[Finding], tool: Tool) -> Tool | 
     if any(tool.name == ours.name for ours in CRITIC_FILES):
         return None
     if not tool.read_only:
-        ctx.warn(f"The critic does not get {tool.name}. If it only reads, mark it: tool(function, read_only=True).")
+        if tool.read_only is None:  # one that says that it writes is left out without a word
+            ctx.warn(f"The critic does not get {tool.name}. If it only reads, mark it: tool(function, read_only=True).")
         return None
 
     async def blanked(_: object, call: Callable[[], Awaitable[Any]]) -> Any:

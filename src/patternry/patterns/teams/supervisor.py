@@ -75,8 +75,6 @@ class Supervisor(Agent):
         check_tools(self._tools)
         require_count("max_turns", self.max_turns)
         require_count("max_stalls", self.max_stalls)
-        if not isinstance(self.ask_user, bool):
-            raise ConfigError(f"ask_user is True or False, not {self.ask_user!r}.")
         if DONE in self._agents:
             raise ConfigError(f'A member cannot be named "{DONE}": the supervisor ends its work with that word.')
 
