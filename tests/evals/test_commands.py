@@ -43,6 +43,19 @@ def test_compare_prints_json_saves_a_report_and_its_winner_runs(patternry, monke
     assert agentfile.load(".patternry/compare/sums/winner.toml").run("Double 4").text == "8"
 
 
+def test_a_later_compare_keeps_the_earlier_results_and_says_so(patternry):
+    folder = Path(".patternry/compare/sums")
+    Path("mine.py").write_text("def double(n: int) -> int:\n    return 2 * n")
+    assert "earlier results" not in patternry("compare sums.csv --patterns react --tools mine.py:double")[2]
+    first = {path: path.read_bytes() for path in folder.iterdir() if not path.name.startswith("ledger")}
+    for number in (1, 2):
+        assert f"are kept as report.{number}.html" in patternry("compare sums.csv --patterns direct --csv")[2]
+    assert len(first) == 6
+    assert {path: path.with_stem(f"{path.stem}.1").read_bytes() for path in first} == first
+    assert agentfile.load(folder / "winner.1.toml").run("Double 4").text == "8"
+    assert json.loads((folder / "report.json").read_text())["candidates"][0]["name"] == "direct"
+
+
 def test_compare_takes_files_models_and_a_scorer_and_keeps_escapes_from_the_terminal(patternry):
     Path("mine.toml").write_text('pattern = "direct"\nname = "[red]x\\u001b[2J"\ninstructions = "Multiply by two."')
     Path("marks.py").write_text("def same(answer, expected):\n    return answer == expected")
@@ -73,6 +86,7 @@ def test_tune_writes_an_agent_file(patternry):
     assert (code, "+100 points on 3 untouched test cases" in out) == (0, True)
     assert agentfile.load(".patternry/tune/sums/tuned.toml").instructions == "Multiply by two."
     assert json.loads(patternry("tune sums.csv --json")[1])["after"]["correct"] == 3
+    assert agentfile.load(".patternry/tune/sums/tuned.1.toml").instructions == "Multiply by two."
 
 
 def test_a_kill_halfway_loses_no_finished_run(tmp_path):

@@ -143,7 +143,10 @@ class Report:
         return page(self)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write report.html, report.json, report.csv, runs.csv, runs.jsonl and winner.toml."""
+        """Write report.html, report.json, report.csv, runs.csv, runs.jsonl and winner.toml.
+
+        Earlier ones are kept, as report.1.html and so on.
+        """
         from patternry.evals.render.saving import save_report
 
         save_report(self, Path(folder))

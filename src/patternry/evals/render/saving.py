@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import json
+import logging
+from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 import msgspec
@@ -15,11 +18,14 @@ from patternry.evals.render.sheets import candidate_lines, run_lines
 from patternry.evals.report import Report
 
 WINNER = "winner.toml"
+_FILES = ("report.html", "report.json", "report.csv", "runs.csv", "runs.jsonl", WINNER)
+
+log = logging.getLogger("patternry")
 
 
 def save_report(report: Report, folder: Path) -> None:
     try:
-        (folder / WINNER).unlink(missing_ok=True)
+        set_aside(folder, _FILES)
         if report.winner:
             save_agent(report.winner, folder / WINNER, report.notes)
         # With a byte order mark, without which Excel misreads UTF-8.
@@ -30,6 +36,20 @@ def save_report(report: Report, folder: Path) -> None:
         write_text(folder / "report.json", json.dumps(report.to_dict(), indent=2))
     except OSError as error:
         raise StoreError(f"Cannot write the report to {folder}: {error.strerror}.") from None
+
+
+def set_aside(folder: Path, names: Sequence[str]) -> None:
+    """Number the files of an earlier save. They stay in their folder, since an agent file's paths start there."""
+    paths = [folder / name for name in names]
+    if not (earlier := [path for path in paths if path.is_file()]):
+        return
+
+    def numbered(path: Path, number: int) -> Path:
+        return path.with_stem(f"{path.stem}.{number}")
+
+    free = next(number for number in count(1) if not any(numbered(path, number).exists() for path in paths))
+    kept = [path.rename(numbered(path, free)).name for path in earlier]
+    log.warning("The earlier results in %s are kept as %s.", folder, ", ".join(kept))
 
 
 def save_agent(agent: Agent, path: Path, notes: list[str]) -> None:

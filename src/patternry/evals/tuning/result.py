@@ -16,7 +16,7 @@ from patternry.core.agent import Agent
 from patternry.core.errors import StoreError
 from patternry.core.plain import plain
 from patternry.core.usage import Usage
-from patternry.evals.render.saving import save_agent
+from patternry.evals.render.saving import save_agent, set_aside
 from patternry.evals.render.text import Line, paragraph, table
 from patternry.evals.render.words import percent, span
 from patternry.evals.report import Difference
@@ -61,9 +61,9 @@ class Tuning:
         return data | {"spent": self.spent.to_dict()}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write tuned.toml and tuning.json."""
+        """Write tuned.toml and tuning.json. Earlier ones are kept, as tuned.1.toml and so on."""
         try:
-            Path(folder, AGENT_FILE).unlink(missing_ok=True)
+            set_aside(Path(folder), (AGENT_FILE, "tuning.json"))
             save_agent(self.agent, Path(folder, AGENT_FILE), self.notes)
             write_text(Path(folder, "tuning.json"), json.dumps(self.to_dict(), indent=2))
         except OSError as error:
