@@ -7,7 +7,6 @@ import inspect
 import json
 import re
 import threading
-from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from patternry.core.model import Reply, Request, ToolSpec
 from patternry.core.usage import Usage
 from patternry.models.chat import ChatModel
 from patternry.testing.provider_server import HttpReply, LoopbackServer, Received
-from patternry.testing.scripted import ScriptError, as_reply
+from patternry.testing.scripted import Script, as_reply, usage_of
 
 Json = dict[str, Any]
 
@@ -35,8 +34,7 @@ class FakeProvider(LoopbackServer):
         self.usage = Usage()
         """All that it has billed."""
         self._window = window
-        self._function = replies if callable(replies) else None
-        self._left = deque(() if callable(replies) else [replies] if isinstance(replies, str) else replies)
+        self._script = Script(replies)
         self._errors: list[Exception] = []
         self._lock = threading.Lock()
         super().__init__(self._respond)
@@ -68,17 +66,11 @@ class FakeProvider(LoopbackServer):
             return HttpReply.error(400, f"The script raised {error!r}")
 
     def _entry(self, request: Request) -> object:
-        try:
-            entry = self._function or self._left.popleft()
-        except IndexError:
-            number, last = len(self.requests), request.messages[-1]
-            raise ScriptError(f"The script has no reply for request {number}: {last!r}") from None
-        entry = entry(request) if callable(entry) else entry
+        entry = self._script.take(request, len(self.requests))
         return asyncio.run(_awaited(entry)) if inspect.isawaitable(entry) else entry
 
     def _send(self, reply: Reply, request: Request, body: Json) -> HttpReply:
-        written = min(reply.message.tokens, request.max_tokens or reply.message.tokens)
-        usage = reply.usage or Usage(input_tokens=estimate_tokens(request), output_tokens=written)
+        usage = usage_of(reply, request)
         with self._lock:
             self.usage += usage + Usage(model_calls=1)
             number = self.usage.model_calls
@@ -113,8 +105,8 @@ class FakeProvider(LoopbackServer):
         self.close()
         if self._errors:
             raise self._errors[0]
-        if kind is None and self._left:
-            raise ScriptError(f"{len(self._left)} scripted replies were never asked for, first: {self._left[0]!r}")
+        if kind is None:
+            self._script.assert_finished()
 
 
 async def _awaited(work: Awaitable[object]) -> object:

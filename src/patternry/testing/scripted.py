@@ -39,6 +39,31 @@ def as_reply(entry: object) -> Reply:
     return Reply(message=entry if isinstance(entry, Message) else assistant(as_text(entry)))
 
 
+class Script:
+    """The entries that a scripted model or a fake provider has yet to give."""
+
+    def __init__(self, replies: Sequence[object] | Callable[[Request], object]) -> None:
+        self._function = replies if callable(replies) else None
+        self._left = deque(() if callable(replies) else [replies] if isinstance(replies, str) else replies)
+
+    def take(self, request: Request, number: int) -> object:
+        """The entry for a request, which may have to be awaited."""
+        try:
+            entry = self._function or self._left.popleft()
+        except IndexError:
+            raise ScriptError(f"The script has no reply for request {number}: {request.messages[-1]!r}") from None
+        return entry(request) if callable(entry) else entry
+
+    def assert_finished(self) -> None:
+        if self._left:
+            raise ScriptError(f"{len(self._left)} scripted replies were never asked for, first: {self._left[0]!r}")
+
+
+def usage_of(reply: Reply, request: Request) -> Usage:
+    written = min(reply.message.tokens, request.max_tokens or reply.message.tokens)
+    return reply.usage or Usage(input_tokens=estimate_tokens(request), output_tokens=written)
+
+
 class ScriptedModel(Model):
     """Gives `replies` in order. One that is a function is called with the request; given alone, it answers them all.
 
@@ -58,8 +83,7 @@ class ScriptedModel(Model):
     ) -> None:
         self.name, self.native_tools, self.window, self.price = name, native_tools, window, price
         self.requests: list[Request] = []
-        self._respond = replies if callable(replies) else None
-        self._left = deque(() if callable(replies) else [replies] if isinstance(replies, str) else replies)
+        self._script = Script(replies)
 
     @property
     def prompts(self) -> list[str]:
@@ -68,22 +92,15 @@ class ScriptedModel(Model):
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         self.requests.append(request)
-        if not self._respond and not self._left:
-            raise ScriptError(f"The script has no reply for request {len(self.requests)}: {request.messages[-1]!r}")
-        entry = self._respond or self._left.popleft()
-        if callable(entry):
-            entry = entry(request)
+        entry = self._script.take(request, len(self.requests))
         reply = as_reply(await entry if inspect.isawaitable(entry) else entry)
         if on_text:
             for piece in re.findall(r"\S+\s*|\s+", reply.message.text):
                 await on_text(piece)
-        written = min(reply.message.tokens, request.max_tokens or reply.message.tokens)
-        usage = reply.usage or Usage(input_tokens=estimate_tokens(request), output_tokens=written)
-        return Reply(message=reply.message, finish=reply.finish, usage=usage)
+        return Reply(message=reply.message, finish=reply.finish, usage=usage_of(reply, request))
 
     def assert_finished(self) -> None:
-        if self._left:
-            raise ScriptError(f"{len(self._left)} scripted replies were never asked for, first: {self._left[0]!r}")
+        self._script.assert_finished()
 
     def __enter__(self) -> Self:
         return self

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from patternry.agentfile.files import write_text
 from patternry.core.errors import StoreError
 from patternry.core.plain import fingerprint
 
 
 def write_whole(path: Path, data: bytes) -> None:
     """A reader, or the next process, finds the old content or the new."""
-    draft = path.with_name(f".{os.urandom(6).hex()}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_bytes(data)
-        draft.replace(path)
+        write_text(path, data.decode())
     except OSError as error:
-        with suppress(OSError):
-            draft.unlink()
         raise StoreError(f"Cannot write {path}: {error.strerror}.") from None
 
 
