@@ -66,6 +66,14 @@ def test_the_scorer_is_guessed_from_the_answers(answers, name):
     assert choose_scorer(None, [Case("task", answer) for answer in answers]).name == name
 
 
+@pytest.mark.parametrize("stray", ["n/a", "NaN", "inf", "#DIV/0!", "#N/A", "-"])
+def test_a_missing_value_among_few_numbers_is_named_and_does_not_change_the_scorer(stray):
+    with pytest.raises(ConfigError, match="in line 3 is not one number"):
+        choose_scorer(None, [Case("task", "1"), Case("task", stray, place="line 3"), Case("task", "2.5")])
+    assert choose_scorer(None, [Case("task", stray), Case("task", "Lima")]).name == "exact"
+    assert choose_scorer(None, [Case("task", stray)]).name == "exact"
+
+
 @pytest.mark.parametrize(
     ("scorer", "expected", "cause"),
     [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,12 @@ from patternry.core.registry import resolve_model
 from patternry.evals.data.cases import Case
 from patternry.evals.scoring.answers import HALF_WIDTH, marked_answer, normal
 from patternry.evals.scoring.base import Scorer, accepted
-from patternry.evals.scoring.graders import Custom, Judge, Tests
-from patternry.evals.scoring.matching import F1, Choice, Contains, Exact, Number, expected_number
+from patternry.evals.scoring.graders import Custom, Judge, Judged, Tests
+from patternry.evals.scoring.matching import F1, NO_VALUE, Choice, Contains, Exact, Number, expected_number
 
-ScorerLike = str | Scorer | Callable[..., Any] | None
+ScorerLike = str | Judge | Scorer | Callable[..., Any] | None
 
-_NAMED: dict[str, type[Scorer]] = {kind.name: kind for kind in (Exact, Number, Choice, F1, Contains, Tests, Judge)}
+_NAMED: dict[str, type[Scorer]] = {kind.name: kind for kind in (Exact, Number, Choice, F1, Contains, Tests, Judged)}
 _BARE_NUMBER = re.compile(r"[^\w\s]{0,2} ?(?!0\d)[\d.][\d.,'’ \xa0\u202f]{0,40}(?:[eE][-+]?\d+|/\d+)? ?[^\w\s]?")
 
 
@@ -30,12 +29,12 @@ def choose_scorer(scorer: ScorerLike, cases: Sequence[Case], *, judge: Model | s
         scorer = _guess(cases)
     if isinstance(scorer, str):
         scorer = _named(scorer)
+    if isinstance(scorer, Judge):
+        scorer = Judged(judge if scorer.model is None else scorer.model, scorer.criteria)
     if not isinstance(scorer, Scorer):
         if not callable(scorer) or isinstance(scorer, type):
             raise ConfigError(f"A scorer is a name, a Judge() or a function, not {scorer!r}.")
         scorer = Custom(scorer)
-    if isinstance(scorer, Judge) and scorer.model is None:
-        scorer = replace(scorer, model=judge)
     return scorer.prepared(cases)
 
 
@@ -62,7 +61,8 @@ def _guess(cases: Sequence[Case]) -> str:
     finals = [(marked_answer(text) or text).strip() for text in answers]
     numbers = [text for text in finals if _BARE_NUMBER.fullmatch(text.translate(HALF_WIDTH))]
     # A stray "n/a" must not change the scorer without a word: `number` will name it.
-    if sum(expected_number(text) is not None or "," in text or "(" in text for text in numbers) >= 0.8 * len(finals):
+    numeric = sum(expected_number(text) is not None or "," in text or "(" in text for text in numbers)
+    if numeric and numeric >= 0.8 * sum(not NO_VALUE.fullmatch(text) for text in finals):
         return "number"
     if all(re.fullmatch(r"\(?[a-z]\)?|yes|no|true|false", normal(text)) for text in answers):
         return "choice"

@@ -111,11 +111,16 @@ class _Grader(Agent):
 
 
 @dataclass(frozen=True)
-class Judge(Scorer):
+class Judge:
     """A model decides, from the task, the expected answer if there is one, and `criteria`."""
 
     model: Model | str | None = None
     criteria: str = ""
+
+
+@dataclass(frozen=True)
+class Judged(Judge, Scorer):
+    """The scorer for a `Judge`, which is public and so holds only the settings."""
 
     name = "judge"
 

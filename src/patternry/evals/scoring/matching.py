@@ -19,6 +19,7 @@ _TOLERANCE = Fraction(1, 10**6)
 _LETTER = re.compile(r"\(?([A-Za-z])[).]?")
 _OPTION = re.compile(r"(?:^[ \t]{0,8}\(?|[ \t]\()([A-Z])[).:][ \t]+((?:(?![ \t]\([A-Z]\))[^\n]){1,300})", re.MULTILINE)
 _IN_BRACKETS = re.compile(r"\([^\w\s]?[\d.,]{1,40}\)")  # negative to an accountant, and a label to anyone else
+NO_VALUE = re.compile(r"n/?a|nan|null|[-+]?inf(?:inity)?|#n/a|#[a-z][a-z/0]{2,9}[!?]|[-?]", re.IGNORECASE)
 _PAIRS = (("yes", "no"), ("true", "false"))
 _MOST_LABELS = 200
 
@@ -111,7 +112,7 @@ def _slack(wanted: Fraction) -> Fraction:
 def expected_number(text: str) -> Fraction | None:
     """The number that a cell gives: alone, with a unit, or marked at the end of a worked solution."""
     text = (marked_answer(text) or text).strip()
-    if _IN_BRACKETS.fullmatch(text):
+    if _IN_BRACKETS.fullmatch(text) or NO_VALUE.fullmatch(text):  # a spreadsheet's #DIV/0! is not 0
         return None
     if re.fullmatch(r"[\d.,]{1,40}-", text):  # as ledgers write it
         text = f"-{text[:-1]}"
