@@ -33,6 +33,17 @@ def test_write_list_search_and_read(workspace):
     ]
 
 
+@pytest.mark.parametrize(
+    "saved", ["Zoe\u0308's cafe\u0301 - open", "Zoë's\xa0café\xa0-\xa0open", "Zoë\u2019s café \u2013 open"]
+)
+def test_a_search_finds_what_a_mac_a_web_page_or_a_word_processor_wrote(workspace, saved):
+    (workspace / "a.txt").write_text(saved, encoding="utf-8")
+    searches = [call("search_files", text=text) for text in ("zoë's café - open", saved, "zoe's")]
+    assert [found.text[:8] for found in told([files], *searches, workspace=workspace)] == ["a.txt:1:"] * 2 + [
+        "(Nothing"
+    ]
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_text_is_read_as_it_was_saved(workspace, encoding, newline):

@@ -114,7 +114,7 @@ class Docs(ToolKit):
     main_setting = "folder"
     path_settings = ("folder",)
 
-    def make_tools(self) -> Iterator[Tool]:
+    def _make_tools(self) -> Iterator[Tool]:
         check_folder(self.entry, self.folder)
         yield tool(self.search_docs, read_only=True, timeout=600)  # the first search builds the index
 

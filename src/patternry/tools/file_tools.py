@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -18,6 +19,7 @@ from patternry.tools.workspace import Workspace, check_folder
 _MAX_LISTED = 200
 _MAX_MATCHES = 50
 _MAX_LINE = 240
+_AS_TYPED = str.maketrans("\xa0\u202f‘’“”‑–—", "  ''\"\"---")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -33,7 +35,7 @@ class Files(ToolKit):
     main_setting = "folder"
     path_settings = ("folder",)
 
-    def make_tools(self) -> Iterator[Tool]:
+    def _make_tools(self) -> Iterator[Tool]:
         if self.read_only:
             check_folder(self.entry, self.folder)
         yield tool(self.read_file, read_only=True)
@@ -68,20 +70,20 @@ class Files(ToolKit):
         """Find the lines of files that contain a text."""
         if not text.strip():
             raise ToolError("Give a text to search for.")
-        matches = self._matches(self._open(context), text.casefold(), path)
+        matches = self._matches(self._open(context), _folded(text), path)
         return _first(matches, _MAX_MATCHES, "Search for a longer text, or in one folder.") or "(Nothing was found.)"
 
     def _matches(self, workspace: Workspace, wanted: str, path: str) -> Iterator[str]:
         for name, _ in workspace.walk(path):
             try:
-                text = decode(workspace.read(name, self.max_mb * 1_000_000))
+                text = unicodedata.normalize("NFC", decode(workspace.read(name, self.max_mb * 1_000_000)))
             except NotText:
                 continue
             except ToolError as error:
                 yield f"[Not searched: {error}]"
                 continue
             for number, line in enumerate(text.split("\n"), 1):
-                if (column := line.casefold().find(wanted)) >= 0:
+                if (column := _folded(line).find(wanted)) >= 0:
                     start = max(0, column - _MAX_LINE // 2) if len(line) > _MAX_LINE else 0
                     yield f"{name}:{number}: {line[start : start + _MAX_LINE].strip()}"
 
@@ -89,6 +91,11 @@ class Files(ToolKit):
         if self.folder and not self.read_only:
             return Workspace(make_workspace(self.folder, context.run_id, None))
         return Workspace(check_folder(self.entry, self.folder) or context.workspace)
+
+
+def _folded(text: str) -> str:
+    """Without letter case, and with accents, spaces, quotes and dashes as a keyboard gives them."""
+    return unicodedata.normalize("NFC", text).translate(_AS_TYPED).casefold()
 
 
 def _first(lines: Iterator[str], count: int, advice: str) -> str:

@@ -51,16 +51,16 @@ class Kit:
 
     def __repr__(self) -> str:
         # Tables are left out: they hold variables and headers, which may be secret.
-        shown = (f"{name}={'...' if isinstance(v, dict) else repr(v)}" for name, v in self.settings().items())
+        shown = (f"{name}={'...' if isinstance(v, dict) else repr(v)}" for name, v in self._settings().items())
         return f"{self.entry}({', '.join(shown)})"
 
-    def settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         """Those that differ from the defaults."""
         defaults = {f.name: f.default if f.default_factory is MISSING else f.default_factory() for f in fields(self)}
         changed = {name: getattr(self, name) for name, default in defaults.items() if getattr(self, name) != default}
         return {name: list(value) if isinstance(value, tuple) else value for name, value in changed.items()}
 
-    def based_at(self, base: Path) -> Self:
+    def _based_at(self, base: Path) -> Self:
         """With relative paths made to start at `base`."""
 
         def locate(path: Any) -> Any:
@@ -68,7 +68,7 @@ class Kit:
                 return [locate(item) for item in path]
             return os.path.abspath(base / os.path.expanduser(path))
 
-        paths = {name: locate(value) for name, value in self.settings().items() if name in self.path_settings}
+        paths = {name: locate(value) for name, value in self._settings().items() if name in self.path_settings}
         return replace(self, **paths)
 
 
@@ -77,11 +77,11 @@ class ToolKit(Kit, ABC):
     """Iterate over it for its tools, or pick one by name."""
 
     @abstractmethod
-    def make_tools(self) -> Iterable[Tool]: ...
+    def _make_tools(self) -> Iterable[Tool]: ...
 
     @cached_property
     def _tools(self) -> dict[str, Tool]:
-        return {made.name: made for made in self.make_tools()}
+        return {made.name: made for made in self._make_tools()}
 
     def __iter__(self) -> Iterator[Tool]:
         return iter(self._tools.values())

@@ -53,7 +53,7 @@ def from_data(data: str | Mapping[str, Any], *, base: Path | None = None) -> Too
     if not isinstance(entry, Kit):
         raise ConfigError(f"{name} has no settings.")
     kit = entry(first, **settings) if first else entry(**settings)
-    return kit.based_at(base) if base else kit
+    return kit._based_at(base) if base else kit
 
 
 def to_data(entry: object) -> str | dict[str, Any] | None:
@@ -62,7 +62,7 @@ def to_data(entry: object) -> str | dict[str, Any] | None:
     from patternry.tools.kit import Kit
 
     if isinstance(entry, Kit):
-        settings = entry.settings()
+        settings = entry._settings()
         if functions := [name for name, value in settings.items() if callable(value) or hasattr(value, "complete")]:
             raise ConfigError(f"The {functions[0]} of {entry.entry} is an object, which a file cannot hold.")
         return {"name": entry.entry, **settings} if settings else entry.entry

@@ -39,7 +39,7 @@ class Think(ToolKit):
         super().__post_init__()
         self["think"]  # the agent checks the model and the prompt
 
-    def make_tools(self) -> Iterator[Tool]:
+    def _make_tools(self) -> Iterator[Tool]:
         prompts = {} if self.prompt == _PROMPT else {"think": self.prompt}
         description = "Think one sub-task through with a fresh mind. Include the facts that it needs."
         yield Thinker(name="think", description=description, model=self.model, prompts=prompts).as_tool(read_only=True)

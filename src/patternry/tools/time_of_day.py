@@ -32,7 +32,7 @@ class Clock(ToolKit):
         if self.timezone:
             _zone(self.timezone, ConfigError)
 
-    def make_tools(self) -> Iterator[Tool]:
+    def _make_tools(self) -> Iterator[Tool]:
         def clock(timezone: str = "") -> str:
             """The date and time now, here or in a time zone such as Asia/Tokyo."""
             name = timezone.strip() or self.timezone

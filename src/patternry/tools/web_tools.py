@@ -39,7 +39,7 @@ class Web(ToolKit):
             if "://" in place or "*" in place:
                 raise ConfigError(f"web: allow takes HOST, HOST:PORT or a network, not {place!r}.")
 
-    def make_tools(self) -> Iterator[Tool]:
+    def _make_tools(self) -> Iterator[Tool]:
         yield tool(self.search, read_only=True, timeout=None)
         yield tool(self.fetch, read_only=True, timeout=None, approval=self.approval)
 

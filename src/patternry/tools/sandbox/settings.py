@@ -58,15 +58,10 @@ class Sandbox(ToolKit):
         if self.install and self.read_only:
             raise ConfigError("code: packages cannot be installed into a read-only workspace.")
 
-    def based_at(self, base: Path) -> Self:
-        located = super().based_at(base)
+    def _based_at(self, base: Path) -> Self:
+        located = super()._based_at(base)
         is_command = self.python and os.sep not in self.python and not (base / self.python).exists()
         return replace(located, python=self.python) if is_command else located
-
-    @property
-    def needs_approval(self) -> bool:
-        """Whether a person should see code before `run` gets it. The tools ask by themselves."""
-        return self.isolation == "off" or self.approval is not False
 
     @property
     def _needs_processes(self) -> bool:
@@ -93,7 +88,7 @@ class Sandbox(ToolKit):
         done: Execution = await runner.run(self, python, clean(source), folder, is_shell=is_shell)
         return done
 
-    async def add_packages(self, requirements: Sequence[str], workspace: str | os.PathLike[str]) -> Execution:
+    async def _add_packages(self, requirements: Sequence[str], workspace: str | os.PathLike[str]) -> Execution:
         """Install wheels into `workspace`, where later runs find them."""
         source, folder = packages.installer(requirements), _folder(workspace)
         level = await self._usable_level("Installing packages")
@@ -116,7 +111,7 @@ class Sandbox(ToolKit):
             raise ToolError(f"{beyond_monty} needs bubblewrap, so nothing ran. {problem} {unconfined.ADVICE}")
         return "monty"
 
-    def make_tools(self) -> Iterator[Tool]:
+    def _make_tools(self) -> Iterator[Tool]:
         async def run_python(code: str, context: ToolContext) -> str:
             """Run a Python script and see what it prints. Files last between runs; variables do not."""
             return (await self.run(code, context.workspace)).text
@@ -127,7 +122,7 @@ class Sandbox(ToolKit):
 
         async def install_packages(names: list[str], context: ToolContext) -> str:
             """Install Python packages, such as ["pandas"]."""
-            return (await self.add_packages(names, context.workspace)).text
+            return (await self._add_packages(names, context.workspace)).text
 
         functions: list[Callable[..., object]] = [run_python]
         functions += [run_shell] * (self.isolation != "monty")
