@@ -16,7 +16,7 @@ from patternry.agentfile import references
 from patternry.agentfile.catalog import agent_class, pattern_class, pattern_names, with_tools
 from patternry.agentfile.hints import REQUIRED, Hint, Tools, fields_of
 from patternry.agentfile.model_entries import read_model
-from patternry.agentfile.policy import Policy
+from patternry.agentfile.policy import Policy, check_pattern, require_code
 from patternry.agentfile.tool_entries import read_tool, read_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
@@ -138,7 +138,7 @@ class Decoder:
             return agent_class(self.python(name), name)
         kind = pattern_class(name)
         if self.policy:
-            self.policy.check_pattern(kind.pattern)
+            check_pattern(self.policy, kind.pattern)
         return kind
 
     def _based_on(self, name: object, settings: dict[str, Any]) -> Agent:
@@ -182,7 +182,7 @@ class Decoder:
                 del settings["tools"]
         agent: Agent = self.record(kind, settings, base)
         if self.policy and getattr(agent, "tests", None):
-            self.policy.require_code(f"{kind.pattern} with tests")
+            require_code(self.policy, f"{kind.pattern} with tests")
         return agent
 
     def record(self, kind: type, table: Mapping[str, Any], base: Mapping[str, Any] | None = None) -> Any:

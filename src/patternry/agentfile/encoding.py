@@ -15,7 +15,6 @@ from patternry.agentfile import references
 from patternry.agentfile.catalog import name_of
 from patternry.agentfile.hints import Hint, Tools, fields_of
 from patternry.agentfile.model_entries import write_model
-from patternry.agentfile.policy import Policy
 from patternry.agentfile.tool_entries import write_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError
@@ -26,7 +25,6 @@ from patternry.patterns.function import Function
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Encoder:
     folder: Path | None = None
-    policy: Policy | None = None
 
     def reference(self, value: object) -> str:
         if reference := references.reference_to(value, self.folder):

@@ -30,9 +30,9 @@ def from_data(data: Mapping[str, Any], *, folder: PathLike | None = None, policy
     return decoder(folder, policy).document(data)
 
 
-def to_data(agent: Agent, *, folder: PathLike | None = None, policy: Policy | None = None) -> dict[str, Any]:
-    """`agent` as plain data, with paths relative to `folder`, and `policy`'s names for its tools and models."""
-    return {"format": FORMAT, **Encoder(folder=None if folder is None else Path(folder), policy=policy).agent(agent)}
+def to_data(agent: Agent, *, folder: PathLike | None = None) -> dict[str, Any]:
+    """`agent` as plain data, with paths relative to `folder`."""
+    return {"format": FORMAT, **Encoder(folder=None if folder is None else Path(folder)).agent(agent)}
 
 
 def dumps(agent: Agent | Mapping[str, Any], *, folder: PathLike | None = None) -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from patternry.agentfile import origins, references
 from patternry.agentfile.hints import fields_of
+from patternry.agentfile.policy import allowed
 from patternry.core.errors import ConfigError
 from patternry.core.model import Model
 from patternry.core.registry import resolve_model
@@ -26,7 +27,7 @@ def _secrets(model: Any) -> list[str]:
 
 def read_model(reader: Decoder, value: str | Mapping[str, Any]) -> Any:
     if isinstance(value, str):
-        return reader.policy.model(value) if reader.policy else _read_name(reader, value)
+        return allowed("model", value, reader.policy.models) if reader.policy else _read_name(reader, value)
     reader.require_trust("model settings")
     if not isinstance(value.get("name"), str):
         raise ConfigError('A model\'s table needs its name, such as name = "openai:NAME".')
@@ -56,10 +57,6 @@ def _read_name(reader: Decoder, name: str) -> Any:
 def write_model(writer: Encoder, model: Model | str) -> Any:
     if isinstance(model, str):
         return model
-    if writer.policy and isinstance(writer.policy.models, Mapping):
-        for name, offered in writer.policy.models.items():
-            if offered is model:
-                return name
     if settings := origins.recall(model) or _settings_of(model):
         name = write_model(writer, settings.pop("name"))
         return {"name": name, **writer.settings(type(model), settings)} if settings else name

@@ -23,24 +23,21 @@ class Policy:
     models: Mapping[str, Model | str] | Collection[str] = field(default_factory=dict)
     patterns: Collection[str] | None = None
 
-    def tool(self, name: str) -> Any:
-        return _allowed("tool", name, self.tools)
 
-    def model(self, name: str) -> Any:
-        return _allowed("model", name, self.models)
-
-    def check_pattern(self, name: str) -> None:
-        if self.patterns is not None:
-            _allowed("pattern", name, self.patterns)
-        elif name in ("code-chat", "code-executor"):
-            self.require_code(f"The {name} pattern")
-
-    def require_code(self, what: str) -> None:
-        if "code" not in self.tools:
-            raise ConfigError(f"{what} runs code, and the code tool is not allowed here.")
-
-
-def _allowed(kind: str, name: str, names: Collection[str]) -> Any:
+def allowed(kind: str, name: str, names: Collection[str]) -> Any:
+    """What `name` stands for among a policy's tools, models or patterns."""
     if name not in list(names):
         raise ConfigError(f"Not allowed here. {unknown_name(kind, name, names)}")
     return names[name] if isinstance(names, Mapping) else name
+
+
+def check_pattern(policy: Policy, name: str) -> None:
+    if policy.patterns is not None:
+        allowed("pattern", name, policy.patterns)
+    elif name in ("code-chat", "code-executor"):
+        require_code(policy, f"The {name} pattern")
+
+
+def require_code(policy: Policy, what: str) -> None:
+    if "code" not in policy.tools:
+        raise ConfigError(f"{what} runs code, and the code tool is not allowed here.")

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from patternry.agentfile import origins, references
+from patternry.agentfile.policy import allowed
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.tool import Tool, ToolOptions, flatten, tool
@@ -38,7 +39,7 @@ def read_tool(reader: Decoder, entry: object) -> Any:
         if not isinstance(entry, str):
             raise ConfigError(f"Expected a tool's name, file.py:function or a table, not {entry!r:.100}.")
         if reader.policy:
-            return reader.policy.tool(entry)
+            return allowed("tool", entry, reader.policy.tools)
         if entry.partition(":")[0] in toolbox.HOMES:
             return toolbox.from_data(entry, base=reader.folder)
         if entry.lower().endswith(".toml"):
@@ -89,11 +90,7 @@ def write_tools(writer: Encoder, tools: Any) -> list[Any]:
 
 
 def _spelling(writer: Encoder, item: Any) -> Any:
-    """How `item` is written if it has a name in the policy or the toolbox, or was read from a table."""
-    if writer.policy and isinstance(writer.policy.tools, Mapping):
-        for name, offered in writer.policy.tools.items():
-            if offered is item:
-                return name
+    """How `item` is written if it has a name in the toolbox, or was read from a table."""
     if isinstance(item, _Configured):
         settings = origins.recall(item)
         return {"tool": _write(writer, settings.pop("tool")), **writer.settings(Tool, settings)}

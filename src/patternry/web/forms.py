@@ -10,9 +10,9 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-from patternry.agentfile import Policy
 from patternry.agentfile.catalog import can_use_tools, pattern_class, pattern_names
 from patternry.agentfile.hints import REQUIRED, Field, Hint, Tools, fields_of
+from patternry.agentfile.policy import Policy, allowed, check_pattern
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError
 from patternry.core.model import Model
@@ -25,7 +25,7 @@ def describe_patterns(policy: Policy) -> list[dict[str, Any]]:
     described = []
     for name in pattern_names():
         try:
-            policy.check_pattern(name)
+            check_pattern(policy, name)
             described.append(_describe(name))
         except (ConfigError, ImportError):
             continue  # not allowed here, or a broken plug-in
@@ -35,7 +35,7 @@ def describe_patterns(policy: Policy) -> list[dict[str, Any]]:
 def describe_tools(policy: Policy) -> list[dict[str, Any]]:
     described = []
     for name in policy.tools:
-        tools = [item for item in flatten(policy.tool(name)) if isinstance(item, Tool)]
+        tools = [item for item in flatten(allowed("tool", name, policy.tools)) if isinstance(item, Tool)]
         summary = tools[0].description if len(tools) == 1 else ", ".join(item.name for item in tools)
         described.append({"name": name, "summary": summary.partition("\n")[0]})
     return described

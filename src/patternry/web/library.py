@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from patternry import agentfile
-from patternry.agentfile import Policy
 from patternry.agentfile.decoding import MAX_BYTES, read_toml
+from patternry.agentfile.policy import Policy, allowed
 from patternry.agentfile.source import AgentSource
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
@@ -93,7 +93,7 @@ class Library:
     def with_model(self, built: Built, name: str | None) -> Built:
         if name is None:
             return built
-        model = self.policy.model(name)
+        model = allowed("model", name, self.policy.models)
         metadata = built.metadata | {"web": built.metadata.get("web", {}) | {"model": name}}
         if "agent_source" in metadata and model == name:  # so that the command line resumes with it too
             metadata |= replace(AgentSource.from_metadata(metadata), model=name).metadata()

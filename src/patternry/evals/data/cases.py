@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -24,6 +24,7 @@ class Case:
     task: str | Task
     expected: Any = None
     id: str = ""
+    _: KW_ONLY
     row: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Every cell of its row, for scorers."""
     place: str = field(default="", compare=False)
@@ -103,7 +104,7 @@ def _cases(rows: list[Row], wanted: Wanted) -> list[Case]:
         task = _task(columns.task_of(row), place)
         expected, label = row.get(columns.answer or ""), row.get(columns.id or "")
         expected = None if expected in ("", []) else expected
-        cases.append(Case(task, expected, clean(str(number if label in (None, "") else label)), row, place))
+        cases.append(Case(task, expected, clean(str(number if label in (None, "") else label)), row=row, place=place))
     return cases
 
 
