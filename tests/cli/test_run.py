@@ -125,7 +125,16 @@ def test_help_imports_no_pattern_and_nothing_heavy(cli):
     done = cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout and "patternry.cli.commands" in imported
-    assert not imported & {"patternry.core.agent", "cyclopts", "rich", "httptools", "pydantic", "numpy", "fastapi", "sqlite3"}
+    assert not imported & {
+        "patternry.core.agent",
+        "cyclopts",
+        "rich",
+        "httptools",
+        "pydantic",
+        "numpy",
+        "fastapi",
+        "sqlite3",
+    }
 
 
 def test_an_answer_is_not_lost_to_an_output_encoding_that_lacks_a_character(cli):

@@ -1,6 +1,7 @@
 """A run with no store and no id puts off its records. If it stops short, they must be those of any other run."""
 
 import asyncio
+import json
 import time
 
 import pytest
@@ -36,6 +37,8 @@ class Reuser(Agent):
         tools, arguments, schema = await ctx.tools([add]), {"a": 0, "b": 0}, {"type": "string"}
         for arguments["a"] in range(3):
             (await ctx.call(ToolCall(name="add", arguments=arguments), tools)).value["sum"].clear()
+        (await ctx.ask("Add", tools=tools)).calls[0].arguments["a"] += 100
+        task.messages.append(task.messages[0])
         for schema["title"] in "ab":
             await ctx.ask("Say something", schema=schema)
         return await ctx.ask_human("Enough?")
@@ -102,3 +105,33 @@ def test_a_tool_that_changes_its_arguments_does_not_change_the_history(store):
     result = agent.run("Drain it", store=store)
     assert result.messages[1].calls[0].arguments == {"queues": {"first": ["job"]}}
     assert result.messages[2].text == "job"
+
+
+async def test_runs_that_are_being_resumed_push_out_no_waiting_one():
+    resumed, go = asyncio.Semaphore(0), asyncio.Event()
+
+    class Patient(Agent):
+        async def solve(self, task, ctx):
+            await ctx.approve("start")
+            resumed.release()
+            await go.wait()
+
+    def approve(result):
+        return Patient().aresume(result.run_id, decisions={result.pending[0].id: True})
+
+    for run in await RECENT_RUNS.runs(limit=1000):
+        await RECENT_RUNS.delete(run.run_id)
+    working = asyncio.gather(*[approve(await Patient().arun("Wait")) for _ in range(200)])
+    for _ in range(200):
+        await resumed.acquire()
+    waiting = [await Patient().arun("Wait") for _ in range(100)]
+    assert len(await RECENT_RUNS.runs(status="waiting", limit=1000)) == len(waiting)
+    go.set()
+    await working
+
+
+def test_a_deeply_nested_result_is_recorded():
+    def nest() -> list:
+        return json.loads("[" * 600 + "]" * 600)
+
+    assert ReAct([nest], model=ScriptedModel([call("nest"), "Done."])).run("Nest").text == "Done."

@@ -2,13 +2,14 @@
 
 import asyncio
 import os
+import socket
 import ssl
 import threading
 import time
 
 import pytest
 
-from patternry import ConfigError, Direct, Message, Model, ModelError, ReAct, Reply, Usage
+from patternry import Agent, ConfigError, Direct, Message, Model, ModelError, ReAct, Reply, Usage
 from patternry.models import ChatModel
 from patternry.models.vendors import address
 from patternry.testing import HttpReply
@@ -154,11 +155,30 @@ def test_a_name_follows_a_change_of_key_between_runs(serve, monkeypatch):
         assert vendor.received[-1].headers["authorization"] == f"Bearer {key}"
 
 
-def test_blocking_runs_leave_no_file_open(serve):
-    agent, counts = Direct(model=serve("chat", lambda _: "Hi").model()), []
-    for _ in range(20):
-        agent.run("Hello")
-        counts.append(len(os.listdir("/dev/fd")))
+async def test_a_name_keeps_no_address_that_was_set_only_for_a_while(serve, monkeypatch):
+    usual, passing = serve("chat", ["Hi", "Hi"]), serve("chat", [])
+
+    class Late(Agent):
+        async def solve(self, task, ctx):
+            ctx.model()
+            with monkeypatch.context() as patch:
+                patch.setenv("OPENAI_BASE_URL", f"{passing.origin}/v1")
+                return (await ctx.ask(task)).text
+
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{usual.origin}/v1")
+    await Late(model="openai:m").arun("Hello")
+    assert (await Direct(model="openai:m").arun("Hello")).text == "Hi" and not passing.received
+
+
+def test_blocking_runs_leave_no_file_open_even_if_their_errors_are_kept():
+    errors, counts = [], []
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        model = ChatModel("m", base_url=f"http://127.0.0.1:{silent.getsockname()[1]}", timeout=0.05, retries=0)
+        for _ in range(10):
+            with pytest.raises(ModelError, match="sent nothing") as caught:
+                Direct(model=model).run("Hello")
+            errors.append(caught.value)
+            counts.append(len(os.listdir("/dev/fd")))
     assert counts[-1] <= counts[0]
 
 
@@ -178,18 +198,29 @@ async def test_requests_in_flight_are_capped(serve):
     assert peaks == [3] * 12
 
 
-async def test_older_runs_go_first(serve):
+def pinger(serve, calls):
     def respond(body):
-        return "Done." if len(body["messages"]) > 4 else Say(calls=[("", "ping", {"turn": len(body["messages"])})])
+        turn = len(body["messages"]) // 2
+        return "Done." if turn + 1 == calls or "tools" not in body else Say(calls=[("", "ping", {"turn": turn})])
 
     async def ping(turn: int) -> str:
         return "pong"
 
     vendor = serve("chat", respond)
-    agent = ReAct([ping], model=vendor.model(max_in_flight=1))
-    await asyncio.gather(*(agent.arun(f"run {number}") for number in range(6)))
+    return vendor, ReAct([ping], model=vendor.model(max_in_flight=1), max_steps=calls)
+
+
+async def test_older_runs_go_first(serve):
+    vendor, agent = pinger(serve, calls=3)
+    await asyncio.gather(*(agent.arun(f"run {number}") for number in range(12)))
     order = [body["messages"][0]["content"] for body in vendor.bodies]
-    assert len(order) == 18 and order[: order.index("run 2")].count("run 0") == 3
+    assert len(order) == 36 and order[: order.index("run 5")].count("run 0") == 3
+
+
+async def test_a_new_run_does_not_wait_for_long_ones_to_end(serve):
+    vendor, agent = pinger(serve, calls=20)
+    await asyncio.gather(*(agent.arun("long") for _ in range(3)), Direct(model=agent.model).arun("short"))
+    assert [body["messages"][0]["content"] for body in vendor.bodies].index("short") <= 12
 
 
 async def test_cancelled_requests_give_their_places_back(serve):

@@ -63,7 +63,7 @@ class ToolStep:
             if not was_intended:
                 journal.go_live(self.key, self.what)
                 self._announce(replayed=False)
-            journal.enter(Returned(self.input, message, detached(result.value), was_intended))
+            journal.enter(Returned(self.input, message, plain(result.value), was_intended))
             await journal.sync()
         if self.run.listeners:
             self._emit("tool_end", message.text, replayed, is_error=message.is_error)

@@ -81,12 +81,15 @@ class Replied(msgspec.Struct, gc=False):
     role: str | None
     is_closing: bool
     cut_off_by: LimitReached | None
+    as_said: bytes = b""
+    """The message as JSON, if the entry has to wait while its pattern can change the arguments of its calls."""
 
     def write_to(self, journal: Journal) -> None:
         request, reply = self.input.request, self.reply
+        message = msgspec.json.decode(self.as_said, type=Message) if self.as_said else reply.message
         data = self.input.identity(journal) | {
             "model": self.model,
-            "reply": journal.keep_message(reply.message),
+            "reply": journal.keep_message(message),
             "usage": msgspec.to_builtins(reply.usage),
             "seconds": int(self.seconds * 1e4) / 1e4,
         }

@@ -99,8 +99,11 @@ class ModelStep:
             self.input.write(journal, "failure", failure)
             run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
             raise
+        message = replied.reply.message
+        if message.calls and journal.holds_back:
+            replied.as_said = msgspec.json.encode(message)
         journal.enter(replied)
-        if replied.reply.message.calls:
+        if message.calls:
             journal.sync_soon()  # it shares a commit with the first call's intent
         else:
             await journal.sync()
@@ -196,8 +199,7 @@ class ModelStep:
             if budget.is_limited and spent.tokens:
                 self._write_spending("reserve", model, spent)
                 await self.journal.sync()
-            if reservation.cap != request.max_tokens:
-                request = replace(request, max_tokens=reservation.cap)
+            request = replace(request, messages=[*request.messages], max_tokens=reservation.cap)  # the model's own list
             reply = await model.complete(request, relay.receive if relay else None)
             if reply.usage:
                 budget.calibrate(claim, reply.usage.input_tokens)

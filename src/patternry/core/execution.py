@@ -44,7 +44,7 @@ async def execute(ctx: Context) -> Result:
 def _begin(ctx: Context) -> Record | None:
     """The record of this agent's start, if it has started before."""
     journal, record = ctx._run.journal, None
-    start = AgentInput(ctx._key, ctx._label, ctx.agent.pattern, ctx.task.messages)
+    start = AgentInput(ctx._key, ctx._label, ctx.agent.pattern, [*ctx.task.messages])
     journal.latest_thread = start.task
     if journal.past.records or journal.broken:
         record = journal.recall(ctx._key, start.identity(journal)["digest"], f"running agent {start.name!r}")

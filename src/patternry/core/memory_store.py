@@ -85,7 +85,7 @@ class RecentRuns(MemoryStore):
             super()._release(run_id)
             if run_id in self._records:
                 self._kept.add(run_id)
-            if len(self._kept) > self.CAPACITY:
+            if len(self._kept) > self.CAPACITY and len(self._kept - self._owned) > self.CAPACITY:
                 idle = [self._summaries[kept] for kept in self._kept if kept not in self._owned]
                 self._forget(min(idle, key=lambda run: (run.status == "waiting", run.updated)).run_id)
 

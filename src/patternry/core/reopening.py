@@ -57,7 +57,7 @@ async def begin(
 ) -> None:
     data = {"format": FORMAT, "agent": agent.label, "pattern": agent.pattern, "title": task.text[:300], **settings}
     data |= {"allowances": _allowances(agent, settings), "metadata": plain(dict(metadata)) if metadata else {}}
-    journal.enter(Started(data, task.messages))
+    journal.enter(Started(data, [*task.messages]))
     await journal.sync()
 
 

@@ -70,7 +70,7 @@ class Run:
 
     async def __aenter__(self) -> None:
         """What the block has the run `hold` is closed at its end."""
-        self._entered = RUN_BEGAN.set(time.monotonic())
+        self._entered = RUN_BEGAN.set(RUN_BEGAN.get(time.monotonic()))  # one inside a tool keeps the outer's age
 
     async def __aexit__(self, *ending: Any) -> None:
         RUN_BEGAN.reset(self._entered)

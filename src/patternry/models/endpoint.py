@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from patternry.models.gate import Gate
 
 if TYPE_CHECKING:
-    from patternry.core.model import Model
+    from patternry.models.hosted import HostedModel
     from patternry.models.http import Transport
     from patternry.models.refusals import Refusals
 
@@ -37,7 +37,7 @@ class Endpoint:
 
 
 _ENDPOINTS: dict[str, Endpoint] = {}
-NAMED_MODELS: dict[tuple[str, str], tuple[object, Model]] = {}
+NAMED_MODELS: dict[tuple[str, str], tuple[object, HostedModel]] = {}
 """The models behind names, each with the environment that it was made in."""
 
 

@@ -7,31 +7,32 @@ import heapq
 import itertools
 import threading
 import time
+from collections import OrderedDict
 
 from patternry.core.scope import RUN_BEGAN
 
-_MOST_HEAD_START = 60.0  # seconds; so that a run which never ends cannot keep newer ones waiting for ever
+_FAIR_TURN = 4
 
 
 class Gate:
     """Caps the requests in flight. A rate limit pauses them all and halves the cap, which each success raises by one.
 
-    Older runs go first, so that a burst finishes some runs early instead of holding all of them half done. asyncio's
-    own semaphore would not do: it belongs to one event loop.
+    Older runs go first, so that a burst finishes some runs early instead of holding all of them half done. Every fourth
+    place goes to whoever has waited longest, so that none starves. asyncio's semaphore belongs to one event loop.
     """
 
     def __init__(self) -> None:
         self._allowed = float("inf")
         self._closed_until = 0.0
-        self._tickets = itertools.count()
+        self._tickets, self._admitted = itertools.count(), 0
         self.empty()
 
     def empty(self) -> None:
         self._lock = threading.Lock()
         self._in_flight = 0
-        self._caps: dict[asyncio.Future[None], int] = {}
-        """Of those who wait. One who gives up leaves this, and is skipped in the line."""
-        self._line: list[tuple[float, int, asyncio.Future[None]]] = []
+        self._caps: OrderedDict[asyncio.Future[None], int] = OrderedDict()
+        """Of those who wait, as they came. One who has left this is skipped in `_by_age`."""
+        self._by_age: list[tuple[float, int, asyncio.Future[None]]] = []
 
     def try_enter(self, cap: int) -> bool:
         with self._lock:
@@ -53,7 +54,7 @@ class Gate:
         waiter, now = asyncio.get_running_loop().create_future(), time.monotonic()
         with self._lock:
             self._caps[waiter] = cap
-            heapq.heappush(self._line, (max(RUN_BEGAN.get(now), now - _MOST_HEAD_START), next(self._tickets), waiter))
+            heapq.heappush(self._by_age, (RUN_BEGAN.get(now), next(self._tickets), waiter))
             self._admit()
         try:
             await waiter
@@ -68,7 +69,7 @@ class Gate:
         with self._lock:
             self._in_flight -= 1
             self._allowed += succeeded
-            if self._line:
+            if self._caps:
                 self._admit()
 
     def slow_down(self, seconds: float) -> None:
@@ -83,17 +84,24 @@ class Gate:
         return self._in_flight < cap and self._in_flight < self._allowed
 
     def _admit(self) -> None:
-        while self._line:
-            waiter = self._line[0][-1]
-            if (cap := self._caps.get(waiter)) and not self._has_room(cap):
-                return
-            heapq.heappop(self._line)
-            if self._caps.pop(waiter, None) and not (loop := waiter.get_loop()).is_closed():
+        while self._caps and self._has_room(self._caps[waiter := self._whose_turn()]):
+            del self._caps[waiter]
+            self._admitted += 1
+            if not (loop := waiter.get_loop()).is_closed():
                 self._in_flight += 1
                 if loop is asyncio._get_running_loop():
                     _wake(waiter)
                 else:
                     loop.call_soon_threadsafe(_wake, waiter)
+        if not self._caps:
+            self._by_age.clear()
+
+    def _whose_turn(self) -> asyncio.Future[None]:
+        if self._admitted % _FAIR_TURN == 0:
+            return next(iter(self._caps))
+        while self._by_age[0][-1] not in self._caps:
+            heapq.heappop(self._by_age)
+        return self._by_age[0][-1]
 
 
 def _wake(waiter: asyncio.Future[None]) -> None:

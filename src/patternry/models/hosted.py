@@ -128,6 +128,14 @@ class HostedModel(Model):
             raise ConfigError(f"Set {access.key_source} to use {self.name}.")
         return Link(self, access)
 
+    def _read_environment(self) -> bool:
+        """Now, and not at the first call. False if something is missing, which that call will report."""
+        try:
+            _ = self._link, self._is_priced
+        except ConfigError:
+            return False
+        return True
+
     @cached_property
     def _origin(self) -> str:
         """Reasoning goes back only to the model that wrote it."""

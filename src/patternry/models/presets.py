@@ -6,68 +6,69 @@ import os
 from collections.abc import Callable
 
 from patternry import models
-from patternry.core.model import Model
 from patternry.models.endpoint import NAMED_MODELS
+from patternry.models.hosted import HostedModel
 from patternry.models.vendors import address, host_of, is_vendor_host
 
 _MOST_SHARED = 256
 
 
-def _shared(make: Callable[[str], Model]) -> Callable[[str], Model]:
+def _shared(make: Callable[[str], HostedModel]) -> Callable[[str], HostedModel]:
     """Runs share a model until the environment, which holds its key, address and proxy, changes."""
 
-    def shared(name: str) -> Model:
+    def shared(name: str) -> HostedModel:
         environment = getattr(os.environ, "_data", os.environ)  # comparing the public form decodes every variable
         made_in, model = NAMED_MODELS.get((make.__name__, name), (None, None))
         if model is None or made_in != environment:
             if model or len(NAMED_MODELS) >= _MOST_SHARED:
                 NAMED_MODELS.clear()
             model = make(name)
-            NAMED_MODELS[make.__name__, name] = dict(environment), model
+            if model._read_environment():
+                NAMED_MODELS[make.__name__, name] = dict(environment), model
         return model
 
     return shared
 
 
 @_shared
-def openai(name: str) -> Model:
+def openai(name: str) -> HostedModel:
     """Responses at OpenAI itself, whose newer models take tools nowhere else. Chat Completions at any other server."""
     at_openai = is_vendor_host("openai", host_of(*address("openai", None)))
     return openai_responses(name) if at_openai else openai_chat(name)
 
 
 @_shared
-def openai_chat(name: str) -> Model:
+def openai_chat(name: str) -> HostedModel:
     return models.ChatModel(name)
 
 
 @_shared
-def openai_responses(name: str) -> Model:
+def openai_responses(name: str) -> HostedModel:
     return models.ResponsesModel(name)
 
 
 @_shared
-def anthropic(name: str) -> Model:
+def anthropic(name: str) -> HostedModel:
     return models.AnthropicModel(name)
 
 
 @_shared
-def gemini(name: str) -> Model:
+def gemini(name: str) -> HostedModel:
     return models.GeminiModel(name)
 
 
 @_shared
-def azure(name: str) -> Model:
+def azure(name: str) -> HostedModel:
     """Responses on Azure's v1 API, or Chat Completions on the dated one if OPENAI_API_VERSION names a date."""
     kind = models.ChatModel if os.environ.get("OPENAI_API_VERSION") else models.ResponsesModel
     return kind(name, provider="azure")
 
 
 @_shared
-def openrouter(name: str) -> Model:
+def openrouter(name: str) -> HostedModel:
     return models.ChatModel(name, provider="openrouter")
 
 
 @_shared
-def ollama(name: str) -> Model:
+def ollama(name: str) -> HostedModel:
     return models.ChatModel(name, provider="ollama")

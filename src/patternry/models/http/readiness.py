@@ -14,41 +14,43 @@ import weakref
 
 _CHUNK = 65_536
 
-if sys.platform == "linux":
-    _ONCE = select.EPOLLIN | select.EPOLLONESHOT
+if sys.platform == "linux" and hasattr(select, "epoll"):  # gevent takes it away
+    from select import EPOLLIN, EPOLLONESHOT, epoll
+
     _WATCHES: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, weakref.ref[_Watch]] = weakref.WeakKeyDictionary()
 
     class _Watch:
-        """Only its loop holds it, so its epoll closes when the loop does."""
+        """Only its loop holds it, not even a waiting frame that a traceback may keep. So it closes with the loop."""
 
         def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-            self.epoll = select.epoll()
+            self.epoll = epoll()
             self.waiting: dict[int, asyncio.Future[None]] = {}
             loop.add_reader(self.epoll.fileno(), self._wake)
             _WATCHES[loop] = weakref.ref(self)
 
         def _wake(self) -> None:
             for descriptor, _ in self.epoll.poll(0, 64):
-                if (waiter := self.waiting.get(descriptor)) and not waiter.done():
+                if (waiter := self.waiting.pop(descriptor, None)) and not waiter.done():
                     waiter.set_result(None)
+
+    def _readable(descriptor: int) -> asyncio.Future[None]:
+        loop = asyncio.get_running_loop()
+        watch = ((known := _WATCHES.get(loop)) and known()) or _Watch(loop)
+        try:
+            watch.epoll.modify(descriptor, EPOLLIN | EPOLLONESHOT)
+        except FileNotFoundError:
+            watch.epoll.register(descriptor, EPOLLIN | EPOLLONESHOT)
+        waiter = watch.waiting[descriptor] = loop.create_future()
+        return waiter
 
     async def receive(source: socket.socket) -> bytes:
         """Other tasks always get a turn first, so a server that never pauses holds up no other run."""
-        loop, descriptor = asyncio.get_running_loop(), source.fileno()
-        watch = (loop in _WATCHES and _WATCHES[loop]()) or _Watch(loop)
         while True:
+            await _readable(source.fileno())
             try:
-                watch.epoll.modify(descriptor, _ONCE)
-            except FileNotFoundError:
-                watch.epoll.register(descriptor, _ONCE)
-            watch.waiting[descriptor] = waiter = loop.create_future()
-            try:
-                await waiter
                 return source.recv(_CHUNK)
             except BlockingIOError:  # the news was of an earlier socket with this number
                 continue
-            finally:
-                del watch.waiting[descriptor]
 
 else:
 
