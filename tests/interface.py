@@ -5,17 +5,21 @@ import importlib
 import inspect
 import pkgutil
 import tempfile
-import typing
 
 import msgspec
+from cyclopts import Parameter
 
 import agent_patterns
-from patternry import Agent
+from patternry import Agent, Context
 from patternry.cli.app import _app
 from patternry.core.runner import RunOptions
 from patternry.core.tool import ToolOptions
+from patternry.evals.comparing import CompareOptions
+from patternry.evals.report import Candidate, Difference, ScoredRun
+from patternry.evals.tuning.tuner import TuneOptions
 from patternry.patterns import BUILT_IN
-from patternry.tools.naming import NAMES
+from patternry.tools.kit import Kit
+from patternry.tools.naming import HOMES
 
 MODULES = [
     "patternry",
@@ -41,7 +45,8 @@ def parameters(name, function):
 def of_class(name, kind):
     is_pattern = issubclass(kind, Agent) and kind is not Agent
     common = {field.name for field in dataclasses.fields(Agent)} if is_pattern else set()
-    if dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct) or "__init__" in vars(kind):
+    has_constructor = dataclasses.is_dataclass(kind) or issubclass(kind, msgspec.Struct) or "__init__" in vars(kind)
+    if has_constructor and kind is not Context:
         yield from (line for line in parameters(name, kind) if line.partition("(")[2].partition("=")[0] not in common)
     if is_pattern:
         yield from (f"{name} role {role}" for role in kind.roles)
@@ -68,10 +73,19 @@ def of_python():
                 yield from of_class(name, value)
             elif inspect.isfunction(value):
                 yield from parameters(name, value)
-    yield from (f"run option {name}" for name in typing.get_type_hints(RunOptions))
-    yield from (f"tool option {name}" for name in typing.get_type_hints(ToolOptions))
+            elif isinstance(value, Kit):
+                yield from parameters(name, type(value))
+    for part in (Candidate, Difference, ScoredRun):
+        yield from (f"report {part.__name__}.{name}" for name in part.__struct_fields__)
+    for kind, options in {
+        "run": RunOptions,
+        "tool": ToolOptions,
+        "compare": CompareOptions,
+        "tune": TuneOptions,
+    }.items():
+        yield from (f"{kind} option {name}" for name in options.__annotations__)
     yield from (f"pattern {name}" for name in BUILT_IN)
-    yield from (f"toolbox {name}" for name in NAMES)
+    yield from (f"toolbox {name}" for name in HOMES)
 
 
 def of_commands(app, name="patternry"):
@@ -80,7 +94,8 @@ def of_commands(app, name="patternry"):
             command = app[word]
             yield f"$ {name} {word}"
             if command.default_command:
-                flags = (flag for argument in command.assemble_argument_collection() for flag in argument.names)
+                arguments = command.assemble_argument_collection(default_parameter=Parameter(negative=()))
+                flags = (flag for argument in arguments for flag in argument.names)
                 yield from (f"$ {name} {word} {flag}" for flag in flags if flag.startswith("-"))
             yield from of_commands(command, f"{name} {word}")
 

@@ -125,6 +125,7 @@ def test_agents_nest_as_deep_as_a_run_allows(tmp_path):
         ('pattern = "vote"\nagent = "agent.toml"', ["includes itself"]),
         ('format = 2\npattern = "react"', ["Upgrade"]),
         ("pattern = “react”", ["line 1", "straight quotes"]),
+        ("pattern =\xa0'react'", ["line 1", "no-break spaces"]),
         ("a = " + "[" * 5000, ["nested too deeply"]),
         ("#" * 1_000_001, ["1,000,000 bytes"]),
     ],

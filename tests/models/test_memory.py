@@ -190,7 +190,7 @@ async def test_any_cut_keeps_the_fixed_messages_and_every_call_with_its_results(
     async def summarise(transcript, tokens):
         return transcript
 
-    assert await conversation.shrink(target, summarise) == (conversation.tokens < before)
+    assert await conversation._shrink(target, summarise) == (conversation.tokens < before)
     left = conversation.messages
     assert (left[:2], conversation.log) == (fixed, log)
     assert conversation.tokens <= before

@@ -9,6 +9,7 @@ from pathlib import Path
 from agent_patterns._bridge.llms import MissingKey
 from patternry import ConfigError
 from patternry.core.errors import unknown_name
+from patternry.core.plain import decoded
 
 Overrides = Mapping[str, Mapping[str, str]]
 
@@ -23,7 +24,7 @@ def read_halves(folder: str) -> dict[str, str]:
         if (path := Path(folder, f"{half}.md")).is_file():
             data = path.read_bytes()
             try:
-                text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+                text = decoded(data)
             except UnicodeError:
                 raise ConfigError(f"{path} is not UTF-8. Save it as UTF-8.") from None
             halves[half] = text.replace("\r\n", "\n").replace("\r", "\n").strip()

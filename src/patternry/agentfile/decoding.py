@@ -21,6 +21,7 @@ from patternry.agentfile.tool_entries import read_tool, read_tools
 from patternry.core.agent import Agent
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.model import Model
+from patternry.core.plain import decoded
 from patternry.core.toml import parse_toml
 
 FORMAT = 1
@@ -48,7 +49,7 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise AgentFileError(f"{path}: An agent file holds at most {MAX_BYTES:,} bytes.")
     try:
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decoded(raw)
     except UnicodeError:
         raise AgentFileError(f"{path}: This is not UTF-8 text. Save it as UTF-8.") from None
     try:

@@ -84,7 +84,7 @@ def submit(
         metadata=source.metadata(),
     )
     try:
-        asyncio.run(cluster.arequire_workers([built]))
+        asyncio.run(cluster._arequire_workers([built]))
     except PatternryError as error:  # the run is queued all the same
         say(str(error), "yellow")
     if wait:
@@ -106,7 +106,7 @@ def hand_back(
     as_json: bool,
 ) -> int:
     """What `resume`, `approve` and `deny` do with a cluster's run. It does not wait: there may be no worker yet."""
-    cluster = Cluster.of_run(store, metadata)
+    cluster = Cluster._of_run(store, metadata)
     assert cluster
     cluster.resume(run_id, decisions=decisions, limits=limits)
     if as_json:

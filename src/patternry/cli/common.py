@@ -13,6 +13,7 @@ from patternry.cli.terminal import one_line, printable, say
 from patternry.core.errors import ConfigError
 from patternry.core.limits import Limits
 from patternry.core.messages import MAX_TASK_BYTES, TOO_LARGE
+from patternry.core.plain import decoded
 
 if TYPE_CHECKING:
     from patternry.core.result import Result
@@ -70,7 +71,7 @@ def read_task(argument: str | None) -> str:
         raise ConfigError('Give a task: patternry run "What is 17 * 23?", or pipe it in.')
     if len(data := sys.stdin.buffer.read(MAX_TASK_BYTES + 1)) > MAX_TASK_BYTES:
         raise ConfigError(TOO_LARGE)
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace").strip()
+    return decoded(data, "replace").strip()
 
 
 def print_json(data: object) -> None:

@@ -69,7 +69,7 @@ class Cluster:
         self._temporal = Temporal(temporal, namespace, tls, api_key)
 
     @staticmethod
-    def of_run(store: StoreLike, metadata: Mapping[str, Any]) -> Cluster | None:
+    def _of_run(store: StoreLike, metadata: Mapping[str, Any]) -> Cluster | None:
         """The cluster that a run with this metadata was submitted to. `TEMPORAL_ADDRESS` overrides its address."""
         if not (home := metadata.get(_KEY)):
             return None
@@ -145,7 +145,7 @@ class Cluster:
             await asyncio.sleep(min(0.05 + waited / 10, 1))
         return Trace(await self.store.read(run_id), run_id).result
 
-    async def arequire_workers(self, agents: Iterable[Agent]) -> None:
+    async def _arequire_workers(self, agents: Iterable[Agent]) -> None:
         """Raise `ConfigError` unless each agent has a queue of its own, with a worker on it."""
         queues = Counter(self._queue or agent.label for agent in agents)
         for queue, count in queues.items():

@@ -102,14 +102,14 @@ class Asking(msgspec.Struct, kw_only=True):
             except ContextOverflow as overflow:
                 self.ctx._met_window(conversation.tokens)
                 conversation.ceiling = min(conversation.tokens, conversation.ceiling or conversation.tokens)
-                if attempts_left <= 0 or not await conversation.halve(self._summarise):
+                if attempts_left <= 0 or not await conversation._halve(self._summarise):
                     overflow.args = (f"{overflow} Shorten the task or the instructions, or use a larger window.",)
                     raise
             except LimitReached as limit:
                 # A closing answer from part of the conversation is better than none, and then so is a short one.
                 if step.closing is None or not wants_room or limit.limit not in ("tokens", "usd"):
                     raise
-                wants_room = attempts_left > 0 and await conversation.halve(None)
+                wants_room = attempts_left > 0 and await conversation._halve(None)
 
     async def _fit_window(self, window: int | None) -> None:
         conversation = self.conversation
@@ -117,12 +117,12 @@ class Asking(msgspec.Struct, kw_only=True):
         room = min(filter(None, rooms), default=None)
         if room is None or conversation.tokens <= room * _FULL:
             return
-        fixed = conversation.fixed_tokens
+        fixed = conversation._fixed_tokens
         free = max(room - fixed, room // 4)
         if conversation.tokens > (full := fixed + int(free * _FULL)):
             if window and room == rooms[0]:
                 self.ctx._met_window(window)
-            await conversation.shrink(fixed + int(free * _AFTER_SHRINKING), self._summarise, at_most=full)
+            await conversation._shrink(fixed + int(free * _AFTER_SHRINKING), self._summarise, at_most=full)
 
     def _overhead(self) -> int:
         return sum(tool.tokens for tool in self.tools) + sum(message.tokens for message in self.suffix)

@@ -242,7 +242,7 @@ class Budget:
 def _rates(meter: str, claim: Claim, size: int) -> Rates:
     if meter == "tokens":
         return 1.0, 1.0
-    return claim.price.worst_rates(size) if claim.price else (0.0, 0.0)
+    return claim.price._worst_rates(size) if claim.price else (0.0, 0.0)
 
 
 def _worst(claim: Claim, size: int, cap: int) -> Usage:

@@ -45,7 +45,7 @@ class Context:
     """One agent's view of its run. Everything done through it is limited, journaled and traced.
 
     A resumed run executes `solve` again from the top, and these methods then return what was recorded. So `solve`
-    must make the same calls when given the same answers.
+    must make the same calls when given the same answers. Only the runtime makes one.
     """
 
     def __init__(

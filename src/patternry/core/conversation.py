@@ -47,15 +47,15 @@ class Conversation:
             self._call_ids.add(message.call_id)
 
     @property
-    def fixed_tokens(self) -> int:
+    def _fixed_tokens(self) -> int:
         """The size of what always stays."""
         return sum(message.tokens for message in self.messages if self._stays(message))
 
-    async def halve(self, summarise: Summarise | None) -> bool:
+    async def _halve(self, summarise: Summarise | None) -> bool:
         """Halve all that can be cut."""
-        return await self.shrink((self.tokens + self.fixed_tokens) // 2, summarise)
+        return await self._shrink((self.tokens + self._fixed_tokens) // 2, summarise)
 
-    async def shrink(self, target: int, summarise: Summarise | None, *, at_most: int = 0) -> bool:
+    async def _shrink(self, target: int, summarise: Summarise | None, *, at_most: int = 0) -> bool:
         """Get down to about `target` tokens, and say whether anything went.
 
         First old tool results are shortened, then old turns are summarised, or dropped if there is no `summarise`.
@@ -69,14 +69,14 @@ class Conversation:
         loose = [place for place, message in enumerate(self.messages) if not self._stays(message)]
         if self.tokens > at_most and loose:
             sizes = [self.messages[place].tokens for place in loose]
-            share = _fair_share(sizes, at_most - self.fixed_tokens) - 40  # for the note that says what was cut
+            share = _fair_share(sizes, at_most - self._fixed_tokens) - 40  # for the note that says what was cut
             self._shorten(loose, max(share * BYTES_PER_TOKEN, _OLD_RESULT_CHARS))
         if self.tokens < before:
             self._set([_without_bound_reasoning(message) for message in self.messages])
         return self.tokens < before
 
     async def _fold(self, latest: int, target: int, summarise: Summarise | None) -> None:
-        free = max(target - self.fixed_tokens, 0)
+        free = max(target - self._fixed_tokens, 0)
         room = max(free // 4, 40)
         excess, end = self.tokens - target + room, 0
         while end < latest and (excess > 0 or self.messages[end].role == "tool"):

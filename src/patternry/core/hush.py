@@ -32,6 +32,14 @@ def parse_code(source: str) -> ast.Module:
         return ast.parse(source, "<model>")
 
 
+def is_python(source: str) -> bool:
+    try:
+        parse_code(source)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
 def parse_expression(source: str) -> ast.expr:
     with ignoring_warnings("<model>"):
         return ast.parse(source, "<model>", "eval").body

@@ -36,7 +36,7 @@ class Limits:
             if amount is not None and not is_amount(amount):
                 raise ConfigError(f"Limits.{name} must be a finite number, zero or more, not {amount!r}.")
 
-    def overridden_by(self, other: Limits | None) -> Limits:
+    def _overridden_by(self, other: Limits | None) -> Limits:
         """These limits, except where `other` sets its own."""
         if other is None or other is NO_LIMITS:
             return self

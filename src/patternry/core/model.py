@@ -49,7 +49,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     max_tokens: int | None = None
 
     @property
-    def goes_on(self) -> bool:
+    def _goes_on(self) -> bool:
         """Whether a later request is likely to begin with this one, so that paying to cache it saves money."""
         return bool(self.tools) or any(message.role == "assistant" for message in self.messages)
 

@@ -79,6 +79,11 @@ def clean(text: str) -> str:
     return text
 
 
+def decoded(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or the marked UTF-16 that Notepad and PowerShell's `>` write."""
+    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors)
+
+
 def detached(value: Any) -> Any:
     """A copy that shares no list or dict with `value`."""
     if type(value) is not dict:

@@ -47,7 +47,7 @@ def limits_in(settings: Mapping[str, Any]) -> Limits:
 
 def settings_for(past: Recording, options: RunOptions) -> dict[str, Any]:
     earlier, given = past.settings, options.get("workspace")
-    limits = limits_in(earlier).overridden_by(options.get("limits"))
+    limits = limits_in(earlier)._overridden_by(options.get("limits"))
     workspace = os.path.abspath(os.path.expanduser(given)) if given else earlier["workspace"]
     return {"limits": _UNLIMITED if limits is NO_LIMITS else plain(limits), "workspace": workspace}
 

@@ -147,7 +147,7 @@ async def prepare(
 
 def root_context(run: Run, agent: Agent, task: Task, settings: Mapping[str, Any]) -> Context:
     run.workspace, run.decisions = settings["workspace"], run.journal.past.decisions
-    limits = (agent.limits or NO_LIMITS).overridden_by(reopening.limits_in(settings))
+    limits = (agent.limits or NO_LIMITS)._overridden_by(reopening.limits_in(settings))
     return Context(run, agent, task, limits=limits, model=agent.model)
 
 

@@ -29,6 +29,7 @@ def parse_toml(text: str) -> dict[str, Any]:
             repr(data)  # Python reads hexadecimal numbers that are too long for it to write
     except tomllib.TOMLDecodeError as error:
         advice = " Use straight quotes, not curly ones." if re.search("=[ \\[]{0,9}[“‘]", text) else ""
+        advice = advice or (" Replace its no-break spaces with plain ones." if re.search("\xa0=|= ?\xa0", text) else "")
         raise ValueError(f"This is not valid TOML: {error}.{advice}") from None
     except RecursionError:
         is_too_deep = True

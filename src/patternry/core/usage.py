@@ -93,6 +93,6 @@ class Price(msgspec.Struct, frozen=True, kw_only=True):
             + usage.output_tokens * self.output
         ) / 1e6
 
-    def worst_rates(self, input_tokens: int) -> tuple[float, float]:
+    def _worst_rates(self, input_tokens: int) -> tuple[float, float]:
         """The most that an input and an output token can cost in a request of this size, in dollars."""
         return max(self.input, self.cached or 0, self.cache_write or 0) / 1e6, self.output / 1e6

@@ -66,7 +66,7 @@ class AnthropicModel(HostedModel):
             tools=self._tools(request) or None,
             temperature=self.temperature,
             stream=stream or None,
-            cache_control=_CACHE if request.goes_on else None,
+            cache_control=_CACHE if request._goes_on else None,
         )
         if not request.tools:  # a history with calls is refused unless their tools are declared
             names = dict.fromkeys(wire_name(call.name) for message in request.messages for call in message.calls)

@@ -58,7 +58,7 @@ class ChatModel(HostedModel):
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         if at_openai:
             body["prompt_cache_key"] = request.messages[0].digest
-        elif self.provider == "openrouter" and self.name.startswith("anthropic/") and request.goes_on:
+        elif self.provider == "openrouter" and self.name.startswith("anthropic/") and request._goes_on:
             body["cache_control"] = {"type": "ephemeral"}
         return body
 

@@ -30,8 +30,8 @@ class TieredPrice(Price, frozen=True, kw_only=True):
     def cost(self, usage: Usage) -> float:
         return Price.cost(self._tier(usage.input_tokens) or self, usage)
 
-    def worst_rates(self, input_tokens: int) -> tuple[float, float]:
-        return Price.worst_rates(self._tier(input_tokens) or self, input_tokens)
+    def _worst_rates(self, input_tokens: int) -> tuple[float, float]:
+        return Price._worst_rates(self._tier(input_tokens) or self, input_tokens)
 
 
 def is_priced_host(host: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from patternry.core.errors import ConfigError
+from patternry.core.plain import decoded
 from patternry.core.store import Record
 
 LARGEST_EXPORT = 512 * 2**20
@@ -49,8 +50,7 @@ def _text_of(path: str | os.PathLike[str]) -> str:
             if os.fstat(file.fileno()).st_size > LARGEST_EXPORT:
                 raise ConfigError(f"{path} is larger than {LARGEST_EXPORT >> 20} MB. Replay the run from its store.")
             data = file.read()
-        # PowerShell's `>` writes UTF-16.
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return decoded(data)
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeError:

@@ -116,7 +116,7 @@ class Manager:
     ) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
         past = Recording(await self.store.read(run_id))
-        if cluster := Cluster.of_run(self.store, past.metadata):
+        if cluster := Cluster._of_run(self.store, past.metadata):
             if agent:
                 raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
             await cluster.aresume(run_id, decisions=decisions, limits=limits)
@@ -136,7 +136,7 @@ class Manager:
             await live.begun.wait()
             live.task.cancel()
             await asyncio.wait([live.task])
-        if cluster := Cluster.of_run(self.store, Recording(await self.store.read(run_id)).metadata):
+        if cluster := Cluster._of_run(self.store, Recording(await self.store.read(run_id)).metadata):
             await cluster.acancel(run_id)
             return
         async with await self.store.claim(run_id) as lease:

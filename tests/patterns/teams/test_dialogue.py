@@ -1,7 +1,7 @@
 import pytest
 
 from patternry import ConfigError, Dialogue, Direct, Limits
-from patternry.testing import ScriptedModel
+from patternry.testing import ScriptedModel, call
 from tests.patterns.teams.helpers import says, speakers
 
 
@@ -30,3 +30,9 @@ def test_a_limit_leaves_a_call_for_the_answer():
 def test_it_takes_exactly_two_members(count):
     with pytest.raises(ConfigError, match="two members"):
         Dialogue([Direct()] * count)
+
+
+def test_default_members_get_the_reworded_prompts_of_the_runtime():
+    model = ScriptedModel([call("unoffered"), "T1", "S1", "The answer."])
+    Dialogue(rounds=1, model=model, prompts={"ask_again": "Once more: {problem}"}).run("Why?")
+    assert "Once more: " in model.prompts[1]

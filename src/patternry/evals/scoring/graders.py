@@ -17,7 +17,7 @@ from patternry.core.agent import Agent
 from patternry.core.checks import Evaluation, as_evaluation
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, ToolError
-from patternry.core.hush import parse_code
+from patternry.core.hush import is_python
 from patternry.core.messages import Task
 from patternry.core.model import Model
 from patternry.core.plain import plain, shorten
@@ -70,7 +70,7 @@ def _program(answer: str, case: Case) -> str:
     blocks = [code for tag, code in _FENCED.findall(answer) if tag.strip().lower() in ("", "py", "python", "python3")]
     defining = [code for code in blocks if re.search(r"^(?:async def|def|class|import|from) ", code, re.M)]
     code = "\n".join(defining or blocks[-1:] or [answer])
-    if entry and f"def {entry}(" in case.text and _compiles(case.text):
+    if entry and f"def {entry}(" in case.text and is_python(case.text):
         code = f"{case.text}\n{code}"  # the task is a stub, with imports and helpers, that the answer may continue
     tests = "\n".join(accepted(case))
     calls = [f"{name}()" for name in re.findall(r"^def (test\w*)\(\)", tests, re.M)]
@@ -82,14 +82,6 @@ def _program(answer: str, case: Case) -> str:
     # The answer's own demonstration must not run.
     code = re.sub(r"""^if __name__ == ["']__main__["']:""", "if False:", code, flags=re.M)
     return "\n".join([code, tests, *calls])
-
-
-def _compiles(source: str) -> bool:
-    try:
-        parse_code(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False
-    return True
 
 
 class _Verdict(msgspec.Struct):

@@ -13,8 +13,8 @@ from patternry.core.reading import Unreadable, json_values, read_labels
 from patternry.core.tool import Tool
 from patternry.patterns.planning.call_graph import Notation, Planned
 from patternry.patterns.planning.outlines import read_outline
-from patternry.patterns.reasoning.verdicts import record
 from patternry.patterns.reasoning.written_calls import written_call
+from patternry.patterns.schemas import object_schema
 
 DOLLAR = Notation(re.compile(r"\$\$(?=\{?\d)|\$\{(\d{1,4})\}|\$(\d{1,4}+)(?!\d|\.\d)"), "${}")
 EVIDENCE = Notation(re.compile(r"#E(\d{1,4}+)(?!\d)"), "#E{}")
@@ -144,5 +144,5 @@ def plan_schema(tools: Mapping[str, Tool], notation: Notation) -> dict[str, Any]
         either = {name: form if is_text[name] else {"anyOf": [form, reference]} for name, form in forms.items()}
         return tool.parameters | {"properties": either}
 
-    calls = [record(tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
-    return record(calls={"type": "array", "items": {"anyOf": calls}, "maxItems": _MOST_CONSTRAINED_CALLS})
+    calls = [object_schema(tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
+    return object_schema(calls={"type": "array", "items": {"anyOf": calls}, "maxItems": _MOST_CONSTRAINED_CALLS})

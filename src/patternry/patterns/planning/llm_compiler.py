@@ -17,8 +17,9 @@ from patternry.core.reading import Unreadable, read_labels
 from patternry.core.tool import ToolLike, check_tools
 from patternry.patterns.planning.call_graph import CallGraph
 from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
-from patternry.patterns.reasoning.verdicts import TEXT, fields_of, record
+from patternry.patterns.reasoning.verdicts import fields_of
 from patternry.patterns.reasoning.written_calls import describe_tools
+from patternry.patterns.schemas import TEXT, object_schema
 
 PROMPTS = {
     "plan": """\
@@ -76,7 +77,7 @@ Give your best answer to this task:
 {task}""",
 }
 
-_JOIN = {"anyOf": [record(answer=TEXT), record(replan=TEXT)]}
+_JOIN = {"anyOf": [object_schema(answer=TEXT), object_schema(replan=TEXT)]}
 _PAPERS_ACTION = re.compile(r"(finish|replan) ?\((.*)\)[*`. ]{0,4}", re.IGNORECASE | re.DOTALL)
 
 

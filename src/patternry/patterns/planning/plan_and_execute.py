@@ -18,8 +18,9 @@ from patternry.core.tool import ToolLike, check_tools
 from patternry.patterns.function import Worker, as_agent
 from patternry.patterns.planning.outlines import listed, read_steps
 from patternry.patterns.reasoning.attempts import attempt, worker_or_default
-from patternry.patterns.reasoning.verdicts import TEXT, fields_of, record
+from patternry.patterns.reasoning.verdicts import fields_of
 from patternry.patterns.reasoning.written_calls import describe_tools
+from patternry.patterns.schemas import TEXT, object_schema
 from patternry.patterns.workflows.workers import named, roster
 
 PROMPTS = {
@@ -117,7 +118,7 @@ class PlanAndExecute(Agent):
 
     async def _plan(self, task: Task, ctx: Context) -> list[Step]:
         prompt = ctx.prompt("plan", task=task.text, count=self.max_steps, **await self._briefing(ctx))
-        schema = record(steps=self._steps_schema())
+        schema = object_schema(steps=self._steps_schema())
         return list((await ctx.ask(prompt, role="planner", schema=schema, read=self._read_plan, quiet=True)).value)
 
     async def _execute(self, task: Task, ctx: Context, step: Step, done: Sequence[Step]) -> None:
@@ -137,9 +138,9 @@ class PlanAndExecute(Agent):
         view = {"task": task.text, "done": progress(done), "plan": progress(plan)}
         prompt = ctx.prompt("replan", **view, **await self._briefing(ctx))
         decisions = [
-            record(decision={"const": "continue"}),
-            record(decision={"const": "replan"}, steps=self._steps_schema()),
-            record(decision={"const": "answer"}, answer=TEXT),
+            object_schema(decision={"const": "continue"}),
+            object_schema(decision={"const": "replan"}, steps=self._steps_schema()),
+            object_schema(decision={"const": "answer"}, answer=TEXT),
         ]
         # Once the plan is done the synthesis answers: a small model's answer inside JSON tends to be a fragment.
         schema = None if ctx.native_tools("planner") else {"anyOf": decisions if plan else decisions[:2]}
@@ -167,7 +168,7 @@ class PlanAndExecute(Agent):
 
     def _steps_schema(self) -> dict[str, Any]:
         team = self._subordinates()
-        step = record(worker={"type": "string", "enum": list(team)}, step=TEXT) if team else TEXT
+        step = object_schema(worker={"type": "string", "enum": list(team)}, step=TEXT) if team else TEXT
         return {"type": "array", "items": step, "minItems": 1, "maxItems": self.max_steps}
 
     def _read_plan(self, text: str) -> list[Step]:

@@ -16,7 +16,8 @@ from patternry.core.tool import Tool, ToolLike, check_tools
 from patternry.patterns.planning.citations import OWN_LIST, Bibliography
 from patternry.patterns.planning.outlines import listed, read_outline, read_steps
 from patternry.patterns.planning.sources import Source, distinct, most_relevant, numbered, retrieve, search_tools
-from patternry.patterns.reasoning.verdicts import TEXT, fields_of, list_of, record
+from patternry.patterns.reasoning.verdicts import fields_of
+from patternry.patterns.schemas import TEXT, list_of, object_schema
 from patternry.patterns.workflows.workers import bullets
 
 PERSPECTIVES = {
@@ -223,7 +224,7 @@ class STORM(Agent):
         ctx, view = research.ctx, {"task": research.task.text, "section": talk.section, "perspective": perspective}
         for turn in range(self.turns if research.tools else 1):
             prompt = ctx.prompt("follow_up" if turn else "ask", interview=str(talk), **view)
-            schema = record(question=TEXT, query=TEXT)
+            schema = object_schema(question=TEXT, query=TEXT)
             try:
                 reply = await ctx.ask(prompt, role="interviewer", schema=schema, read=_read_question, quiet=True)
             except ReplyError as error:  # the other interviews are still worth a report

@@ -10,12 +10,10 @@ from patternry.core.context import Context
 from patternry.core.errors import Escalation
 from patternry.core.messages import Task
 from patternry.core.plain import as_text, shorten
-from patternry.core.prompts import RUNTIME_PROMPTS
 from patternry.core.result import Result
 from patternry.core.tool import Tool
+from patternry.patterns.defaults import helper_of
 from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.react import ReAct
 
 _LONGEST_OBSERVATION = 1000
 
@@ -26,8 +24,7 @@ def worker_or_default(
     """By default a loop over the tools or, with none, one call. It has the pattern's instructions."""
     if worker is not None:
         return as_agent(worker)
-    prompts = {step: text for step, text in ctx.agent.prompts.items() if step in RUNTIME_PROMPTS}
-    return (ReAct if tools else Direct)(name=name, instructions=ctx.agent.instructions, prompts=prompts, output=output)
+    return helper_of(ctx, has_tools=bool(tools), name=name, output=output)
 
 
 async def attempt(ctx: Context, worker: Agent, task: Task, role: str, tools: Mapping[str, Tool]) -> Result:

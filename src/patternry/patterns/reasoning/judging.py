@@ -11,6 +11,7 @@ from patternry.core.agent import Agent
 from patternry.core.checks import Check, Evaluation, evaluate
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, ReplyError
+from patternry.core.hush import is_python
 from patternry.core.messages import Task
 from patternry.core.plain import as_text, shorten
 from patternry.core.reading import Unreadable
@@ -115,16 +116,8 @@ class Judge:
 
 def _read_asserts(text: str) -> list[str]:
     lines = [line.strip(" \t`") for line in text.splitlines()]
-    tests = list(dict.fromkeys(line for line in lines if line.startswith("assert ") and _compiles(line)))
+    short = (line for line in lines if line.startswith("assert ") and len(line) < 2000)
+    tests = list(dict.fromkeys(filter(is_python, short)))
     if not tests:
         raise Unreadable("it has no line that starts with assert and is valid Python")
     return tests[:_OWN_TESTS]
-
-
-def _compiles(line: str) -> bool:
-    from patternry.core.hush import parse_code
-
-    try:
-        return len(line) < 2000 and bool(parse_code(line))
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return False

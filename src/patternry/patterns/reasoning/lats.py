@@ -19,8 +19,9 @@ from patternry.core.tool import Tool, ToolLike, check_tools
 from patternry.patterns.reasoning import judging
 from patternry.patterns.reasoning.judging import Judge, check_judging
 from patternry.patterns.reasoning.lats_tree import Move, Node, Tree
-from patternry.patterns.reasoning.verdicts import SCORE, TEXT, fields_of, read_score, record
+from patternry.patterns.reasoning.verdicts import SCORE, fields_of, read_score
 from patternry.patterns.reasoning.written_calls import describe_tools, read_json_turn, turn_schema
+from patternry.patterns.schemas import TEXT, object_schema
 
 T = TypeVar("T")
 
@@ -252,7 +253,7 @@ async def readable(ctx: Context, works: Sequence[Awaitable[T]]) -> list[T]:
 
 def _move_schema(step: str, tools: Mapping[str, Tool]) -> dict[str, Any]:
     if step == "think":
-        return {"anyOf": [record(thought=TEXT), record(answer=TEXT)]}
+        return {"anyOf": [object_schema(thought=TEXT), object_schema(answer=TEXT)]}
     return turn_schema(tools if step == "act" else {})
 
 

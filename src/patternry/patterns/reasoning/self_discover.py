@@ -18,7 +18,8 @@ from patternry.core.reading import Unreadable, json_values
 from patternry.core.runner import RunOptions
 from patternry.core.threads import block_on
 from patternry.patterns.planning.outlines import read_steps
-from patternry.patterns.reasoning.verdicts import TEXT, fields_of, list_of, record
+from patternry.patterns.reasoning.verdicts import fields_of
+from patternry.patterns.schemas import TEXT, list_of, object_schema
 from patternry.patterns.workflows.workers import bullets
 
 MODULES = {
@@ -169,7 +170,7 @@ class SelfDiscover(Agent):
     async def _fill_in(self, task: Task, ctx: Context, structure: list[str], reasoning: list[dict[str, str]]) -> str:
         keys = [*(step for step in structure if step.lower() != "answer"), "answer"]
         form = json.dumps(dict.fromkeys(keys, "..."), ensure_ascii=False)
-        schema = None if ctx.native_tools("solver") else record(**dict.fromkeys(keys, TEXT))
+        schema = None if ctx.native_tools("solver") else object_schema(**dict.fromkeys(keys, TEXT))
         prompt = ctx.prompt("solve", task=task.text, structure=form)
         filled = (await ctx.ask(prompt, role="solver", schema=schema, read=_read_filled, quiet=True)).value
         reasoning += [{"step": key, "result": as_text(value)} for key, value in filled.items() if key != "answer"]

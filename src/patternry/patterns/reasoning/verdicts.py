@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from patternry.core.checks import Evaluation
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, json_values, labelled_parts
+from patternry.patterns.schemas import TEXT, object_schema
 
 T = TypeVar("T")
 
@@ -26,20 +27,9 @@ _APPROVALS = {
 }
 
 
-def record(**properties: object) -> dict[str, Any]:
-    """The JSON Schema of an object with exactly these properties."""
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
-def list_of(name: str, item: Mapping[str, Any], most: int) -> dict[str, Any]:
-    """The JSON Schema of an object that holds one list, of 1 to `most` items."""
-    return record(**{name: {"type": "array", "items": item, "minItems": 1, "maxItems": most}})
-
-
-TEXT = {"type": "string"}
-CRITIQUE = record(critique=TEXT, verdict={"type": "string", "enum": ["approve", "revise"]})
-GRADE = record(feedback=TEXT, verdict={"type": "string", "enum": ["correct", "partly", "wrong"]})
-SCORE = record(score={"type": "integer", "enum": list(range(11))})
+CRITIQUE = object_schema(critique=TEXT, verdict={"type": "string", "enum": ["approve", "revise"]})
+GRADE = object_schema(feedback=TEXT, verdict={"type": "string", "enum": ["correct", "partly", "wrong"]})
+SCORE = object_schema(score={"type": "integer", "enum": list(range(11))})
 
 
 def fields_of(text: str, *names: str) -> dict[str, Any]:

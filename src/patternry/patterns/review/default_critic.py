@@ -12,7 +12,7 @@ from patternry.core.reading import Unreadable, read_object
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import CRITIC_FILES
 from patternry.patterns.review.findings import PARTS, SEVERITIES
-from patternry.patterns.workflows.workers import object_schema
+from patternry.patterns.schemas import object_schema
 
 _MAX_FILES, _MAX_CHARACTERS = 5, 8000  # of work that is put before the model in one go
 

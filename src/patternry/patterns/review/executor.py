@@ -22,7 +22,7 @@ from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import as_react
 from patternry.patterns.review.findings import Response, read_response
 from patternry.patterns.review.ledger import Ledger
-from patternry.patterns.workflows.workers import object_schema
+from patternry.patterns.schemas import object_schema
 from patternry.tools.file_tools import files
 
 _ATTEMPTS = 3

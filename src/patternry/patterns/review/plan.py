@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from patternry.core.reading import Unreadable, json_values, read_choice
 from patternry.core.shapes import convert
-from patternry.patterns.workflows.workers import object_schema
+from patternry.patterns.schemas import object_schema
 from patternry.tools.workspace import SANDBOX_PATH
 
 MAX_SUBTASKS = 6

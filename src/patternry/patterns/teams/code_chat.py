@@ -9,8 +9,8 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Task
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.teams.code_executor import CodeExecutor, check_setting, has_new_code, output_of
-from patternry.patterns.teams.members import default_member
 from patternry.patterns.teams.stop_word import split_stop_word
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
 from patternry.tools.sandbox import Sandbox
@@ -92,4 +92,4 @@ class CodeChat(Agent):
         part = ctx.prompt("assistant")
         if ctx.native_tools("assistant") and not self.sandbox.read_only:  # a small model repeats the line without end
             part += f" {ctx.prompt('files')}"
-        return await default_member(ctx, "assistant", part)
+        return await default_worker(ctx, part, name="assistant")

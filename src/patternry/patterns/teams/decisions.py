@@ -9,10 +9,9 @@ from typing import Any
 
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, json_values, labelled_parts, read_choice
-from patternry.patterns.teams.schemas import exactly
+from patternry.patterns.schemas import TEXT, object_schema
 
 USER, DONE = "user", "done"
-_TEXT: dict[str, Any] = {"type": "string"}
 _BRIEF_TASK_CHARS = 400
 _FIELDS = ("reasoning", "progress", "selected", "task", "needs", "question", "answer", "final answer")
 _NOBODY = (DONE, "none", "null", "nobody", "n/a", "finish", "answer", "")
@@ -30,22 +29,22 @@ class Decision:
 
 
 def decision_schema(choices: Sequence[str]) -> dict[str, Any]:
-    selected = _TEXT | {"enum": [*choices, DONE]}
+    selected = TEXT | {"enum": [*choices, DONE]}
     needs = {"type": "array", "items": {"type": "integer"}}
-    return exactly(
-        reasoning=_TEXT, selected=selected, task=_TEXT, needs=needs, progress={"type": "boolean"}, answer=_TEXT
+    return object_schema(
+        reasoning=TEXT, selected=selected, task=TEXT, needs=needs, progress={"type": "boolean"}, answer=TEXT
     )
 
 
 def brief_schema(choices: Sequence[str], results: int, *, is_circling: bool) -> dict[str, Any]:
     """For small models. Given room, they reason about results that do not exist, and answer before any work is done."""
-    order = {"selected": _TEXT | {"enum": [*choices]}, "task": _TEXT | {"maxLength": _BRIEF_TASK_CHARS}}
+    order = {"selected": TEXT | {"enum": [*choices]}, "task": TEXT | {"maxLength": _BRIEF_TASK_CHARS}}
     if not results:
-        return exactly(**order)
+        return object_schema(**order)
     needs = {"type": "array", "items": {"enum": [*range(1, results + 1)]}, "maxItems": min(results, 4)}
     # They draft an answer and judge it with a yes or no: offered "done" among the names, they never pick it.
-    finished = exactly(answer=_TEXT, complete={"const": True})
-    unfinished = exactly(answer=_TEXT, complete={"const": False}, **order, needs=needs)
+    finished = object_schema(answer=TEXT, complete={"const": True})
+    unfinished = object_schema(answer=TEXT, complete={"const": False}, **order, needs=needs)
     return finished if is_circling else {"anyOf": [finished, unfinished]}
 
 

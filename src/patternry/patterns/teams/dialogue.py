@@ -10,8 +10,9 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, require_count
 from patternry.core.messages import Task
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.teams.members import check_list, default_member, named
+from patternry.patterns.teams.members import check_list, named
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
 
 PROMPTS = {
@@ -48,7 +49,7 @@ class Dialogue(Agent):
         return list(named([as_agent(member) for member in self.members]).values())
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        first, second = self._pair or [await default_member(ctx, name) for name in ("teacher", "student")]
+        first, second = self._pair or [await default_worker(ctx, name=name) for name in ("teacher", "student")]
         transcript = Transcript(ctx, task, (first, second), self.memory)
 
         async def write_answer() -> str:

@@ -12,9 +12,10 @@ from patternry.core.context import Context
 from patternry.core.errors import ConfigError, Escalation, StepError, require_count, unknown_name
 from patternry.core.messages import Task
 from patternry.core.threads import invoke
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Worker, as_agent
 from patternry.patterns.teams.code_executor import CodeExecutor, has_new_code, output_of
-from patternry.patterns.teams.members import check_list, default_member, named
+from patternry.patterns.teams.members import check_list, named
 from patternry.patterns.teams.speakers import SELECTORS, Selector, Speakers
 from patternry.patterns.teams.stop_word import split_stop_word
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
@@ -101,7 +102,7 @@ class GroupChat(Agent):
 
 
 async def _default_member(ctx: Context, name: str) -> Agent:
-    return await default_member(ctx, name, ctx.prompt(name), description=ctx.prompt(name))
+    return await default_worker(ctx, ctx.prompt(name), name=name, description=ctx.prompt(name))
 
 
 async def _take_turn(ctx: Context, transcript: Transcript, speaker: Agent, cue: str) -> tuple[str, str]:

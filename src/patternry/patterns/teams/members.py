@@ -6,11 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from patternry.core.agent import Agent
-from patternry.core.context import Context
 from patternry.core.errors import ConfigError
 from patternry.core.plain import shorten
-from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.react import ReAct
 
 _MAX_DESCRIPTION = 400
 
@@ -40,12 +37,6 @@ def named(members: Sequence[Agent], *, taken: Iterable[str] = ()) -> dict[str, A
 
 def _has_name(member: Agent) -> bool:
     return member.name not in ("", "lambda")
-
-
-async def default_member(ctx: Context, name: str, part: str = "", *, description: str = "") -> Agent:
-    """It has the team's instructions and then its own `part`, and uses the tools that were lent to the team."""
-    kind = ReAct if await ctx.tools() else Direct
-    return kind(name=name, description=description, instructions=f"{ctx.agent.instructions}\n\n{part}".strip())
 
 
 def describe(member: Agent) -> str:

@@ -12,8 +12,8 @@ from patternry.core.errors import ConfigError, ReplyError, unknown_name
 from patternry.core.plain import as_text
 from patternry.core.reading import json_values, read_choice, read_labels
 from patternry.core.threads import invoke
+from patternry.patterns.schemas import object_schema
 from patternry.patterns.teams.members import describe
-from patternry.patterns.teams.schemas import exactly
 from patternry.patterns.teams.transcript import Transcript
 
 Selector = Literal["model", "round_robin"] | Callable[..., Any]
@@ -55,7 +55,7 @@ class Speakers:
             return offered[0]
         roster = "\n".join(f"- {name}: {describe(member)}" for name, member in self._team.items())
         request = await self._transcript.task(ctx.prompt("select", members=roster))
-        schema = exactly(speaker={"type": "string", "enum": offered})
+        schema = object_schema(speaker={"type": "string", "enum": offered})
         try:
             read = partial(_read_speaker, names=self._names)
             return str((await ctx.ask(request, role="selector", schema=schema, read=read, quiet=True)).value)

@@ -14,9 +14,10 @@ from patternry.core.messages import Task, user
 from patternry.core.plain import shorten
 from patternry.core.reading import Unreadable
 from patternry.core.tool import Tool, ToolLike, check_tools, flatten
+from patternry.patterns.defaults import default_worker
+from patternry.patterns.schemas import object_schema
 from patternry.patterns.teams.decisions import DONE, USER, Decision, brief_schema, decision_schema, read_decision
-from patternry.patterns.teams.members import check_list, default_member, named
-from patternry.patterns.teams.schemas import exactly
+from patternry.patterns.teams.members import check_list, named
 from patternry.patterns.teams.staff import Report, Staff
 from patternry.patterns.teams.transcript import Turns
 
@@ -93,7 +94,7 @@ class Supervisor(Agent):
     async def solve(self, task: Task, ctx: Context) -> str:
         agents = self._agents
         if not self.members:
-            agents = {"worker": await default_member(ctx, "worker", description=ctx.prompt("worker"))}
+            agents = {"worker": await default_worker(ctx, name="worker", description=ctx.prompt("worker"))}
         staff = Staff(ctx, {**await ctx.tools(self._tools), **agents}, ask_user=self.ask_user)
         ledger, stalls = _Ledger(ctx, task, staff), 0
 
@@ -164,7 +165,7 @@ class _Ledger:
 
     async def answer_now(self) -> str:
         self._conversation.add(user(self._ctx.prompt("closing")))
-        schema = exactly(answer={"type": "string"}) if self._is_small else None
+        schema = object_schema(answer={"type": "string"}) if self._is_small else None
         text = (await self._ctx.ask(self._conversation, role="supervisor", schema=schema, quiet=True)).text
         try:
             decision = read_decision(text, self._staff.choices, 0)

@@ -56,7 +56,7 @@ class Transcript:
         window = min(self._memory / _FULL, getattr(self._ctx, "smallest_window", None) or float("inf"))
         if self._conversation.tokens > window * _FULL:
             summarise = self._summarise if self._listeners else None
-            await self._conversation.shrink(int(window * _AFTER_SHRINKING), summarise)
+            await self._conversation._shrink(int(window * _AFTER_SHRINKING), summarise)
         return Task(text, history=self._conversation.messages)
 
     async def hear(self, member: Agent, cue: str, *, role: str) -> tuple[str, Result]:

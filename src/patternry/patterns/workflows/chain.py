@@ -10,7 +10,8 @@ from patternry.core.checks import Check, apply_rule
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.messages import Task
-from patternry.patterns.workflows.workers import Workers, default_worker, named, rule_list
+from patternry.patterns.defaults import default_worker
+from patternry.patterns.workflows.workers import Workers, named, rule_list
 
 _DEFAULT_STEPS = ("work", "answer")
 

@@ -14,8 +14,10 @@ from patternry.core.messages import Task
 from patternry.core.model import Model
 from patternry.core.reading import Unreadable, json_values, read_labels
 from patternry.core.result import Result
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Function, Worker, as_agent
-from patternry.patterns.workflows.workers import bullets, default_worker, object_schema, rule_list
+from patternry.patterns.schemas import object_schema
+from patternry.patterns.workflows.workers import bullets, rule_list
 
 FALLBACK = "Sorry, I cannot give you a reliable answer to that. A person needs to look at it."
 PROMPTS = {

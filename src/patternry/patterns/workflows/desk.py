@@ -16,6 +16,7 @@ from patternry.core.context import Context
 from patternry.core.errors import ConfigError, require_count, unknown_name
 from patternry.core.messages import Task, user
 from patternry.core.plain import as_text, shorten
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Function, Worker, as_agent
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.workflows.checked import FALLBACK, PROMPTS, Gate, Judge, Stronger
@@ -25,7 +26,6 @@ from patternry.patterns.workflows.workers import (
     Outcome,
     Workers,
     attempt,
-    default_worker,
     named,
     raise_any_error,
     rebuilt,

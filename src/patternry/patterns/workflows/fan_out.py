@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.messages import Task
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Worker, as_agent
 from patternry.patterns.workflows.merging import MERGE_PROMPT, Job, work_and_merge
-from patternry.patterns.workflows.workers import Workers, default_worker, named
+from patternry.patterns.workflows.workers import Workers, named
 
 _ANGLES = {
     "brief": "Answer directly and briefly.",

@@ -12,7 +12,8 @@ from patternry.core.errors import ReplyError
 from patternry.core.messages import Task
 from patternry.core.reading import Unreadable, json_values, read_choice
 from patternry.patterns.function import Function, Worker, as_agent
-from patternry.patterns.workflows.workers import object_schema, roster
+from patternry.patterns.schemas import object_schema
+from patternry.patterns.workflows.workers import roster
 
 _OTHER = "other"
 

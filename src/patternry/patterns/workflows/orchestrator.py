@@ -14,9 +14,11 @@ from patternry.core.errors import require_count
 from patternry.core.messages import Task
 from patternry.core.reading import Unreadable, json_values, read_choice, read_list
 from patternry.core.shapes import convert
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Function, Worker, as_agent
+from patternry.patterns.schemas import object_schema
 from patternry.patterns.workflows.merging import MERGE_PROMPT, Job, work_and_merge
-from patternry.patterns.workflows.workers import Workers, default_worker, named, object_schema, roster
+from patternry.patterns.workflows.workers import Workers, named, roster
 
 
 class _Subtask(msgspec.Struct, frozen=True):

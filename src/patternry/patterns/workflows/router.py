@@ -9,9 +9,10 @@ from patternry.core.agent import Agent
 from patternry.core.context import Context
 from patternry.core.errors import ConfigError, unknown_name
 from patternry.core.messages import Task
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Worker, as_agent
 from patternry.patterns.workflows.labels import classify
-from patternry.patterns.workflows.workers import Workers, answer_of, default_worker, named
+from patternry.patterns.workflows.workers import Workers, answer_of, named
 
 _DEFAULT_ROUTES = {"quick": "A fact or a short, simple request.", "careful": "A problem that takes several steps."}
 

@@ -13,9 +13,10 @@ from patternry.core.context import Context
 from patternry.core.errors import ConfigError, StepError, require_count, unknown_name
 from patternry.core.messages import Task
 from patternry.core.plain import as_text
+from patternry.patterns.defaults import default_worker
 from patternry.patterns.function import Worker, as_agent
 from patternry.patterns.workflows.answers import NORMALISERS
-from patternry.patterns.workflows.workers import Outcome, attempt, default_worker, give_up
+from patternry.patterns.workflows.workers import Outcome, attempt, give_up
 
 
 class _Group(msgspec.Struct):

@@ -15,8 +15,6 @@ from patternry.core.messages import Task
 from patternry.core.result import Result
 from patternry.core.tool import Tool
 from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.react import ReAct
 
 Workers = Sequence[Worker] | Mapping[str, Worker]
 
@@ -53,12 +51,6 @@ def roster(agents: Mapping[str, Agent]) -> str:
 
 def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
-
-
-async def default_worker(ctx: Context, brief: str = "", **settings: Any) -> Agent:
-    """One call with the pattern's instructions or, if the pattern was lent tools, a loop that can use them."""
-    instructions = "\n\n".join(filter(None, (ctx.agent.instructions, brief)))
-    return (ReAct if await ctx.tools() else Direct)(instructions=instructions, **settings)
 
 
 def rebuilt(value: Any, change: Callable[[Agent], Agent]) -> Any:
@@ -152,8 +144,3 @@ def give_up(ctx: Context, outcomes: Sequence[Outcome]) -> NoReturn:
     raise_any_error(outcomes)
     reasons = "; ".join(dict.fromkeys(outcome.reason or "its answer was empty" for outcome in outcomes))
     ctx.stop("limit" if all(o.status == "limit" for o in outcomes) else "failed", f"No worker answered: {reasons}")
-
-
-def object_schema(**properties: Mapping[str, Any]) -> dict[str, Any]:
-    """The JSON Schema of a reply whose choices are known only at run time."""
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}

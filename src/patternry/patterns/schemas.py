@@ -1,0 +1,18 @@
+"""JSON Schemas for replies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+TEXT: dict[str, Any] = {"type": "string"}
+
+
+def object_schema(**properties: object) -> dict[str, Any]:
+    """An object with all of these properties and no others, which is the form that strict decoding accepts."""
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def list_of(name: str, item: Mapping[str, Any], most: int) -> dict[str, Any]:
+    """An object that holds one list, of 1 to `most` items."""
+    return object_schema(**{name: {"type": "array", "items": item, "minItems": 1, "maxItems": most}})
