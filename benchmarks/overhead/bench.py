@@ -24,6 +24,7 @@ ROOT = HERE.parent.parent
 VENVS = Path(os.environ.get("VENVS") or ROOT / ".tools" / "bench")
 UV = os.environ.get("UV", "uv")
 PEERS = ["agno", "autogen", "openai_agents", "pydantic_ai", "langgraph", "smolagents"]
+ROUNDS = {"steps": 5, "streamed": 3, "concurrent": 3}
 FLOORS = ["pyreqwest", "aiohttp"]
 JOURNALED = ["patternry_sqlite", "langgraph_sqlite"]
 Row = dict[str, float]
@@ -111,6 +112,10 @@ def size(name: str, _: str) -> Row:
     return {"packages": len(list(environment(name).glob("lib/python*/site-packages/*.dist-info")))}
 
 
+def summary(column: str, values: list[float]) -> float:
+    return sum(values) if column == "failures" else statistics.median(values)
+
+
 def print_table(rows: dict[str, Row]) -> None:
     columns = list(dict.fromkeys(column for row in rows.values() for column in row))
     print("| |", " | ".join(columns), "|\n" + "|---" * (len(columns) + 1) + "|")
@@ -127,6 +132,8 @@ def print_ratios(rows: dict[str, Row]) -> None:
             print(f"{column}: the best peer ({best}) takes {peers[best] / value:.1f} times ours")
     if "ms_per_step_10" in ours:
         print(f"a step at 100 steps costs {ours['ms_per_step_100'] / ours['ms_per_step_10']:.2f} times one at 10")
+    if "cpu_s_10000_runs" in ours:
+        print(f"10,000 runs cost {ours['cpu_s_10000_runs'] / ours['cpu_s_1000_runs']:.1f} times 1,000")
     if "kb_100" in journaled and "langgraph_sqlite" in rows:
         for column in ("ms_per_step_100", "kb_100"):
             ratio = rows["langgraph_sqlite"][column] / journaled[column]
@@ -148,12 +155,12 @@ def main() -> None:
     with mock() as url:
         for suite in arguments.suites or suites:
             samples: dict[str, list[Row]] = {name: [] for name in rows if name not in JOURNALED or suite == "steps"}
-            for _ in range(3 if suite == "steps" else 1):  # in turns, since it swings the most from minute to minute
+            for _ in range(ROUNDS.get(suite, 1)):  # in turns, since CPU times swing from minute to minute
                 for name, taken in samples.items():
                     taken.append(suites[suite](name, url))
                     print(suite, name, taken[-1], f"load {os.getloadavg()[0]:.1f}", file=sys.stderr)
             for name, taken in samples.items():
-                rows[name] |= {column: statistics.median(row[column] for row in taken) for column in taken[0]}
+                rows[name] |= {column: summary(column, [row[column] for row in taken]) for column in taken[0]}
     print_table(rows)
     print()
     print_ratios(rows)
