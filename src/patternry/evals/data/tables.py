@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
+from operator import length_hint
 from typing import Any
 
 from patternry.core.errors import ConfigError, MissingExtra, unknown_name
@@ -48,12 +49,13 @@ def _header_among(lines: list[Line], wanted: Wanted) -> tuple[tuple[int, int], i
 
 
 def _under_header(lines: Iterable[Line], wanted: Wanted, unit: str) -> Iterator[Row]:
-    lines = _filled(lines)
+    known_rows, lines = length_hint(lines), _filled(lines)
     top = list(islice(lines, _HEADER_WITHIN))
     if not top:
         return
     index = _header_among(top, wanted)[1]
     header = [cell.strip() for cell in top[index][1]]
+    check_size(cells=(known_rows - index - 1) * len(header))  # now, and not after seconds of filling rows out
     wanted.find(header)  # duplicate names would be lost in a dict
     folded = [fold(name) for name in header]
     for count, (number, cells) in enumerate(chain(top[index + 1 :], lines), 1):
