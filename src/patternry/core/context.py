@@ -114,7 +114,7 @@ class Context:
         return folder
 
     def model(self, role: str | None = None) -> Model:
-        return self._run.model(self._model_for(role) if role else self._model)
+        return self._run.model(self._model_for(role))
 
     def _model_for(self, role: str | None) -> Model | str | None:
         return self.agent.models.get(role, self._model) if role else self._model

@@ -70,7 +70,7 @@ class Files(ToolKit):
         """Find the lines of files that contain a text."""
         if not text.strip():
             raise ToolError("Give a text to search for.")
-        matches = self._matches(self._open(context), _folded(text), path)
+        matches = self._matches(self._open(context), _folded(unicodedata.normalize("NFC", text)), path)
         return _first(matches, _MAX_MATCHES, "Search for a longer text, or in one folder.") or "(Nothing was found.)"
 
     def _matches(self, workspace: Workspace, wanted: str, path: str) -> Iterator[str]:
@@ -94,8 +94,8 @@ class Files(ToolKit):
 
 
 def _folded(text: str) -> str:
-    """Without letter case, and with accents, spaces, quotes and dashes as a keyboard gives them."""
-    return unicodedata.normalize("NFC", text).translate(_AS_TYPED).casefold()
+    """Without letter case, and with spaces, quotes and dashes as a keyboard gives them."""
+    return text.translate(_AS_TYPED).casefold()
 
 
 def _first(lines: Iterator[str], count: int, advice: str) -> str:

@@ -12,7 +12,7 @@ from patternry.core.reading import Unreadable, json_values, labelled_parts, read
 from patternry.core.shapes import schema_of
 from patternry.core.tool import Tool
 from patternry.patterns.reasoning.actions import Turn
-from patternry.patterns.schemas import object_schema
+from patternry.patterns.schemas import object_schema, with_definitions
 
 _THOUGHTS, _ACTIONS, _INPUTS = ("Thought", "Reasoning"), ("Action", "Tool"), ("Action Input", "Input", "Tool Input")
 _ANSWERS = ("Final Answer", "Answer")
@@ -43,12 +43,10 @@ def _kind(form: object) -> str:
 
 def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]:
     """A JSON Schema that allows one valid call, or an answer: text, or a value of the type `output`."""
-
     calls = [object_schema(tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()]
     answer = schema_of(output or str)
     parts = [answer, *(tool.parameters for tool in tools.values())]
-    definitions = {name: form for part in parts for name, form in part.get("$defs", {}).items()}
-    return {"anyOf": [*calls, object_schema(answer=answer)]} | ({"$defs": definitions} if definitions else {})
+    return with_definitions({"anyOf": [*calls, object_schema(answer=answer)]}, parts)
 
 
 def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:

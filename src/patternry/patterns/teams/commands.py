@@ -10,7 +10,7 @@ from patternry.core.messages import ToolCall
 from patternry.core.plain import as_text
 from patternry.core.reading import Unreadable, json_values, read_arguments
 from patternry.core.tool import Tool
-from patternry.patterns.schemas import object_schema
+from patternry.patterns.schemas import object_schema, with_definitions
 
 THOUGHTS = ("text", "reasoning", "plan", "criticism", "speak")
 _THOUGHT_CHARS = 100
@@ -48,5 +48,4 @@ def command_schema(tools: Collection[Tool]) -> dict[str, Any]:
     """For small models, which keep to the form, and keep it short, only if decoding makes them."""
     thoughts = object_schema(**{name: {"type": "string", "maxLength": _THOUGHT_CHARS} for name in THOUGHTS})
     uses = [object_schema(name={"const": tool.name}, args=tool.parameters) for tool in tools]
-    definitions = {name: form for tool in tools for name, form in tool.parameters.get("$defs", {}).items()}
-    return object_schema(thoughts=thoughts, tool={"anyOf": uses}) | ({"$defs": definitions} if definitions else {})
+    return with_definitions(object_schema(thoughts=thoughts, tool={"anyOf": uses}), (tool.parameters for tool in tools))
