@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from msgspec.structs import replace
 
 from patternry import Limits, MemoryStore, PatternryError, areplay
-from patternry.core.prompts import RUNTIME_PROMPTS
+from patternry.core.types.agent_spec import RUNTIME_PROMPTS
 from patternry.patterns import BUILT_IN
 from patternry.testing import HttpReply, ScriptedModel
 from patternry.testing.provider_server import LoopbackServer

@@ -45,25 +45,25 @@ with instrumented():
     from patternry import ConfigError, ModelError, tool
     from patternry.agentfile import Policy, dumps, from_data
     from patternry.agentfile.decoding import read_toml
-    from patternry.core import reading
-    from patternry.core.plain import plain
-    from patternry.core.reading import Unreadable
+    from patternry.core.base.json_data import plain
+    from patternry.core.parsing import replies as reading
+    from patternry.core.parsing.replies import Unreadable
     from patternry.evals import load_cases
     from patternry.evals.scoring.answers import final_number
     from patternry.models.events import EventReader
     from patternry.models.failures import Failure
     from patternry.models.http.connection import Broken
     from patternry.models.http.parsing import Response
+    from patternry.patterns.common import verdicts, written_calls
+    from patternry.patterns.common.fences import find_blocks, with_languages
+    from patternry.patterns.common.outlines import read_steps
     from patternry.patterns.planning import call_syntax, storm
     from patternry.patterns.planning.call_graph import check_plan
     from patternry.patterns.planning.citations import Bibliography
-    from patternry.patterns.planning.outlines import read_steps
     from patternry.patterns.planning.sources import Source
-    from patternry.patterns.reasoning import verdicts, written_calls
     from patternry.patterns.review import findings, plan
     from patternry.patterns.teams.commands import read_command
     from patternry.patterns.teams.decisions import read_decision
-    from patternry.patterns.teams.fences import find_blocks, with_languages
     from patternry.patterns.teams.stop_word import split_stop_word
     from patternry.patterns.workflows.answers import by_answer, by_number
     from tests.models import vendors

@@ -18,7 +18,7 @@ import msgspec
 from playwright.sync_api import sync_playwright
 
 from patternry import Agent, Direct, ReAct
-from patternry.core.registry import resolve_store
+from patternry.core.runtime.registry import resolve_store
 from patternry.testing import ScriptedModel, call
 
 CALLS_EACH = 49  # with the worker itself and its answer, 100 steps

@@ -12,8 +12,8 @@ from cyclopts import Parameter
 import agent_patterns
 from patternry import Agent, Context
 from patternry.cli.app import _app
-from patternry.core.runner import RunOptions
-from patternry.core.tool import ToolOptions
+from patternry.core.agents.options import RunOptions
+from patternry.core.types.tool import ToolOptions
 from patternry.evals.comparing import CompareOptions
 from patternry.evals.report import Candidate, Difference, ScoredRun
 from patternry.evals.tuning.tuner import TuneOptions
@@ -52,7 +52,7 @@ def of_class(name, kind):
         yield from (f"{name} role {role}" for role in kind.roles)
         yield from (f"{name} prompt {step}" for step in kind.default_prompts)
     inherited = [
-        base for base in kind.__mro__ if base.__module__.startswith(OURS) and not (is_pattern and base is Agent)
+        base for base in kind.__mro__ if base.__module__.startswith(OURS) and not (is_pattern and base in Agent.__mro__)
     ]
     for member in {member for base in inherited for member in vars(base) if not member.startswith(("_", "test_"))}:
         value = inspect.getattr_static(kind, member)

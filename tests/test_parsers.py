@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.fuzz import PARSERS
-from patternry.core.toml import MAX_DEPTH, parse_toml
+from patternry.core.parsing.toml import MAX_DEPTH, parse_toml
 from patternry.evals import load_cases
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=HealthCheck)

@@ -13,8 +13,8 @@ import time
 from pathlib import Path
 
 from patternry import Limits, MemoryStore, PatternryError
-from patternry.core.recording import Recording
-from patternry.core.threads import block_on
+from patternry.core.base.threads import block_on
+from patternry.core.journal.recording import Recording
 from patternry.patterns import BUILT_IN
 
 TASKS = Path(__file__).parent / "tasks"

@@ -6,15 +6,12 @@ from typing import TYPE_CHECKING
 from patternry.patterns import BUILT_IN
 
 if TYPE_CHECKING:
-    from patternry.core.agent import Agent
-    from patternry.core.context import Context
-    from patternry.core.conversation import Conversation
-    from patternry.core.errors import (
+    from patternry.core.agents.agent import Agent
+    from patternry.core.agents.context import Context
+    from patternry.core.agents.replay import afork, areplay, fork, replay
+    from patternry.core.base.errors import (
         ConfigError,
-        ContextOverflow,
         Diverged,
-        Escalation,
-        ModelError,
         PatternryError,
         ReplyError,
         RunBusy,
@@ -23,16 +20,17 @@ if TYPE_CHECKING:
         StoreError,
         ToolError,
     )
-    from patternry.core.events import Event
-    from patternry.core.limits import Limits
-    from patternry.core.memory_store import MemoryStore
-    from patternry.core.messages import Image, Message, Task, ToolCall
-    from patternry.core.model import Model, Reply, Request
-    from patternry.core.rerun import afork, areplay, fork, replay
-    from patternry.core.result import Pending, Result
-    from patternry.core.store import Lease, Record, RunSummary, Store, open_store
-    from patternry.core.tool import Tool, ToolContext, tool
-    from patternry.core.usage import Price, Usage
+    from patternry.core.journal.memory_store import MemoryStore
+    from patternry.core.journal.store import Lease, Record, RunSummary, Store
+    from patternry.core.runtime.registry import open_store
+    from patternry.core.types.conversation import Conversation
+    from patternry.core.types.events import Event
+    from patternry.core.types.limits import Limits
+    from patternry.core.types.messages import Image, Message, Task, ToolCall
+    from patternry.core.types.model import ContextOverflow, Model, ModelError, Reply, Request
+    from patternry.core.types.result import Escalation, Pending, Result
+    from patternry.core.types.tool import Tool, ToolContext, tool
+    from patternry.core.types.usage import Price, Usage
     from patternry.patterns.planning.llm_compiler import LLMCompiler
     from patternry.patterns.planning.plan_and_execute import PlanAndExecute
     from patternry.patterns.planning.rewoo import ReWOO
@@ -132,7 +130,10 @@ __all__ = [
     "tool",
 ]
 
-_CORE = "errors limits messages usage model result events store memory_store tool conversation context agent rerun"
+_CORE = (
+    "base.errors types.limits types.messages types.usage types.model types.result types.events types.tool "
+    "types.conversation journal.store journal.memory_store runtime.registry agents.context agents.agent agents.replay"
+)
 _PATTERNS = {target.partition(":")[2]: target.partition(":")[0] for target in BUILT_IN.values()}
 
 if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name

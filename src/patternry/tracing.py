@@ -13,13 +13,13 @@ from typing import Any
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
 
-from patternry.core import registry
-from patternry.core.events import Event, Listener
-from patternry.core.journal import Journal
-from patternry.core.messages import Message
-from patternry.core.plain import as_text
-from patternry.core.recording import ancestors
-from patternry.core.usage import Usage
+from patternry.core.base.imports import load
+from patternry.core.base.json_data import as_text
+from patternry.core.journal.recording import ancestors
+from patternry.core.journal.writer import Journal
+from patternry.core.types.events import Event, Listener
+from patternry.core.types.messages import Message
+from patternry.core.types.usage import Usage
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _OPERATIONS = {"agent_start": "invoke_agent", "model_start": "chat", "tool_start": "execute_tool"}
@@ -32,7 +32,7 @@ def span_listener(journal: Journal) -> Listener | None:
     provider = trace.get_tracer_provider()
     if isinstance(provider, trace.ProxyTracerProvider | trace.NoOpTracerProvider):
         return None
-    return _Spans(provider.get_tracer("patternry", registry.load("patternry:__version__")), journal).hear
+    return _Spans(provider.get_tracer("patternry", load("patternry:__version__")), journal).hear
 
 
 @dataclass(kw_only=True)

@@ -9,7 +9,7 @@ import patternry as p
 from patternry import agentfile, tools
 from patternry.agentfile import references
 from patternry.agentfile.catalog import pattern_names
-from patternry.core.tool import flatten
+from patternry.core.runtime.toolsets import flatten
 
 FOLDER = Path(__file__).parent / "frozen" / "format-1"
 WORK = str(FOLDER / "work")

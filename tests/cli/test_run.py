@@ -126,7 +126,7 @@ def test_help_imports_no_pattern_and_nothing_heavy(cli):
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "compare" in done.stdout and "patternry.cli.commands" in imported
     assert not imported & {
-        "patternry.core.agent",
+        "patternry.core.agents.agent",
         "cyclopts",
         "rich",
         "httptools",

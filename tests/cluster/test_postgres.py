@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.cluster.servers import free_port, sql, wait_for
 from patternry import ConfigError, Direct, ReAct, RunBusy, StoreError
-from patternry.core.store import Record
+from patternry.core.journal.store import Record
 from patternry.stores import postgres_database
 from patternry.stores.postgres import PostgresStore
 from patternry.testing import ScriptedModel, StoreContract, call

@@ -4,8 +4,8 @@ import sys
 from contextlib import contextmanager
 
 from patternry import ReAct
-from patternry.core.registry import resolve_store
-from patternry.core.trace import Trace
+from patternry.core.journal.trace import Trace
+from patternry.core.runtime.registry import resolve_store
 from patternry.testing import ScriptedModel, call
 from tests.support import ROOT
 

@@ -211,7 +211,7 @@ def test_questions_work_as_approvals_do(store):
 
 def test_the_wait_for_a_person_is_not_working_time(refund, monkeypatch):
     now = [0.0]
-    monkeypatch.setattr("patternry.core.journal.time", _Frozen(now))
+    monkeypatch.setattr("patternry.core.journal.clock.time", _Frozen(now))
 
     def approve_tomorrow(request):
         now[0] += 86_400

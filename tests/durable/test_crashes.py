@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 
 from patternry import RunNotFound, replay
-from patternry.core.trace import Trace
+from patternry.core.journal.trace import Trace
 from patternry.stores.sqlite import SQLiteStore
 from tests.durable import workshop
 
@@ -50,7 +50,7 @@ def work(folder, by_callback, kill_at, from_outside, pipe):
 def attempt(folder, by_callback, kill_at=None, from_outside=False):
     """The result and how many lines it took, or None if the process was killed."""
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "patternry.core.agent", "patternry.stores.sqlite", "pytest"])
+    processes.set_forkserver_preload([__name__, "patternry.core.agents.agent", "patternry.stores.sqlite", "pytest"])
     ours, theirs = processes.Pipe()
     process = processes.Process(target=work, args=(folder, by_callback, kill_at, from_outside, theirs))
     process.start()

@@ -21,9 +21,9 @@ from patternry import (
     replay,
     tool,
 )
-from patternry.core.journal import Suspended
-from patternry.core.reopening import mark_ended, queue_resume
-from patternry.core.runner import launch
+from patternry.core.agents.life_cycle import Host, launch
+from patternry.core.agents.resume import mark_ended, queue_resume
+from patternry.core.types.signals import Suspended
 from patternry.stores.exports import export_lines
 from patternry.stores.sqlite import SQLiteStore
 from patternry.testing import ScriptedModel, call
@@ -178,7 +178,7 @@ async def test_a_run_that_is_handed_over_stays_unfinished_and_goes_on_elsewhere(
         return "packed"
 
     agent = ReAct([pack], model=ScriptedModel([call("pack"), "Done."]))
-    running = asyncio.create_task(launch(agent, "Pack", "run", None, {"store": store}, handover=handover))
+    running = asyncio.create_task(launch(agent, "Pack", "run", None, {"store": store}, Host(handover=handover)))
     with pytest.raises(asyncio.CancelledError if cut_short else Suspended):
         await running
     assert (await SQLiteStore(store).summary("run")).status == "running"

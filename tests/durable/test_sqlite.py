@@ -280,7 +280,7 @@ def test_a_newer_format_is_refused(store):
 
 
 def test_a_run_in_a_newer_format_is_refused(store, monkeypatch):
-    monkeypatch.setattr("patternry.core.reopening.FORMAT", 99)
+    monkeypatch.setattr("patternry.core.agents.resume.FORMAT", 99)
     counter(1).run("Count", store=store, run_id="run")
     with pytest.raises(StoreError, match="format 99"):
         counter(1).resume("run", store=store)

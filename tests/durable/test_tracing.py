@@ -134,7 +134,7 @@ async def test_a_cancelled_run_ends_all_its_spans(spans):
 def test_without_an_sdk_nothing_of_it_is_imported_and_no_event_is_made():
     code = """
 import sys
-from patternry.core import run
+from patternry.core.runtime import run
 from tests.durable.helpers import counter
 run.Event = None
 print(counter(2).run("Count").text, [name for name in sys.modules if name.startswith(("opentel", "patternry.trac"))])

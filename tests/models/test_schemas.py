@@ -7,7 +7,7 @@ import jsonschema_rs
 import pytest
 
 from patternry import Request
-from patternry.core.model import ToolSpec
+from patternry.core.types.model import ToolSpec
 from patternry.models.schemas import openai_format, tool_schema
 from tests.models.sdks import check_request
 from tests.models.vendors import HELLO, Say

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import pytest
 
 from patternry import Agent, Limits, MemoryStore, Message, ModelError, ReAct, Reply, StoreError, Task, areplay
-from patternry.core.shapes import schema_of
+from patternry.core.parsing.schemas import schema_of
 from patternry.patterns import BUILT_IN
 from patternry.testing import ScriptedModel, call
 from tests.patterns.harness import Case, DyingStore

@@ -9,8 +9,8 @@ import openai
 import pytest
 
 from patternry import Direct, Limits, ReAct, tool
-from patternry.core.errors import ModelError
-from patternry.core.messages import Message
+from patternry.core.types.messages import Message
+from patternry.core.types.model import ModelError
 from patternry.testing import ScriptedModel, call
 from tests.web.rig import TOKEN, Gate, site, until
 

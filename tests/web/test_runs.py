@@ -10,7 +10,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from patternry import Agent, Direct, FanOut, MemoryStore, Price, ReAct, ToolContext, tool
-from patternry.core.errors import ModelError
+from patternry.core.types.model import ModelError
 from patternry.testing import ScriptedModel, call
 from patternry.web import create_app, feed
 from tests.web.rig import TOKEN, Gate, serving, site, until

@@ -11,9 +11,9 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from patternry import Agent, ConfigError, Context, Message, Model, Reply, ReplyError, Request, Task
-from patternry.core.messages import assistant
-from patternry.core.model import OnText
-from patternry.core.registry import resolve_model
+from patternry.core.runtime.registry import resolve_model
+from patternry.core.types.messages import assistant
+from patternry.core.types.model import OnText
 
 _ROLES = {"human": "user", "ai": "assistant"}
 _TYPES = {role: kind for kind, role in _ROLES.items()}

@@ -12,8 +12,8 @@ from agent_patterns._bridge.prompts import HALVES
 from agent_patterns._bridge.script import Script
 from agent_patterns.core.base_agent import BaseAgent
 from patternry import Agent, ConfigError, Model, PatternryError, ReplyError, Result
-from patternry.core.errors import unknown_name
-from patternry.core.plain import as_text
+from patternry.core.base.errors import unknown_name
+from patternry.core.base.json_data import as_text
 
 
 class NoGraph:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from patternry import Tool
-from patternry.core.reading import Unreadable, labelled_parts, read_arguments
+from patternry.core.parsing.replies import Unreadable, labelled_parts, read_arguments
 from patternry.patterns.planning.call_graph import MOST_CALLS, Notation, Planned, check_plan
 from patternry.patterns.planning.call_syntax import DOLLAR, EVIDENCE, PlanReader
 

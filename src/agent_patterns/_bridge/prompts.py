@@ -8,8 +8,8 @@ from pathlib import Path
 
 from agent_patterns._bridge.llms import MissingKey
 from patternry import ConfigError
-from patternry.core.errors import unknown_name
-from patternry.core.plain import decoded
+from patternry.core.base.errors import unknown_name
+from patternry.core.base.text import decoded
 
 Overrides = Mapping[str, Mapping[str, str]]
 

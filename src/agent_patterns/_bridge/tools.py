@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from patternry import ConfigError, Tool, ToolError, tool
-from patternry.core.reading import read_arguments
-from patternry.core.threads import invoke
+from patternry.core.base.threads import invoke
+from patternry.core.parsing.replies import read_arguments
 
 Functions = dict[str, Callable[..., Any]]
 

@@ -16,12 +16,12 @@ from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, describe, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import LATS, Agent, Context, Result, Task, Tool, ToolCall
-from patternry.core.errors import require_count
-from patternry.core.reading import Unreadable, labelled_parts
+from patternry.core.base.errors import require_count
+from patternry.core.parsing.replies import Unreadable, labelled_parts
+from patternry.patterns.common.verdicts import read_score
 from patternry.patterns.reasoning.judging import Judge
 from patternry.patterns.reasoning.lats import Search
 from patternry.patterns.reasoning.lats_tree import Move, Node, Tree
-from patternry.patterns.reasoning.verdicts import read_score
 
 PROMPTS = {
     "Expand": (

@@ -14,9 +14,9 @@ from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, describe, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, Message, ReAct, Result, Task, Tool
-from patternry.core.reading import read_labels
-from patternry.patterns.reasoning.actions import Actions, Turn
-from patternry.patterns.reasoning.written_calls import read_text_turn
+from patternry.core.parsing.replies import read_labels
+from patternry.patterns.common.actions import Actions, Turn
+from patternry.patterns.common.written_calls import read_text_turn
 
 PROMPTS = {
     "ThoughtStep": (

@@ -11,8 +11,8 @@ from agent_patterns._bridge.prompts import Overrides
 from agent_patterns._bridge.script import Script
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, Reflection, Result, Task
+from patternry.patterns.common.verdicts import read_critique
 from patternry.patterns.reasoning.reflection import Draft, with_critiques
-from patternry.patterns.reasoning.verdicts import read_critique
 
 PROMPTS = {
     "Generate": ("Do the task well. Give only the answer.", "{task}"),

@@ -12,12 +12,12 @@ from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, keyword_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, ReAct, Reflexion, Result, Task
-from patternry.core.checks import Evaluation
-from patternry.patterns.reasoning.attempts import attempt
+from patternry.patterns.common.attempts import attempt
+from patternry.patterns.common.checks import Evaluation
+from patternry.patterns.common.verdicts import read_grade
+from patternry.patterns.common.workers import bullets
 from patternry.patterns.reasoning.judging import Judge
 from patternry.patterns.reasoning.reflexion import Trial, best_of
-from patternry.patterns.reasoning.verdicts import read_grade
-from patternry.patterns.workflows.workers import bullets
 
 PROMPTS = {
     "PlanWithMemory": (

@@ -13,7 +13,7 @@ from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, describe, keyword_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, Result, ReWOO, Task
-from patternry.core.reading import read_labels
+from patternry.core.parsing.replies import read_labels
 from patternry.patterns.planning.call_graph import CallGraph, Planned
 
 PROMPTS = {

@@ -11,10 +11,10 @@ from agent_patterns._bridge.prompts import Overrides
 from agent_patterns._bridge.script import Script
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, ConfigError, Context, Result, SelfDiscover, Task
-from patternry.core.reading import labelled_parts
-from patternry.patterns.planning.outlines import read_steps
+from patternry.core.parsing.replies import labelled_parts
+from patternry.patterns.common.outlines import read_steps
+from patternry.patterns.common.workers import bullets
 from patternry.patterns.reasoning.self_discover import MODULES, read_selection, worked_out
-from patternry.patterns.workflows.workers import bullets
 
 DEFAULT_REASONING_MODULES = [
     {"name": name, "description": description, "template": f"{description} Apply this to: {{task}}"}

@@ -14,7 +14,8 @@ from agent_patterns._bridge.tools import Functions, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from agent_patterns.patterns.self_discovery_agent import marked
 from patternry import STORM, Agent, ConfigError, Result
-from patternry.core.reading import Unreadable, labelled_parts
+from patternry.core.parsing.replies import Unreadable, labelled_parts
+from patternry.patterns.common.workers import bullets
 from patternry.patterns.planning.citations import Bibliography
 from patternry.patterns.planning.sources import distinct, numbered, retrieve
 from patternry.patterns.planning.storm import (
@@ -27,7 +28,6 @@ from patternry.patterns.planning.storm import (
     without_heading,
 )
 from patternry.patterns.reasoning.self_discover import read_selection
-from patternry.patterns.workflows.workers import bullets
 
 DEFAULT_PERSPECTIVES = [{"name": name, "description": description} for name, description in PERSPECTIVES.items()]
 

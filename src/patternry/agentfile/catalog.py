@@ -6,19 +6,18 @@ import dataclasses
 from functools import cache
 from typing import Any
 
-from patternry.core import registry
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.messages import Task
-from patternry.core.tool import ToolLike, check_tools
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.imports import load, plugins
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.tool import ToolLike
 from patternry.patterns import BUILT_IN
 from patternry.tools.naming import named
 
 
 def _targets() -> dict[str, str]:
-    plugins = registry.plugins("patternry.patterns")
-    return BUILT_IN | {name: target for name, target in plugins.items() if name not in BUILT_IN}
+    installed = plugins("patternry.patterns")
+    return BUILT_IN | {name: target for name, target in installed.items() if name not in BUILT_IN}
 
 
 def pattern_names() -> list[str]:
@@ -30,7 +29,7 @@ def pattern_class(name: str) -> type[Agent]:
     target = BUILT_IN.get(name) or {_bare(known): target for known, target in _targets().items()}.get(_bare(name))
     if target is None:
         raise ConfigError(unknown_name("pattern", name, pattern_names()))
-    return agent_class(registry.load(target), target)
+    return agent_class(load(target), target)
 
 
 def _bare(name: str) -> str:
@@ -49,7 +48,7 @@ def name_of(kind: type[Agent]) -> str | None:
     if BUILT_IN.get(kind.pattern) == target:
         return kind.pattern
     for name, known in _targets().items():
-        if known.endswith(f":{kind.__name__}") and registry.load(known) is kind:
+        if known.endswith(f":{kind.__name__}") and load(known) is kind:
             return name
     return None
 
@@ -72,14 +71,11 @@ def with_tools(kind: type[Agent]) -> type[Agent]:
 
         pattern = kind.pattern
         without_tools = kind
+        lends_tools = True
 
         def __post_init__(self) -> None:
             super().__post_init__()
             check_tools(self.tools)
-
-        async def solve(self, task: Task, ctx: Context) -> Any:
-            ctx._lent = (self.tools, ctx._lent)
-            return await super().solve(task, ctx)
 
     Lending.__name__, Lending.__qualname__ = kind.__name__, kind.__qualname__
     return Lending

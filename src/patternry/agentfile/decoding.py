@@ -18,11 +18,11 @@ from patternry.agentfile.hints import REQUIRED, Hint, Tools, fields_of
 from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.policy import Policy, check_pattern, require_code
 from patternry.agentfile.tool_entries import read_tool, read_tools
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.model import Model
-from patternry.core.plain import decoded
-from patternry.core.toml import parse_toml
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.text import decoded
+from patternry.core.parsing.toml import parse_toml
+from patternry.core.types.model import Model
 
 FORMAT = 1
 """The version of the file format. A file without `format` is of version 1."""

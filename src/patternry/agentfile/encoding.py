@@ -16,10 +16,10 @@ from patternry.agentfile.catalog import name_of
 from patternry.agentfile.hints import Hint, Tools, fields_of
 from patternry.agentfile.model_entries import write_model
 from patternry.agentfile.tool_entries import write_tools
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
-from patternry.core.model import Model
-from patternry.patterns.function import Function
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.model import Model
+from patternry.patterns.common.function import Function
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

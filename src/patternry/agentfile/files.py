@@ -11,7 +11,7 @@ from patternry.agentfile.decoding import FORMAT, Decoder
 from patternry.agentfile.encoding import Encoder
 from patternry.agentfile.policy import Policy
 from patternry.agentfile.toml_text import to_toml
-from patternry.core.agent import Agent
+from patternry.core.agents.agent import Agent
 
 PathLike = str | os.PathLike[str]
 

@@ -15,9 +15,9 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.model import Model
-from patternry.core.tool import ToolLike
+from patternry.core.agents.agent import Agent
+from patternry.core.types.model import Model
+from patternry.core.types.tool import ToolLike
 
 REQUIRED: Any = object()
 

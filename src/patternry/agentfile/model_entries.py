@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from patternry.agentfile import origins, references
 from patternry.agentfile.hints import fields_of
 from patternry.agentfile.policy import allowed
-from patternry.core.errors import ConfigError
-from patternry.core.model import Model
-from patternry.core.registry import resolve_model
+from patternry.core.base.errors import ConfigError
+from patternry.core.runtime.registry import resolve_model
+from patternry.core.types.model import Model
 
 if TYPE_CHECKING:
     from patternry.agentfile.decoding import Decoder

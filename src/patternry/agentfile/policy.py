@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.model import Model
-from patternry.core.tool import ToolLike
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.types.model import Model
+from patternry.core.types.tool import ToolLike
 
 
 @dataclass(frozen=True, kw_only=True)

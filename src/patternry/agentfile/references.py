@@ -15,8 +15,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.plain import digest
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.json_data import digest
 
 _NAME = r"[^\W\d]\w*(?:\.[^\W\d]\w*)*"
 _IN_FILE = re.compile(rf"[^\n]+\.py:{_NAME}")

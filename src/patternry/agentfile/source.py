@@ -15,9 +15,9 @@ from patternry.agentfile.files import decoder
 from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.policy import Policy
 from patternry.agentfile.tool_entries import read_tools
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
-from patternry.core.plain import plain
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import plain
 
 _KEY = "agent_source"
 _MAY_BE_SECRET = frozenset({"api_key", "args", "command", "env", "headers", "proxy", "url"})

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from patternry.core.errors import ConfigError
-from patternry.core.plain import clean
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import clean
 
 _WIDTH = 100
 _SHORT_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from patternry.agentfile import origins, references
 from patternry.agentfile.policy import allowed
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.tool import Tool, ToolOptions, flatten, tool
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.runtime.toolsets import flatten
+from patternry.core.types.tool import Tool, ToolOptions, tool
 from patternry.tools import naming as toolbox
 
 if TYPE_CHECKING:

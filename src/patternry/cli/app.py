@@ -11,7 +11,7 @@ from cyclopts import App, CycloptsError, Parameter
 from patternry import __version__
 from patternry.cli.commands import COMMANDS
 from patternry.cli.terminal import say
-from patternry.core.errors import ConfigError, PatternryError
+from patternry.core.base.errors import ConfigError, PatternryError
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 

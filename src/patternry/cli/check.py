@@ -11,16 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from patternry.cli.common import describe_usage, one_line, say
-from patternry.core.agent import Agent
-from patternry.core.errors import PatternryError
-from patternry.core.limits import Limits
-from patternry.core.memory_store import MemoryStore
-from patternry.core.messages import Task, user
-from patternry.core.model import Model, Request
-from patternry.core.registry import resolve_model
-from patternry.core.result import Result
-from patternry.core.tool import tool
-from patternry.core.usage import Usage
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import PatternryError
+from patternry.core.journal.memory_store import MemoryStore
+from patternry.core.runtime.registry import resolve_model
+from patternry.core.types.limits import Limits
+from patternry.core.types.messages import Task, user
+from patternry.core.types.model import Model, Request
+from patternry.core.types.result import Result
+from patternry.core.types.tool import tool
+from patternry.core.types.usage import Usage
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.reasoning.react import ReAct
 

@@ -14,11 +14,11 @@ from patternry.agentfile.source import AgentSource
 from patternry.cli.common import JsonOption, LimitOptions, ModelOption, print_json, printable, read_task, say
 from patternry.cli.live import report
 from patternry.cluster import Cluster
-from patternry.core.errors import PatternryError
-from patternry.core.limits import Limits
-from patternry.core.messages import Task
-from patternry.core.run import Decision
-from patternry.core.trace import Trace
+from patternry.core.base.errors import PatternryError
+from patternry.core.journal.trace import Trace
+from patternry.core.types.limits import Limits
+from patternry.core.types.messages import Task
+from patternry.core.types.result import Decision
 
 AgentFile = Annotated[str, Parameter(help="An agent file (TOML), or file.py:name.")]
 

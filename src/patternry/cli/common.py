@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from patternry.cli.terminal import one_line, printable, say
-from patternry.core.errors import ConfigError
-from patternry.core.limits import Limits
-from patternry.core.messages import MAX_TASK_BYTES, TOO_LARGE
-from patternry.core.plain import decoded
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import decoded
+from patternry.core.types.limits import Limits
+from patternry.core.types.messages import MAX_TASK_BYTES, TOO_LARGE
 
 if TYPE_CHECKING:
-    from patternry.core.result import Result
-    from patternry.core.usage import Usage
+    from patternry.core.types.result import Result
+    from patternry.core.types.usage import Usage
 
 __all__ = [
     "DEFAULT_STORE",

@@ -25,7 +25,7 @@ from patternry.cli.measuring import (
     width,
 )
 from patternry.cluster import Cluster
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 from patternry.evals.render.text import report_lines
 
 

@@ -13,12 +13,11 @@ from contextlib import contextmanager
 
 from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
 from patternry.cli.terminal import one_line, printable, say
-from patternry.core.errors import PatternryError
-from patternry.core.events import Event
-from patternry.core.plain import as_text
-from patternry.core.result import Pending, Result
-from patternry.core.run import Approver, Decision
-from patternry.core.stream import Stream
+from patternry.core.agents.stream import Stream
+from patternry.core.base.errors import PatternryError
+from patternry.core.base.json_data import as_text
+from patternry.core.types.events import Event
+from patternry.core.types.result import Approver, Decision, Pending, Result
 
 _screen = threading.RLock()
 """Held while a person is asked, so that other branches' steps do not scroll the question away."""

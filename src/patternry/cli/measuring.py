@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from patternry.cli.common import LimitOptions, describe_usage, printable, say
-from patternry.core.limits import NO_LIMITS, Limits
+from patternry.core.types.limits import NO_LIMITS, Limits
 
 if TYPE_CHECKING:
     from patternry.evals.data.cases import Case

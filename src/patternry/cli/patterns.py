@@ -9,7 +9,7 @@ from typing import Any
 
 from patternry.agentfile.catalog import pattern_class, pattern_names
 from patternry.cli.common import JsonOption, print_json, printable
-from patternry.core.agent import Agent
+from patternry.core.agents.agent import Agent
 
 
 def patterns(name: str | None = None, /, *, as_json: JsonOption = False) -> int:

@@ -13,14 +13,14 @@ from cyclopts import Parameter
 from patternry.agentfile.source import AgentSource
 from patternry.cli.common import DEFAULT_STORE, JsonOption, LimitOptions, StoreOption, print_json, printable, say
 from patternry.cli.live import describe_pending, terminal_approver, watch
-from patternry.core import registry
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.recording import Recording
-from patternry.core.rerun import copy_until, replay_records
-from patternry.core.result import Pending
-from patternry.core.run import Decision
-from patternry.core.toml import parse_toml
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.replay import copy_until, replay_records
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.imports import load
+from patternry.core.journal.recording import Recording
+from patternry.core.parsing.toml import parse_toml
+from patternry.core.runtime import registry
+from patternry.core.types.result import Decision, Pending
 from patternry.stores.exports import read_export
 
 RunId = Annotated[str, Parameter(help="As `patternry runs` lists it.")]
@@ -194,7 +194,7 @@ def _go_on(
     if "cluster" in past.metadata:
         if changes != Changes() or workspace:
             raise ConfigError("The workers have this run's agent and workspace. To change them here, fork the run.")
-        hand_back = registry.load("patternry.cli.cluster:hand_back")
+        hand_back = load("patternry.cli.cluster:hand_back")
         return int(hand_back(run_id, store, past.metadata, decisions, higher, as_json))
     agent, metadata = changes.applied_to(past.metadata)
     stream = agent.stream(

@@ -15,8 +15,8 @@ from patternry.cli.common import (
     split_names,
 )
 from patternry.cli.live import terminal_approver, watch
-from patternry.core.errors import ConfigError
-from patternry.core.messages import Task
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.messages import Task
 
 
 def run(

@@ -14,11 +14,11 @@ from cyclopts import Parameter
 
 from patternry.cli import tree
 from patternry.cli.common import DEFAULT_STORE, JsonOption, StoreOption, one_line, print_json, printable, say
-from patternry.core.errors import ConfigError, RunBusy, RunNotFound, require_count
-from patternry.core.plain import plain
-from patternry.core.registry import resolve_store
-from patternry.core.store import RunSummary, Store
-from patternry.core.trace import Trace
+from patternry.core.base.errors import ConfigError, RunBusy, RunNotFound, require_count
+from patternry.core.base.json_data import plain
+from patternry.core.journal.store import RunSummary, Store
+from patternry.core.journal.trace import Trace
+from patternry.core.runtime.registry import resolve_store
 from patternry.stores.exports import export_lines
 
 Status = Literal["running", "waiting", "done", "limit", "needs_human", "failed", "cancelled"]

@@ -13,7 +13,7 @@ from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.source import AgentSource
 from patternry.agentfile.tool_entries import read_tools
 from patternry.cli.common import DEFAULT_STORE, StoreOption, say, split_names
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 
 DEFAULT_PORT = 8765
 

@@ -9,9 +9,9 @@ from typing import Any
 from patternry.cli.common import describe_usage
 from patternry.cli.live import describe_pending
 from patternry.cli.terminal import one_line, printable
-from patternry.core.messages import Message
-from patternry.core.plain import as_text
-from patternry.core.trace import Step, Trace
+from patternry.core.base.json_data import as_text
+from patternry.core.journal.trace import Step, Trace
+from patternry.core.types.messages import Message
 
 
 def describe_status(status: str, active: bool) -> str:

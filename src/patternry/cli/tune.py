@@ -8,7 +8,7 @@ from typing import Literal
 from patternry import evals
 from patternry.cli.common import AgentOption, JsonOption, LimitOptions, ModelOption, ToolsOption, print_json
 from patternry.cli.measuring import EXIT_CODES, DataOptions, RunOptions, point_to, print_lines, progress_display, width
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 from patternry.evals.tuning.result import AGENT_FILE, tuning_lines
 
 

@@ -12,21 +12,21 @@ from contextlib import nullcontext, suppress
 from functools import lru_cache
 from typing import Any
 
-from patternry.core import registry, reopening
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, MissingExtra, RunBusy, RunNotFound, require_count
-from patternry.core.journal import Journal
-from patternry.core.limits import Limits
-from patternry.core.messages import Task
-from patternry.core.people import take_decisions
-from patternry.core.recording import NO_PAST, Recording
-from patternry.core.result import Result
-from patternry.core.run import Decision
-from patternry.core.runner import RunOptions, StoreLike, check_options, new_run_id
-from patternry.core.store import Lease
-from patternry.core.threads import block_on
-from patternry.core.trace import Trace
-from patternry.core.usage import is_amount
+from patternry.core.agents import resume
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.options import RunOptions, StoreLike, check_options, new_run_id
+from patternry.core.base.errors import ConfigError, MissingExtra, RunBusy, RunNotFound, require_count
+from patternry.core.base.threads import block_on
+from patternry.core.journal.recording import NO_PAST, Recording
+from patternry.core.journal.store import Lease
+from patternry.core.journal.trace import Trace
+from patternry.core.journal.writer import Journal
+from patternry.core.runtime import registry
+from patternry.core.steps.approval import take_decisions
+from patternry.core.types.limits import Limits
+from patternry.core.types.messages import Task
+from patternry.core.types.result import Decision, Result
+from patternry.core.types.usage import is_amount
 from patternry.stores.postgres import PostgresStore
 
 _KEY = "cluster"
@@ -98,11 +98,11 @@ class Cluster:
             async with lease:
                 if not lease.records:
                     await self._signal(run_id, home, "wake", {})
-                    journal, settings = Journal(NO_PAST, lease), reopening.settings_for(NO_PAST, options)
-                    await reopening.begin(journal, agent, task, settings, {**(metadata or {}), _KEY: home})
+                    journal, settings = Journal(NO_PAST, lease), resume.settings_for(NO_PAST, options)
+                    await resume.begin(journal, agent, task, settings, {**(metadata or {}), _KEY: home})
                     return run_id
         try:
-            reopening.check_same_task(run_id, await self._read(run_id), task)
+            resume.check_same_task(run_id, await self._read(run_id), task)
         except RunNotFound:
             raise RunBusy(f"Another process is submitting run {run_id!r}. Try again.") from None
         return run_id
@@ -120,7 +120,7 @@ class Cluster:
         if lease := await self._claim_soon(run_id):
             async with lease:
                 await self._signal(run_id, past.metadata[_KEY], "wake", {})
-                await reopening.queue_resume(run_id, lease, decisions, {"limits": limits})
+                await resume.queue_resume(run_id, lease, decisions, {"limits": limits})
         elif limits in (None, Limits()):
             await self._signal(run_id, past.metadata[_KEY], "wake", decisions)
         else:
@@ -134,7 +134,7 @@ class Cluster:
         await self._temporal.client()
         async with await self.store.claim_for_cluster(run_id, rank=math.inf, take_over=True) as lease:
             await self._signal(run_id, past.metadata[_KEY], "cancel")
-            await reopening.mark_ended(run_id, lease)
+            await resume.mark_ended(run_id, lease)
 
     async def aresult(self, run_id: str, *, timeout: float | None = None) -> Result:
         """Wait until the run ends or needs a person. A failure is a result too, and `output` is plain data."""

@@ -15,15 +15,15 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from patternry.cluster.workflow import STRETCH, Job
-from patternry.core import registry
-from patternry.core.agent import Agent
-from patternry.core.errors import PatternryError, RunBusy, StoreError
-from patternry.core.journal import Suspended
-from patternry.core.recording import Recording
-from patternry.core.reopening import mark_ended
-from patternry.core.run import Decision
-from patternry.core.runner import drive, prepare
-from patternry.core.store import Lease
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.life_cycle import Host, launch
+from patternry.core.agents.options import RunOptions
+from patternry.core.agents.resume import mark_ended
+from patternry.core.base.errors import PatternryError, RunBusy, StoreError
+from patternry.core.journal.recording import Recording
+from patternry.core.journal.store import Lease
+from patternry.core.types.result import Decision
+from patternry.core.types.signals import Suspended
 from patternry.stores.postgres import PostgresStore
 
 log = logging.getLogger("patternry.cluster")
@@ -102,19 +102,14 @@ class Stretches:
     async def _go_on(
         self, run_id: str, lease: Lease, decisions: Mapping[str, Decision], handover: threading.Event
     ) -> str:
-        ctx = await prepare(self._agent, None, run_id, lease, decisions, {"deps": self._deps})
-        run = ctx._run
-        run.folder, run.journal.handover = self._store.folder, handover
-        run.listeners += filter(None, [registry.tracer(run.journal)])
+        options, host = RunOptions(store=self._store, deps=self._deps), Host(lease=lease, handover=handover)
         try:
-            status: str = (await drive(ctx)).status
+            status: str = (await launch(self._agent, None, run_id, decisions, options, host)).status
         except Suspended:
             status = "running"
         except StoreError:
             raise
         except Exception as error:
-            if isinstance(run.journal.broken, StoreError):  # the failure was not recorded
-                raise run.journal.broken from None
             log.warning("Run %r failed: %r", run_id, str(error), exc_info=not isinstance(error, PatternryError))
             return "failed"
         log.info("Run %r: %s", run_id, "handed over" if status == "running" else status)

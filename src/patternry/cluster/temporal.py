@@ -15,7 +15,7 @@ from temporalio.envconfig import ClientConfig
 from temporalio.service import RPCError, RPCStatusCode
 
 from patternry.cluster.workflow import Job, RunWorkflow
-from patternry.core.errors import ConfigError, PatternryError
+from patternry.core.base.errors import ConfigError, PatternryError
 
 _TIMEOUT = timedelta(seconds=15)
 

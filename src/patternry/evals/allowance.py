@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from patternry.core.budget import Budget
-from patternry.core.context import Context
-from patternry.core.errors import LimitReached
-from patternry.core.journal import Clock
-from patternry.core.limits import NO_LIMITS, Limits
-from patternry.core.store import Record
-from patternry.core.usage import Usage
+from patternry.core.budget.tree import BudgetNode
+from patternry.core.journal.clock import Clock
+from patternry.core.journal.store import Record
+from patternry.core.types.limits import NO_LIMITS, Limits
+from patternry.core.types.signals import LimitReached
+from patternry.core.types.usage import Usage
 
 _METERS = ("model_calls", "tool_calls", "tokens", "usd")
 
@@ -23,13 +22,13 @@ class Allowance:
 
     def __init__(self, limits: Limits | None) -> None:
         self.limits = limits or NO_LIMITS
-        self._budget = Budget(self.limits, None, Clock(0.0), ())
+        self.budget = BudgetNode(self.limits, None, Clock(0.0), ())
         self._started, self._seconds_kept = time.monotonic(), 0.0
         self._dearest: dict[str, float] | None = None
 
     @property
     def spent(self) -> Usage:
-        return self._budget.usage() + Usage()
+        return self.budget.usage() + Usage()
 
     @property
     def seconds_left(self) -> float | None:
@@ -37,14 +36,11 @@ class Allowance:
             return None
         return self.limits.seconds - self._seconds_kept - (time.monotonic() - self._started)
 
-    def adopt(self, ctx: Context) -> None:
-        ctx._budget = Budget(ctx._budget.limits, self._budget, ctx._run.journal.clock, ())
-
     def require_not_met(self, records: Iterable[Record]) -> None:
         """A run that this budget cut short says nothing about its agent, even if its pattern made an answer of it."""
         for record in records:
             verdict = record.data if record.kind == "limit" else record.data.get("capped")
-            if verdict and verdict["depth"] == self._budget.depth:
+            if verdict and verdict["depth"] == self.budget.depth:
                 raise LimitReached.of(verdict)
 
     def explain(self, limit: LimitReached) -> str:
@@ -55,14 +51,14 @@ class Allowance:
 
     def note_spent(self, usage: Usage) -> None:
         """By a run in another process, which could reserve nothing here."""
-        self._budget._add("", "", usage + Usage())
+        self.budget.add("", "", usage + Usage())
 
     def note_finished(self, usage: Usage) -> None:
         self._dearest = {meter: max(getattr(usage, meter), (self._dearest or {}).get(meter, 0)) for meter in _METERS}
 
     def covers(self, runs: int) -> bool:
         """Whether this many runs are likely to finish. Starting more would spend the rest on halves of runs."""
-        limits = {meter: limit for meter in _METERS if (limit := getattr(self._budget.limits, meter)) is not None}
+        limits = {meter: limit for meter in _METERS if (limit := getattr(self.budget.limits, meter)) is not None}
         if not limits or self._dearest is None:
             return not limits
         spent = self.spent
@@ -75,4 +71,4 @@ class Allowance:
             for meter in _METERS
             if (limit := getattr(self.limits, meter)) is not None
         }
-        self._budget.limits, self._seconds_kept = replace(self.limits, **lowered), seconds
+        self.budget.limits, self._seconds_kept = replace(self.limits, **lowered), seconds

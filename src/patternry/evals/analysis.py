@@ -11,7 +11,8 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from patternry.core.plain import plain, shorten
+from patternry.core.base.json_data import plain
+from patternry.core.base.text import shorten
 from patternry.evals import statistics, verdicts
 from patternry.evals.identity import named_models
 from patternry.evals.race import Shares, differences

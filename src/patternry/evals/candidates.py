@@ -14,9 +14,9 @@ from patternry.agentfile.catalog import can_use_tools, equip
 from patternry.agentfile.files import decoder
 from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.tool_entries import read_tools
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
-from patternry.core.model import Model
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.model import Model
 
 AgentLike = Agent | str | os.PathLike[str]
 """An agent, a pattern's name, an agent file or file.py:name."""

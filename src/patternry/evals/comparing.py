@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.plain import clean
-from patternry.core.threads import block_on
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.text import clean
+from patternry.core.base.threads import block_on
 from patternry.evals import elsewhere
 from patternry.evals import race as racing
 from patternry.evals.analysis import analyse

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
-from patternry.core.limits import NO_LIMITS, Limits
-from patternry.core.messages import Task
-from patternry.core.result import Result
-from patternry.core.runner import new_run_id
-from patternry.core.store import Store
-from patternry.core.trace import Trace
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.options import new_run_id
+from patternry.core.base.errors import ConfigError
+from patternry.core.journal.store import Store
+from patternry.core.journal.trace import Trace
+from patternry.core.types.limits import NO_LIMITS, Limits
+from patternry.core.types.messages import Task
+from patternry.core.types.result import Result
 from patternry.evals import isolation
 
 

@@ -11,10 +11,11 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.model import Model
-from patternry.core.plain import fingerprint
-from patternry.core.registry import resolve_model
+from patternry.core.agents.agent import Agent
+from patternry.core.base.json_data import fingerprint
+from patternry.core.runtime.registry import resolve_model
+from patternry.core.types.agent_spec import descendants
+from patternry.core.types.model import Model
 
 _SIMPLE = (str, int, float, bool, type(None))
 _ADDRESSES = {
@@ -47,8 +48,7 @@ def parts(value: object, above: tuple[int, ...] = ()) -> Iterator[Any]:
 
 
 def named_models(agent: Agent) -> list[Model | str]:
-    members = [part for part in parts(agent) if isinstance(part, Agent)]
-    named = [model for member in members for model in (member.model, *member.models.values()) if model]
+    named = [model for member in descendants(agent) for model in (member.model, *member.models.values()) if model]
     return named if agent.model else [os.environ.get("PATTERNRY_MODEL") or "local", *named]
 
 

@@ -7,8 +7,9 @@ import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.agent_spec import descendants
 from patternry.evals.identity import parts
 from patternry.tools.naming import named
 
@@ -25,8 +26,7 @@ def workspace_of(agent: Agent, secrets: Sequence[Path]) -> Path | None:
                     f"A tool of {agent.label} can read {readable}, and so the expected answers in {secret}. "
                     "Move them out of that folder."
                 )
-    members = [part for part in parts(agent) if isinstance(part, Agent)]
-    folders = {_resolved(path) for member in members if (path := getattr(member, "workspace", None))}
+    folders = {_resolved(path) for member in descendants(agent) if (path := getattr(member, "workspace", None))}
     if len(folders) > 1:
         raise ConfigError(f"{agent.label} has several workspaces. Give it one, of which each run gets a copy.")
     folder = folders.pop() if folders else None

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from patternry.core.errors import StoreError
+from patternry.core.base.errors import StoreError
 from patternry.evals.outcomes import Outcome
 
 FILE = "ledger.db"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import msgspec
 
-from patternry.core.plain import as_text, shorten
-from patternry.core.trace import Step, Trace
-from patternry.core.usage import Usage
+from patternry.core.base.json_data import as_text
+from patternry.core.base.text import shorten
+from patternry.core.journal.trace import Step, Trace
+from patternry.core.types.usage import Usage
 
 _MOST_STEPS = 60
 _MOST_TEXT = 1500

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.plain import plain
-from patternry.core.usage import Usage
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.json_data import plain
+from patternry.core.types.usage import Usage
 from patternry.evals.outcomes import TraceStep
 
 

@@ -16,18 +16,22 @@ from typing import Any, TypedDict
 
 from msgspec.structs import replace
 
-from patternry.core import registry, runner
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, LimitReached, ModelError, require_count, unknown_name
-from patternry.core.limits import Limits
-from patternry.core.memory_store import MemoryStore
-from patternry.core.messages import Task
-from patternry.core.plain import clean, fingerprint
-from patternry.core.prompts import placeholders, render
-from patternry.core.run import Approver
-from patternry.core.threads import in_thread
-from patternry.core.trace import Trace, build_trace
-from patternry.core.usage import Usage
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.life_cycle import Host, launch
+from patternry.core.agents.options import RunOptions, new_run_id
+from patternry.core.base.errors import ConfigError, require_count, unknown_name
+from patternry.core.base.json_data import fingerprint
+from patternry.core.base.templates import placeholders, render
+from patternry.core.base.text import clean
+from patternry.core.base.threads import in_thread
+from patternry.core.journal.memory_store import MemoryStore
+from patternry.core.journal.trace import Trace, build_trace
+from patternry.core.types.limits import Limits
+from patternry.core.types.messages import Task
+from patternry.core.types.model import ModelError
+from patternry.core.types.result import Approver
+from patternry.core.types.signals import LimitReached
+from patternry.core.types.usage import Usage
 from patternry.evals import elsewhere, identity, isolation
 from patternry.evals.allowance import Allowance
 from patternry.evals.data.cases import Case
@@ -236,20 +240,18 @@ class Session:
                 await in_thread(lambda: isolation.copy_workspace(source, folder / "workspace", self._secrets))
             except (OSError, shutil.Error) as error:
                 raise ConfigError(f"Cannot copy the workspace {source}: {error}") from None
-        store, run_id = MemoryStore(), runner.new_run_id()
-        settings = runner.RunOptions(
+        store, run_id = MemoryStore(), new_run_id()
+        settings = RunOptions(
+            store=store,
             limits=options.get("run_limits"),
             approve=options.get("approve"),
             deps=options.get("deps"),
             workspace=folder / "workspace",
         )
         started, failure = time.perf_counter(), None
-        ctx = await runner.prepare(entrant.agent, task, run_id, await store.claim(run_id), {}, settings)
-        self.allowance.adopt(ctx)
-        ctx._run._warned = self._warned  # each warning once, not once a run
-        ctx._run.listeners += filter(None, [registry.tracer(ctx._run.journal)])
+        host = Host(budget=self.allowance.budget, warned=self._warned)
         try:
-            await runner.drive(ctx)
+            await launch(entrant.agent, task, run_id, None, settings, host)
         except ConfigError as error:
             raise ConfigError(f"{entrant.name or entrant.agent.label}: {error}") from error
         except Exception as error:

@@ -6,7 +6,7 @@ import math
 from array import array
 from collections.abc import Iterator
 
-from patternry.core.usage import Usage
+from patternry.core.types.usage import Usage
 from patternry.evals.outcomes import Outcome
 from patternry.evals.session import Entrant, Job
 

@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from patternry.core.model import Model
-    from patternry.core.usage import Price
+    from patternry.core.types.model import Model
+    from patternry.core.types.usage import Price
     from patternry.models.anthropic import AnthropicModel
     from patternry.models.chat import ChatModel
     from patternry.models.gemini import GeminiModel
@@ -19,8 +19,8 @@ _HOMES = {
     "ChatModel": "models.chat",
     "GeminiModel": "models.gemini",
     "LocalModel": "models.local",
-    "Model": "core.model",
-    "Price": "core.usage",
+    "Model": "core.types.model",
+    "Price": "core.types.usage",
     "ResponsesModel": "models.responses",
 }
 

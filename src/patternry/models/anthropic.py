@@ -9,11 +9,10 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.errors import ContextOverflow, ModelError
-from patternry.core.messages import Image, Message, ToolCall
-from patternry.core.model import Finish, Reply, Request, ToolSpec
-from patternry.core.plain import digest
-from patternry.core.usage import Usage
+from patternry.core.base.json_data import digest
+from patternry.core.types.messages import Image, Message, ToolCall
+from patternry.core.types.model import ContextOverflow, Finish, ModelError, Reply, Request, ToolSpec
+from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
 from patternry.models.replies import count, text_of, tool_call

@@ -9,7 +9,7 @@ from urllib.parse import unquote_to_bytes
 
 import msgspec
 
-from patternry.core.messages import Image, Message, ToolCall
+from patternry.core.types.messages import Image, Message, ToolCall
 from patternry.models.hosted import Json
 
 _GO_ON = "Go on."

@@ -10,9 +10,9 @@ from urllib.parse import quote
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.messages import Message, ToolCall
-from patternry.core.model import Finish, Reply, Request, ToolSpec
-from patternry.core.usage import Usage
+from patternry.core.types.messages import Message, ToolCall
+from patternry.core.types.model import Finish, Reply, Request, ToolSpec
+from patternry.core.types.usage import Usage
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
 from patternry.models.replies import count, text_of, tool_call

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.errors import ModelError
-from patternry.core.plain import clean
+from patternry.core.base.text import clean
+from patternry.core.types.model import ModelError
 
 MAX_PARTS = 4_000_000
 """Of a body's JSON values, or a stream's lines. Each takes many times more memory than its few bytes."""

@@ -8,8 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from patternry.core.errors import ContextOverflow, ModelError
-from patternry.core.model import LONGEST_RETRY_AFTER
+from patternry.core.types.model import LONGEST_RETRY_AFTER, ContextOverflow, ModelError
 from patternry.models.vendors import Access
 
 _NO_CREDIT = {

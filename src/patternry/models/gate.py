@@ -9,7 +9,8 @@ import threading
 import time
 from collections import OrderedDict
 
-from patternry.core.scope import RUN_BEGAN
+from patternry.core.base.threads import running_loop
+from patternry.core.runtime.scope import RUN_BEGAN
 
 _FAIR_TURN = 4
 
@@ -89,7 +90,7 @@ class Gate:
             self._admitted += 1
             if not (loop := waiter.get_loop()).is_closed():
                 self._in_flight += 1
-                if loop is asyncio._get_running_loop():
+                if loop is running_loop():
                     _wake(waiter)
                 else:
                     loop.call_soon_threadsafe(_wake, waiter)

@@ -11,10 +11,9 @@ from urllib.parse import quote, urlsplit
 
 import msgspec
 
-from patternry.core.errors import ModelError
-from patternry.core.messages import Image, Message, ToolCall
-from patternry.core.model import Finish, Reply, Request, ToolSpec
-from patternry.core.usage import Usage
+from patternry.core.types.messages import Image, Message, ToolCall
+from patternry.core.types.model import Finish, ModelError, Reply, Request, ToolSpec
+from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
 from patternry.models.replies import count, text_of, tool_call

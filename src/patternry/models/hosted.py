@@ -13,11 +13,11 @@ from typing import Any, ClassVar
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.conversation import UNBOUND
-from patternry.core.errors import ConfigError, require_count, unknown_name
-from patternry.core.messages import Message
-from patternry.core.model import Model, OnText, Reply, Request, ToolSpec
-from patternry.core.usage import Price
+from patternry.core.base.errors import ConfigError, require_count, unknown_name
+from patternry.core.types.conversation import UNBOUND
+from patternry.core.types.messages import Message
+from patternry.core.types.model import Model, OnText, Reply, Request, ToolSpec
+from patternry.core.types.usage import Price
 from patternry.models import prices
 from patternry.models.failures import Failure
 from patternry.models.link import Assembler, Link

@@ -8,9 +8,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
-from patternry.core.errors import ModelError
-from patternry.core.model import OnText, Reply
-from patternry.core.reading import MAX_DEPTH
+from patternry.core.parsing.replies import MAX_DEPTH
+from patternry.core.types.model import ModelError, OnText, Reply
 from patternry.models.endpoint import default_in_flight, endpoint_at
 from patternry.models.events import EventReader, decode
 from patternry.models.failures import Failure, one_line

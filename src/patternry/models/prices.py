@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from patternry.core.usage import Price, Usage
+from patternry.core.types.usage import Price, Usage
 
 _PRICED_DOMAINS = (
     *(".openai.com", ".anthropic.com", ".googleapis.com", ".azure.com", ".openrouter.ai", ".groq.com", ".x.ai"),

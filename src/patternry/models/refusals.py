@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from patternry.core.plain import fingerprint
+from patternry.core.base.json_data import fingerprint
 from patternry.models.failures import Failure
 
 Path = tuple[str, ...]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from patternry.core.messages import Message, ToolCall
-from patternry.core.plain import nests_deeper
-from patternry.core.reading import MAX_DEPTH, read_arguments
+from patternry.core.base.json_data import nests_deeper
+from patternry.core.parsing.replies import MAX_DEPTH, read_arguments
+from patternry.core.types.messages import Message, ToolCall
 
 
 def count(value: object) -> int:

@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.messages import Message, ToolCall
-from patternry.core.model import Finish, Reply, Request, ToolSpec
-from patternry.core.usage import Usage
+from patternry.core.types.messages import Message, ToolCall
+from patternry.core.types.model import Finish, Reply, Request, ToolSpec
+from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of
 from patternry.models.chat import billed_cost, openai_auth, openai_root
 from patternry.models.failures import Failure

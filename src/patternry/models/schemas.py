@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.plain import digest
+from patternry.core.base.json_data import digest
 
 Schema = dict[str, Any]
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import urlsplit
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from patternry.core.errors import ConfigError
-from patternry.core.plain import decoded
-from patternry.core.store import Record
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import decoded
+from patternry.core.journal.store import Record
 
 LARGEST_EXPORT = 512 * 2**20
 

@@ -7,9 +7,9 @@ import re
 import tempfile
 from pathlib import Path
 
-from patternry.core.errors import ConfigError
-from patternry.core.messages import MAX_TASK_BYTES
-from patternry.core.plain import fingerprint
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import fingerprint
+from patternry.core.types.messages import MAX_TASK_BYTES
 
 
 def read_file(path: object) -> bytes:

@@ -7,7 +7,7 @@ import os
 import sys
 from pathlib import Path
 
-from patternry.core.plain import fingerprint
+from patternry.core.base.json_data import fingerprint
 
 if sys.platform == "win32":
     import msvcrt

@@ -8,8 +8,8 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from patternry.core.errors import MissingExtra
-from patternry.core.store import Lease, Record, RunSummary, Store
+from patternry.core.base.errors import MissingExtra
+from patternry.core.journal.store import Lease, Record, RunSummary, Store
 from patternry.stores import rows
 
 _CONDITIONS = {"status": "status = %(status)s", "words": "strpos(words, %(words)s) > 0"}

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from patternry.core.errors import ConfigError, StoreError
+from patternry.core.base.errors import ConfigError, StoreError
 from patternry.stores import rows
 
 Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from patternry.core.errors import StoreError
+from patternry.core.base.errors import StoreError
 from patternry.stores import rows
 from patternry.stores.postgres_database import Connection, Database, Unreachable
 from patternry.stores.writer import Append, RowLease, Writer

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from patternry.core.errors import RunBusy, RunNotFound, StoreError
-from patternry.core.plain import clean
-from patternry.core.store import Record, RunSummary
+from patternry.core.base.errors import RunBusy, RunNotFound, StoreError
+from patternry.core.base.text import clean
+from patternry.core.journal.store import Record, RunSummary
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[tuple[str, str, float, float, dict[str, Any]]]).decode

@@ -12,8 +12,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from patternry.core.errors import StoreError
-from patternry.core.store import Lease, Record, RunSummary, Store
+from patternry.core.base.errors import StoreError
+from patternry.core.journal.store import Lease, Record, RunSummary, Store
 from patternry.stores import rows, sqlite_file
 from patternry.stores.owners import OwnerLocks
 from patternry.stores.sqlite_file import explained, transaction

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from patternry.core.errors import StoreError
+from patternry.core.base.errors import StoreError
 from patternry.stores.rows import check_version
 
 PATIENCE = 30.0

@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from patternry.core.store import Lease, Record, RunSummary, require_next
+from patternry.core.journal.store import Lease, Record, RunSummary, require_next
 from patternry.stores import rows
 
 T = TypeVar("T")

@@ -10,11 +10,10 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
-from patternry.core.errors import ContextOverflow, ModelError
-from patternry.core.exchange import estimate_tokens
-from patternry.core.messages import Image, Message, ToolCall
-from patternry.core.model import Reply, Request, ToolSpec
-from patternry.core.usage import Usage
+from patternry.core.steps.model_call import estimate_tokens
+from patternry.core.types.messages import Image, Message, ToolCall
+from patternry.core.types.model import ContextOverflow, ModelError, Reply, Request, ToolSpec
+from patternry.core.types.usage import Usage
 from patternry.models.chat import ChatModel
 from patternry.testing.provider_server import HttpReply, LoopbackServer, Received
 from patternry.testing.scripted import Script, as_reply, usage_of

@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.errors import Diverged
-from patternry.core.rerun import replay, replay_records
-from patternry.core.result import Result
-from patternry.core.runner import StoreLike
-from patternry.core.threads import block_on
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.options import StoreLike
+from patternry.core.agents.replay import replay, replay_records
+from patternry.core.base.errors import Diverged
+from patternry.core.base.threads import block_on
+from patternry.core.types.result import Result
 from patternry.stores.exports import read_export
 
 

@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
-from patternry.core.exchange import estimate_tokens
-from patternry.core.messages import Message, ToolCall, assistant
-from patternry.core.model import Model, OnText, Reply, Request
-from patternry.core.plain import as_text
-from patternry.core.usage import Price, Usage
+from patternry.core.base.json_data import as_text
+from patternry.core.steps.model_call import estimate_tokens
+from patternry.core.types.messages import Message, ToolCall, assistant
+from patternry.core.types.model import Model, OnText, Reply, Request
+from patternry.core.types.usage import Price, Usage
 
 
 class ScriptError(AssertionError):

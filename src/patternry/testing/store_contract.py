@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import wraps
 from typing import Any
 
-from patternry.core.errors import RunBusy, RunNotFound, StoreError
-from patternry.core.rerun import afork, areplay
-from patternry.core.store import Record, Store
-from patternry.core.tool import tool
+from patternry.core.agents.replay import afork, areplay
+from patternry.core.base.errors import RunBusy, RunNotFound, StoreError
+from patternry.core.journal.store import Record, Store
+from patternry.core.types.tool import tool
 from patternry.patterns.reasoning.react import ReAct
 from patternry.testing.scripted import ScriptedModel, call
 

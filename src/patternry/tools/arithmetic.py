@@ -9,9 +9,9 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from patternry.core.errors import ToolError, unknown_name
-from patternry.core.hush import parse_expression
-from patternry.core.tool import tool
+from patternry.core.base.errors import ToolError, unknown_name
+from patternry.core.parsing.python_code import parse_expression
+from patternry.core.types.tool import tool
 
 _MAX_LENGTH = 2000
 _MAX_DIGITS = 3000

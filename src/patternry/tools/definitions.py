@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Unpack
 
-from patternry.core.errors import ConfigError
-from patternry.core.tool import Tool, ToolOptions, tool
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.tool import Tool, ToolOptions, tool
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema")
 _PYTHON_TYPES = {"dict": "object", "list": "array", "tuple": "array", "float": "number", "int": "integer"}

@@ -11,8 +11,8 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from patternry.core.errors import ToolError
-from patternry.core.tool import Tool, ToolContext, tool
+from patternry.core.base.errors import ToolError
+from patternry.core.types.tool import Tool, ToolContext, tool
 from patternry.tools.kit import Count, ToolKit, require
 from patternry.tools.passages import Passage, passages_of
 from patternry.tools.text import NotText

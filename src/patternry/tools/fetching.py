@@ -14,8 +14,8 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit, urlunsplit
 
-from patternry.core.errors import ConfigError, ToolError
-from patternry.core.threads import in_thread
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.base.threads import in_thread
 from patternry.tools.addresses import is_allowed
 from patternry.tools.documents import declared_charset, html_source, html_text, is_pdf, pdf_pages
 from patternry.tools.kit import require

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from patternry.core.errors import ToolError
-from patternry.core.plain import clean
-from patternry.core.registry import make_workspace
-from patternry.core.tool import Tool, ToolContext, tool
+from patternry.core.base.errors import ToolError
+from patternry.core.base.text import clean
+from patternry.core.runtime.registry import make_workspace
+from patternry.core.types.tool import Tool, ToolContext, tool
 from patternry.tools.documents import is_pdf, pdf_pages
 from patternry.tools.kit import Approval, Count, ToolKit
 from patternry.tools.text import NotText, decode, page_of

@@ -14,8 +14,8 @@ from typing import Annotated, Any, ClassVar, Self, cast, get_origin, get_type_hi
 
 import msgspec
 
-from patternry.core.errors import ConfigError, MissingExtra, unknown_name
-from patternry.core.tool import ApprovalRule, Tool
+from patternry.core.base.errors import ConfigError, MissingExtra, unknown_name
+from patternry.core.types.tool import ApprovalRule, Tool
 
 Count = Annotated[int, msgspec.Meta(ge=1)]
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=86_400)]

@@ -10,9 +10,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.threads import in_thread
-from patternry.core.tool import Tool, ToolSource, tool
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.threads import in_thread
+from patternry.core.types.tool import Tool, ToolSource, tool
 from patternry.tools.kit import Approval, Count, Kit, Seconds, require
 from patternry.tools.mcp_config import Server, read_servers
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 from patternry.tools.text import NotText, decode
 
 _MAX_BYTES = 10_000_000

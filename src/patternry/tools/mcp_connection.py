@@ -17,9 +17,9 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from patternry.core.errors import ConfigError, ToolError
-from patternry.core.plain import as_text
-from patternry.core.tool import Tool
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.base.json_data import as_text
+from patternry.core.types.tool import Tool
 from patternry.tools.mcp_config import Server
 
 _MAX_PAGES = 100

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, PatternryError, unknown_name
-from patternry.core.result import Result
-from patternry.core.runner import RunOptions
-from patternry.core.threads import block_on
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.options import RunOptions
+from patternry.core.base.errors import ConfigError, PatternryError, unknown_name
+from patternry.core.base.threads import block_on
+from patternry.core.types.result import Result
 from patternry.tools.kit import require
 
 if TYPE_CHECKING:

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from patternry.core.errors import ConfigError, unknown_name
+from patternry.core.base.errors import ConfigError, unknown_name
 
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from patternry.core.tool import ToolLike
+    from patternry.core.types.tool import ToolLike
 
 HOMES = {
     "calculator": "patternry.tools.arithmetic",

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from patternry.core.errors import ConfigError, ToolError
-from patternry.core.threads import in_thread
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.base.threads import in_thread
 from patternry.tools.kit import require
 from patternry.tools.web_client import ClientError, cause_of, read_body, session, usual_proxy
 

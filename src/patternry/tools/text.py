@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import re
 
-from patternry.core.errors import ToolError
+from patternry.core.base.errors import ToolError
 
 PAGE = 12_000
 

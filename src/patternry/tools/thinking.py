@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.messages import Task
-from patternry.core.tool import Tool
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool
 from patternry.tools.kit import ToolKit
 
 _PROMPT = "The overall goal: {goal}\n\nDo only this part of it, briefly: {task}"

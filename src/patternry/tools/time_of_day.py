@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from patternry.core.errors import ConfigError, ToolError
-from patternry.core.tool import Tool, tool
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.types.tool import Tool, tool
 from patternry.tools.kit import ToolKit
 
 

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 from urllib.request import getproxies, proxy_bypass
 
-from patternry.core.errors import ConfigError, MissingExtra
+from patternry.core.base.errors import ConfigError, MissingExtra
 
 try:
     from aiohttp import (

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from patternry.core.errors import ConfigError
-from patternry.core.tool import Tool, tool
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.tool import Tool, tool
 from patternry.tools.kit import Approval, Count, Seconds, ToolKit
 from patternry.tools.text import page_of
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from patternry.core.errors import ConfigError, ToolError
+from patternry.core.base.errors import ConfigError, ToolError
 
 SANDBOX_PATH = "/sandbox/workspace"
 """Where sandboxed code sees the workspace."""

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from patternry.core.errors import MissingExtra
+from patternry.core.base.errors import MissingExtra
 
 if not (find_spec("fastapi") and find_spec("uvicorn")):
     raise MissingExtra("The web UI", "web")

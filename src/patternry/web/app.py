@@ -20,12 +20,13 @@ from starlette.exceptions import HTTPException
 from patternry import __version__
 from patternry.agentfile import Policy
 from patternry.agentfile.source import AgentSource
-from patternry.core import registry
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError, require_count
-from patternry.core.model import Model
-from patternry.core.runner import StoreLike
-from patternry.core.tool import ToolLike, check_tools
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.options import StoreLike
+from patternry.core.base.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError, require_count
+from patternry.core.runtime import registry
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.model import Model
+from patternry.core.types.tool import ToolLike
 from patternry.web.guards import Guards, Refusal, host_name
 from patternry.web.library import Library
 from patternry.web.manager import Manager

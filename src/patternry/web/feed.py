@@ -11,7 +11,7 @@ import msgspec
 from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from patternry.core.plain import plain
+from patternry.core.base.json_data import plain
 
 MAX_BYTES = 16 * 2**20
 QUIET_SECONDS = 15.0

@@ -13,10 +13,11 @@ from typing import Any
 from patternry.agentfile.catalog import can_use_tools, pattern_class, pattern_names
 from patternry.agentfile.hints import REQUIRED, Field, Hint, Tools, fields_of
 from patternry.agentfile.policy import Policy, allowed, check_pattern
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
-from patternry.core.model import Model
-from patternry.core.tool import Tool, flatten
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.runtime.toolsets import flatten
+from patternry.core.types.model import Model
+from patternry.core.types.tool import Tool
 
 _SCALARS = {bool: "boolean", int: "integer", float: "number", str: "text"}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from patternry.agentfile.files import write_text
-from patternry.core.errors import StoreError
-from patternry.core.plain import fingerprint
+from patternry.core.base.errors import StoreError
+from patternry.core.base.json_data import fingerprint
 
 
 def write_whole(path: Path, data: bytes) -> None:

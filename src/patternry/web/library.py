@@ -12,10 +12,11 @@ from patternry import agentfile
 from patternry.agentfile.decoding import MAX_BYTES, read_toml
 from patternry.agentfile.policy import Policy, allowed
 from patternry.agentfile.source import AgentSource
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.recording import Recording
-from patternry.core.tool import Tool, flatten
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.journal.recording import Recording
+from patternry.core.runtime.toolsets import flatten
+from patternry.core.types.tool import Tool
 from patternry.web.guards import Refusal
 from patternry.web.inflight import write_whole
 

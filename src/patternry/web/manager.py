@@ -14,18 +14,19 @@ from typing import Any
 import msgspec
 
 from patternry.cluster import Cluster
-from patternry.core.errors import PatternryError, RunBusy, RunNotFound, StoreError
-from patternry.core.events import Event, Listener
-from patternry.core.journal import Journal, Suspended
-from patternry.core.limits import Limits
-from patternry.core.messages import Task
-from patternry.core.people import take_decisions
-from patternry.core.recording import Recording
-from patternry.core.reopening import mark_ended
-from patternry.core.result import Pending, Result
-from patternry.core.run import Decision
-from patternry.core.runner import RunOptions, launch
-from patternry.core.store import Store
+from patternry.core.agents.life_cycle import Host, launch
+from patternry.core.agents.options import RunOptions
+from patternry.core.agents.resume import mark_ended
+from patternry.core.base.errors import PatternryError, RunBusy, RunNotFound, StoreError
+from patternry.core.journal.recording import Recording
+from patternry.core.journal.store import Store
+from patternry.core.journal.writer import Journal
+from patternry.core.steps.approval import take_decisions
+from patternry.core.types.events import Event, Listener
+from patternry.core.types.limits import Limits
+from patternry.core.types.messages import Task
+from patternry.core.types.result import Decision, Pending, Result
+from patternry.core.types.signals import Suspended
 from patternry.web.feed import MAX_BYTES, Feed
 from patternry.web.guards import Refusal
 from patternry.web.inflight import Note, Notes
@@ -208,9 +209,10 @@ class Manager:
 
     async def _work(self, live: Live, built: Built, task: Task | None, options: RunOptions) -> None:
         run_id, decisions = live.note.run_id, dict(live.note.decisions)
+        host = Host(listener=live.hear, handover=self._handover)
         try:
             while True:
-                result = await launch(built.agent, task, run_id, decisions, options, live.hear, handover=self._handover)
+                result = await launch(built.agent, task, run_id, decisions, options, host)
                 asked = {pending.id for pending in result.pending}
                 decisions = {name: value for name, value in live.note.decisions.items() if name in asked}
                 if not decisions:

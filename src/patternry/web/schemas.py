@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from patternry.core import limits
-from patternry.core.errors import ConfigError
-from patternry.core.messages import Image, Task
+from patternry.core.base.errors import ConfigError
+from patternry.core.types import limits
+from patternry.core.types.messages import Image, Task
 
 RunStatus = Literal["running", "done", "limit", "waiting", "needs_human", "cancelled", "failed"]
 Count = Annotated[int, Field(ge=0, le=2**53)]

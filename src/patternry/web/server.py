@@ -8,7 +8,7 @@ import socket
 import uvicorn
 from fastapi import FastAPI
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 
 _GRACE_SECONDS = 5
 

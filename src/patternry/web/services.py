@@ -10,8 +10,8 @@ import msgspec
 from fastapi import Depends, Request, Response
 from fastapi import Path as InPath
 
-from patternry.core.runner import check_run_id
-from patternry.core.store import Store
+from patternry.core.agents.options import check_run_id
+from patternry.core.journal.store import Store
 from patternry.web.library import Library
 from patternry.web.manager import Manager
 from patternry.web.views import Views

@@ -13,11 +13,11 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.plain import as_text
-from patternry.core.recording import spent_by
-from patternry.core.reopening import allowances_of
-from patternry.core.store import Record, Store
-from patternry.core.trace import Step, build_trace
+from patternry.core.agents.resume import allowances_of
+from patternry.core.base.json_data import as_text
+from patternry.core.journal.recording import spent_by
+from patternry.core.journal.store import Record, Store
+from patternry.core.journal.trace import Step, build_trace
 from patternry.stores.folders import own_workspace
 from patternry.web.guards import Refusal
 

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from patternry import LLMCompiler, Model, Reply, ReWOO
-from patternry.core.messages import assistant
+from patternry.core.types.messages import assistant
 from patternry.testing import ScriptedModel
 
 

@@ -9,13 +9,13 @@ from hypothesis import strategies as st
 
 from agent_patterns._bridge.plans import read_nodes, read_requests
 from patternry import tool
-from patternry.core.reading import Unreadable
+from patternry.core.parsing.replies import Unreadable
+from patternry.patterns.common.outlines import read_steps
+from patternry.patterns.common.verdicts import read_critique, read_grade
 from patternry.patterns.planning.call_syntax import DOLLAR, EVIDENCE, PlanReader
 from patternry.patterns.planning.citations import Bibliography
-from patternry.patterns.planning.outlines import read_steps
 from patternry.patterns.planning.sources import Source, read_sources
 from patternry.patterns.planning.storm import read_sections
-from patternry.patterns.reasoning.verdicts import read_critique, read_grade
 
 TOOLS = {"f": tool(lambda x: x, name="f")}
 READERS = {

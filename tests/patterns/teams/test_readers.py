@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patternry.core.reading import Unreadable
+from patternry.core.parsing.replies import Unreadable
+from patternry.patterns.common.fences import Block, find_blocks
 from patternry.patterns.teams.commands import THOUGHTS, read_command
 from patternry.patterns.teams.decisions import read_decision
-from patternry.patterns.teams.fences import Block, find_blocks
 from patternry.patterns.teams.stop_word import split_stop_word
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -9,9 +9,10 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from patternry.core.errors import ConfigError
-from patternry.core.messages import Task
-from patternry.core.plain import as_text, clean
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import as_text
+from patternry.core.base.text import clean
+from patternry.core.types.messages import Task
 from patternry.evals.data import files, tables
 from patternry.evals.data.columns import Wanted, fold
 from patternry.evals.data.files import Row

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from string import ascii_uppercase
 from typing import Any
 
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.plain import as_text
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.json_data import as_text
 
 # A name in an earlier group wins. Two names in one group are ambiguous.
 TASK_NAMES = (

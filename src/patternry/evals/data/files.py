@@ -12,8 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from patternry.core.errors import ConfigError, MissingExtra
-from patternry.core.plain import nests_deeper
+from patternry.core.base.errors import ConfigError, MissingExtra
+from patternry.core.base.json_data import nests_deeper
 from patternry.evals.data.columns import Wanted, fold
 from patternry.tools.text import NotText, decode
 

@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.plain import fingerprint
-from patternry.core.usage import is_amount
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.json_data import fingerprint
+from patternry.core.types.usage import is_amount
 from patternry.evals.data.cases import Case
 
 

@@ -6,14 +6,14 @@ import csv
 import datetime
 import io
 import re
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from operator import length_hint
 from typing import Any
 
-from patternry.core.errors import ConfigError, MissingExtra, unknown_name
-from patternry.core.hush import ignoring_warnings
+from patternry.core.base.errors import ConfigError, MissingExtra, unknown_name
 from patternry.evals.data.columns import Wanted, fold
 from patternry.evals.data.files import MAX_BYTES, Row, check_size
 
@@ -127,7 +127,7 @@ def xlsx_rows(data: bytes, wanted: Wanted, sheet: str | None) -> list[Row]:
     try:
         if sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()) > MAX_BYTES:
             raise ConfigError(f"Unpacked, it holds more than {MAX_BYTES // 2**20} MB. Use a part of it.")
-        with ignoring_warnings("openpyxl"):  # about styles and extensions, which we do not read
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which we do not read
             book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             return list(_under_header(_sheet_lines(_choose_sheet(book, wanted, sheet)), wanted, "row"))
     except ConfigError:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
 
-from patternry.core.plain import as_text
+from patternry.core.base.json_data import as_text
 from patternry.evals.outcomes import TraceStep
 from patternry.evals.render.plot import cost_plot, range_bar
 from patternry.evals.render.text import ROUGH_GUIDE, finding, is_graded, ranked, reliability_table, subtitle

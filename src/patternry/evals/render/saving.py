@@ -12,8 +12,8 @@ import msgspec
 
 from patternry import agentfile
 from patternry.agentfile.files import write_text
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, StoreError
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, StoreError
 from patternry.evals.render.sheets import candidate_lines, run_lines
 from patternry.evals.report import Report
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from patternry.core.plain import as_text
+from patternry.core.base.json_data import as_text
 from patternry.evals.report import Report, ScoredRun
 
 # After a semicolon or a tab too: in many countries a spreadsheet splits there, whatever the quotes say.

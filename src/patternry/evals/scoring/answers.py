@@ -7,7 +7,7 @@ import string
 import unicodedata
 from fractions import Fraction
 
-from patternry.core.reading import without_thinking
+from patternry.core.parsing.replies import without_thinking
 
 _MARKER = re.compile(
     r"^####(?=[ \t]*[^\sA-Za-z])|\\boxed\{|^[ \t*#>]{0,8}A:"

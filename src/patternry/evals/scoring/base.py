@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Evaluation
-from patternry.core.errors import ConfigError
-from patternry.core.plain import as_text
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import as_text
 from patternry.evals.data.cases import Case
+from patternry.patterns.common.checks import Evaluation
 
 Consult = Callable[[Agent, str], Awaitable[str]]
 """Asks an agent, under the evaluation's budget. It raises `Unanswered` if that run fails."""

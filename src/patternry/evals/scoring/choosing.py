@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from patternry.agentfile import references
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.model import Model
-from patternry.core.registry import resolve_model
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.runtime.registry import resolve_model
+from patternry.core.types.model import Model
 from patternry.evals.data.cases import Case
 from patternry.evals.scoring.answers import HALF_WIDTH, marked_answer, normal
 from patternry.evals.scoring.base import Scorer, accepted

@@ -13,19 +13,20 @@ from typing import Any, Literal
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Evaluation, as_evaluation
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ToolError
-from patternry.core.hush import is_python
-from patternry.core.messages import Task
-from patternry.core.model import Model
-from patternry.core.plain import plain, shorten
-from patternry.core.reading import without_thinking
-from patternry.core.shapes import read_value, schema_of
-from patternry.core.threads import invoke
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.base.json_data import plain
+from patternry.core.base.text import shorten
+from patternry.core.base.threads import invoke
+from patternry.core.parsing.python_code import is_python
+from patternry.core.parsing.replies import without_thinking
+from patternry.core.parsing.schemas import read_value, schema_of
+from patternry.core.types.messages import Task
+from patternry.core.types.model import Model
 from patternry.evals.data.cases import Case
 from patternry.evals.scoring.base import Consult, Scorer, accepted
+from patternry.patterns.common.checks import Evaluation, as_evaluation
 
 _FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:^[ \t]*```[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
 _RUN_UNITTEST = """import unittest

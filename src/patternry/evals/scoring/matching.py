@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from patternry.core.checks import Evaluation
-from patternry.core.errors import ConfigError
-from patternry.core.reading import json_values, without_thinking
+from patternry.core.base.errors import ConfigError
+from patternry.core.parsing.replies import json_values, without_thinking
 from patternry.evals.data.cases import Case
 from patternry.evals.scoring.answers import final_number, has_phrase, marked_answer, normal, numbers_in, words
 from patternry.evals.scoring.base import Consult, Scorer, accepted
+from patternry.patterns.common.checks import Evaluation
 
 _TOLERANCE = Fraction(1, 10**6)
 _LETTER = re.compile(r"\(?([A-Za-z])[).]?")

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.messages import Task
-from patternry.core.plain import shorten
-from patternry.core.prompts import placeholders
-from patternry.core.reading import json_values
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.templates import placeholders
+from patternry.core.base.text import shorten
+from patternry.core.parsing.replies import json_values
+from patternry.core.types.messages import Task
 from patternry.evals.data.cases import Case
 from patternry.evals.outcomes import Outcome
 from patternry.evals.scoring.base import accepted

@@ -12,10 +12,10 @@ from typing import Any, Literal
 import msgspec
 
 from patternry.agentfile.files import write_text
-from patternry.core.agent import Agent
-from patternry.core.errors import StoreError
-from patternry.core.plain import plain
-from patternry.core.usage import Usage
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import StoreError
+from patternry.core.base.json_data import plain
+from patternry.core.types.usage import Usage
 from patternry.evals.render.saving import save_agent, set_aside
 from patternry.evals.render.text import Line, paragraph, table
 from patternry.evals.render.words import percent, span

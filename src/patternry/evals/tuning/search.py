@@ -9,9 +9,9 @@ from statistics import fmean
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.model import Model
-from patternry.core.prompts import placeholders
+from patternry.core.agents.agent import Agent
+from patternry.core.base.templates import placeholders
+from patternry.core.types.model import Model
 from patternry.evals.outcomes import Outcome
 from patternry.evals.scoring.base import Unanswered
 from patternry.evals.session import Job, Session, Stopped

@@ -7,12 +7,12 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any, Literal, Unpack
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError, require_count, unknown_name
-from patternry.core.model import Model
-from patternry.core.plain import clean
-from patternry.core.threads import block_on
-from patternry.core.usage import Usage
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, require_count, unknown_name
+from patternry.core.base.text import clean
+from patternry.core.base.threads import block_on
+from patternry.core.types.model import Model
+from patternry.core.types.usage import Usage
 from patternry.evals import statistics
 from patternry.evals.analysis import paired
 from patternry.evals.candidates import AgentLike, as_model, build_candidates

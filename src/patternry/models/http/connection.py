@@ -12,7 +12,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
-from patternry.core.threads import in_thread
+from patternry.core.base.threads import in_thread
 from patternry.models.http import readiness
 
 _RECORD = 16_384  # the most that TLS gives in one read

@@ -8,7 +8,7 @@ from contextlib import suppress
 from ipaddress import ip_address, ip_network
 from urllib.parse import SplitResult, quote, unquote, urlsplit
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 from patternry.models.http.connection import Broken, Connection, Encrypted, connect, send
 from patternry.models.http.parsing import Response
 

@@ -12,7 +12,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import lru_cache
 
-from patternry.core.deadlines import Deadline
 from patternry.models.http.connection import Broken, Connection, hang_up, is_quiet
 from patternry.models.http.parsing import Response
 from patternry.models.http.route import Route
@@ -115,7 +114,7 @@ def _offer(connection: Connection, request: bytes) -> bytes:
 
 async def _next_bytes(connection: Connection, seconds: float, unsent: bytes = b"") -> bytes:
     try:
-        with Deadline(seconds, asyncio.current_task()):
+        async with asyncio.timeout(seconds):
             if unsent:
                 with suppress(ConnectionError):  # it may have refused a large request early, and said why
                     await asyncio.get_running_loop().sock_sendall(connection.socket, unsent)

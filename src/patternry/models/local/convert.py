@@ -14,7 +14,7 @@ import numpy as np
 from gguf.quants import quantize
 from numpy.typing import NDArray
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 
 Weights = NDArray[np.float32]
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}

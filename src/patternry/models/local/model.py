@@ -9,11 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.messages import Message
-from patternry.core.model import Model, OnText, Reply, Request
-from patternry.core.threads import in_thread
-from patternry.core.usage import Price
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.threads import in_thread
+from patternry.core.types.messages import Message
+from patternry.core.types.model import Model, OnText, Reply, Request
+from patternry.core.types.usage import Price
 from patternry.models.chat import ChatModel
 from patternry.models.local import server
 from patternry.models.local.weights import Notify

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
-from patternry.core.errors import ConfigError, MissingExtra
+from patternry.core.base.errors import ConfigError, MissingExtra
 from patternry.models.local.weights import Notify, default_weights, gguf_path
 
 _TEMPERATURE = 0.4  # low enough for a small model to stay on course, and high enough for samples to differ

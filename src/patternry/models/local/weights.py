@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from patternry.core.errors import ConfigError
-from patternry.core.plain import fingerprint
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import fingerprint
 
 DEFAULT = "Qwen/Qwen3-1.7B-GGUF"
 FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

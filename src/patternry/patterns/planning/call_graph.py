@@ -5,15 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
-from patternry.core.branches import Handle
-from patternry.core.cached import cached
-from patternry.core.context import Context
-from patternry.core.messages import ToolCall
-from patternry.core.plain import as_text, fingerprint
-from patternry.core.reading import Unreadable
-from patternry.core.tool import Tool, ToolResult
+from patternry.core.agents.context import Context
+from patternry.core.base.json_data import as_text, fingerprint
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.runtime.branches import Handle
+from patternry.core.types.messages import ToolCall
+from patternry.core.types.tool import Tool, ToolResult
 
 MOST_CALLS = 500
 """In one plan."""
@@ -58,7 +58,7 @@ class Planned:
     thought: str = ""
     after: Sequence[str] = ()
 
-    @cached
+    @cached_property
     def needs(self) -> list[str]:
         return list(dict.fromkeys([*self.notation.references(self.arguments), *self.after]))
 

@@ -7,14 +7,14 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from patternry.core.hush import parse_expression
-from patternry.core.plain import as_text, plain
-from patternry.core.reading import Unreadable, json_values, read_labels
-from patternry.core.tool import Tool
+from patternry.core.base.json_data import as_text, plain
+from patternry.core.parsing.python_code import parse_expression
+from patternry.core.parsing.replies import Unreadable, json_values, read_labels
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.outlines import read_outline
+from patternry.patterns.common.schemas import object_schema
+from patternry.patterns.common.written_calls import written_call
 from patternry.patterns.planning.call_graph import Notation, Planned
-from patternry.patterns.planning.outlines import read_outline
-from patternry.patterns.reasoning.written_calls import written_call
-from patternry.patterns.schemas import object_schema
 
 DOLLAR = Notation(re.compile(r"\$\$(?=\{?\d)|\$\{(\d{1,4})\}|\$(\d{1,4}+)(?!\d|\.\d)"), "${}")
 EVIDENCE = Notation(re.compile(r"#E(\d{1,4}+)(?!\d)"), "#E{}")

@@ -7,19 +7,20 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from functools import partial
 
-from patternry.core.agent import Agent
-from patternry.core.asking import READ_ATTEMPTS
-from patternry.core.context import Context
-from patternry.core.errors import ReplyError, require_count
-from patternry.core.messages import Task, assistant, user
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable, read_labels
-from patternry.core.tool import ToolLike, check_tools
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ReplyError, require_count
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable, read_labels
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.steps.ask import READ_ATTEMPTS
+from patternry.core.types.messages import Task, assistant, user
+from patternry.core.types.tool import ToolLike
+from patternry.patterns.common.schemas import TEXT, object_schema
+from patternry.patterns.common.verdicts import fields_of
+from patternry.patterns.common.written_calls import describe_tools
 from patternry.patterns.planning.call_graph import CallGraph
 from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
-from patternry.patterns.reasoning.verdicts import fields_of
-from patternry.patterns.reasoning.written_calls import describe_tools
-from patternry.patterns.schemas import TEXT, object_schema
 
 PROMPTS = {
     "plan": """\
@@ -118,7 +119,7 @@ class LLMCompiler(Agent):
 
     async def _plan(self, task: Task, ctx: Context, graph: CallGraph, reason: str) -> None:
         """Start each call as its line arrives. Whatever cannot run goes back to the planner."""
-        schema = None if ctx.native_tools("planner") else plan_schema(graph.tools, DOLLAR)
+        schema = plan_schema(graph.tools, DOLLAR) if ctx.is_small("planner") else None
         earlier = reason and ctx.prompt("replan", calls=graph.report(), reason=reason, next=graph.next_number)
         values = {"task": task.text, "tools": describe_tools(graph.tools), "earlier": earlier}
         conversation = ctx.conversation(ctx.prompt("plan_json" if schema else "plan", **values))
@@ -136,7 +137,7 @@ class LLMCompiler(Agent):
 
     async def _join(self, task: Task, ctx: Context, graph: CallGraph) -> tuple[str, str]:
         """The answer, or else the reason for a new plan."""
-        if not ctx.native_tools("joiner"):
+        if ctx.is_small("joiner"):
             prompt = ctx.prompt("join_json", task=task.text, calls=graph.report())
             reply = await ctx.ask(prompt, role="joiner", schema=_JOIN, read=_read_join, quiet=True)
             return reply.value[0], reply.value[1]

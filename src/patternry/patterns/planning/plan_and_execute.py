@@ -7,21 +7,22 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check, evaluate
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.messages import Task
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable, read_choice
-from patternry.core.tool import ToolLike, check_tools
-from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.planning.outlines import listed, read_steps
-from patternry.patterns.reasoning.attempts import attempt, worker_or_default
-from patternry.patterns.reasoning.verdicts import fields_of
-from patternry.patterns.reasoning.written_calls import describe_tools
-from patternry.patterns.schemas import TEXT, object_schema
-from patternry.patterns.workflows.workers import named, roster
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable, read_choice
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import ToolLike
+from patternry.patterns.common.attempts import attempt, worker_or_default
+from patternry.patterns.common.checks import Check, evaluate
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.common.outlines import listed, read_steps
+from patternry.patterns.common.schemas import TEXT, object_schema
+from patternry.patterns.common.verdicts import fields_of
+from patternry.patterns.common.workers import named, roster
+from patternry.patterns.common.written_calls import describe_tools
 
 PROMPTS = {
     "plan": """\
@@ -143,7 +144,7 @@ class PlanAndExecute(Agent):
             object_schema(decision={"const": "answer"}, answer=TEXT),
         ]
         # Once the plan is done the synthesis answers: a small model's answer inside JSON tends to be a fragment.
-        schema = None if ctx.native_tools("planner") else {"anyOf": decisions if plan else decisions[:2]}
+        schema = {"anyOf": decisions if plan else decisions[:2]} if ctx.is_small("planner") else None
         reply = await ctx.ask(prompt, role="planner", schema=schema, read=self._read_decision, quiet=True)
         return plan if reply.value is None else reply.value
 

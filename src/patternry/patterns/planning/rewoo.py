@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.messages import Task
-from patternry.core.tool import Tool, ToolLike, check_tools
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool, ToolLike
+from patternry.patterns.common.written_calls import describe_tools
 from patternry.patterns.planning.call_graph import CallGraph, Planned, check_plan
 from patternry.patterns.planning.call_syntax import EVIDENCE, PlanReader, plan_schema
 from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.written_calls import describe_tools
 
 PROMPTS = {
     "plan": """\
@@ -74,7 +75,7 @@ class ReWOO(Agent):
 
     async def _plan(self, task: Task, ctx: Context, tools: Mapping[str, Tool]) -> Sequence[Planned]:
         offered, schema = tools, None
-        if not ctx.native_tools("planner"):  # a small model would hand the whole task to LLM
+        if ctx.is_small("planner"):  # a small model would hand the whole task to LLM
             offered = {name: tool for name, tool in tools.items() if name != "LLM" or not tool.agent} or tools
             schema = plan_schema(offered, EVIDENCE)
         prompt = ctx.prompt("plan_json" if schema else "plan", task=task.text, tools=describe_tools(offered))

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError
-from patternry.core.messages import ToolCall
-from patternry.core.plain import as_text, shorten
-from patternry.core.tool import Tool, ToolLike, flatten
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import as_text
+from patternry.core.base.text import shorten
+from patternry.core.runtime.toolsets import flatten
+from patternry.core.types.messages import ToolCall
+from patternry.core.types.tool import Tool, ToolLike
 
 _MOST_RESULTS = 10
 _LONGEST_TEXT = 2000

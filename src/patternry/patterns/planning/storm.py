@@ -6,19 +6,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError, require_count
-from patternry.core.messages import Task
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable
-from patternry.core.tool import Tool, ToolLike, check_tools
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError, require_count
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool, ToolLike
+from patternry.patterns.common.outlines import listed, read_outline, read_steps
+from patternry.patterns.common.schemas import TEXT, list_of, object_schema
+from patternry.patterns.common.verdicts import fields_of
+from patternry.patterns.common.workers import bullets
 from patternry.patterns.planning.citations import OWN_LIST, Bibliography
-from patternry.patterns.planning.outlines import listed, read_outline, read_steps
 from patternry.patterns.planning.sources import Source, distinct, most_relevant, numbered, retrieve, search_tools
-from patternry.patterns.reasoning.verdicts import fields_of
-from patternry.patterns.schemas import TEXT, list_of, object_schema
-from patternry.patterns.workflows.workers import bullets
 
 PERSPECTIVES = {
     "expert": "an expert, who wants to know exactly how it works",

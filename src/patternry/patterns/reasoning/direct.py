@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.messages import Task
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.types.messages import Task
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,18 @@ from dataclasses import dataclass
 from inspect import isclass
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check, Evaluation, evaluate
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError
-from patternry.core.hush import is_python
-from patternry.core.messages import Task
-from patternry.core.plain import as_text, shorten
-from patternry.core.reading import Unreadable
-from patternry.core.tool import Tool
-from patternry.patterns.reasoning.verdicts import GRADE, read_grade
-from patternry.patterns.teams.fences import find_blocks, with_languages
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError
+from patternry.core.base.json_data import as_text
+from patternry.core.base.text import shorten
+from patternry.core.parsing.python_code import is_python
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.checks import Check, Evaluation, evaluate
+from patternry.patterns.common.fences import find_blocks, with_languages
+from patternry.patterns.common.verdicts import GRADE, read_grade
 
 PROMPTS = {
     "evaluate": """\

@@ -7,21 +7,22 @@ from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError, require_count
-from patternry.core.messages import Task
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable
-from patternry.core.shapes import read_value, schema_of
-from patternry.core.tool import Tool, ToolLike, check_tools
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError, require_count
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.parsing.schemas import read_value, schema_of
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool, ToolLike
+from patternry.patterns.common.checks import Check
+from patternry.patterns.common.schemas import TEXT, object_schema
+from patternry.patterns.common.verdicts import SCORE, fields_of, read_score
+from patternry.patterns.common.written_calls import describe_tools, read_json_turn, turn_schema
 from patternry.patterns.reasoning import judging
 from patternry.patterns.reasoning.judging import Judge, check_judging
 from patternry.patterns.reasoning.lats_tree import Move, Node, Tree
-from patternry.patterns.reasoning.verdicts import SCORE, fields_of, read_score
-from patternry.patterns.reasoning.written_calls import describe_tools, read_json_turn, turn_schema
-from patternry.patterns.schemas import TEXT, object_schema
 
 T = TypeVar("T")
 
@@ -181,7 +182,7 @@ class LATS(Agent):
         prompt = ctx.prompt(step, tools=describe_tools(tools), tried=tried, **self._view(search, node))
         if self.output is not None:
             prompt += f"\nThe answer must match this schema: {as_text(schema_of(self.output))}"
-        schema = None if ctx.native_tools("actor") else _move_schema(step, tools)
+        schema = _move_schema(step, tools) if ctx.is_small("actor") else None
         read = partial(_read_move, tools=tools)
         move: Move = (await ctx.ask(prompt, role="actor", schema=schema, read=read, quiet=True)).value
         return move

@@ -7,8 +7,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from patternry.core.messages import ToolCall
-from patternry.core.plain import as_text, fingerprint, shorten
+from patternry.core.base.json_data import as_text, fingerprint
+from patternry.core.base.text import shorten
+from patternry.core.types.messages import ToolCall
 
 _LONGEST_OBSERVATION = 4000
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count, unknown_name
-from patternry.core.messages import Task
-from patternry.core.tool import ToolLike, check_tools
-from patternry.patterns.reasoning.actions import Actions
-from patternry.patterns.reasoning.protocols import PROMPTS, PROTOCOLS
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count, unknown_name
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import ToolLike
+from patternry.patterns.common.actions import Actions
+from patternry.patterns.common.protocols import PROMPTS, PROTOCOLS
 
 
 @dataclass(frozen=True)

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import require_count
-from patternry.core.messages import Task
-from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.reasoning.attempts import attempt, worker_or_default
-from patternry.patterns.reasoning.verdicts import CRITIQUE, read_critique
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import require_count
+from patternry.core.types.messages import Task
+from patternry.patterns.common.attempts import attempt, worker_or_default
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.common.verdicts import CRITIQUE, read_critique
 
 PROMPTS = {
     "critique": """\

@@ -5,18 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check, Evaluation
-from patternry.core.context import Context
-from patternry.core.errors import require_count
-from patternry.core.messages import Task
-from patternry.core.result import Result
-from patternry.core.tool import ToolLike, check_tools
-from patternry.patterns.function import Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import require_count
+from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.messages import Task
+from patternry.core.types.result import Result
+from patternry.core.types.tool import ToolLike
+from patternry.patterns.common.attempts import attempt, trajectory, worker_or_default
+from patternry.patterns.common.checks import Check, Evaluation
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.common.workers import bullets
 from patternry.patterns.reasoning import judging
-from patternry.patterns.reasoning.attempts import attempt, trajectory, worker_or_default
 from patternry.patterns.reasoning.judging import Judge, check_judging
-from patternry.patterns.workflows.workers import bullets
 
 PROMPTS = {
     "reflect": """\

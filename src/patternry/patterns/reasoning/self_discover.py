@@ -9,18 +9,18 @@ from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Self, Unpack
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError, require_count, unknown_name
-from patternry.core.messages import Task
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable, json_values
-from patternry.core.runner import RunOptions
-from patternry.core.threads import block_on
-from patternry.patterns.planning.outlines import read_steps
-from patternry.patterns.reasoning.verdicts import fields_of
-from patternry.patterns.schemas import TEXT, list_of, object_schema
-from patternry.patterns.workflows.workers import bullets
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.agents.options import RunOptions
+from patternry.core.base.errors import ConfigError, ReplyError, require_count, unknown_name
+from patternry.core.base.json_data import as_text
+from patternry.core.base.threads import block_on
+from patternry.core.parsing.replies import Unreadable, json_values
+from patternry.core.types.messages import Task
+from patternry.patterns.common.outlines import read_steps
+from patternry.patterns.common.schemas import TEXT, list_of, object_schema
+from patternry.patterns.common.verdicts import fields_of
+from patternry.patterns.common.workers import bullets
 
 MODULES = {
     "break_down_problem": "Split the problem into smaller parts.",
@@ -170,7 +170,7 @@ class SelfDiscover(Agent):
     async def _fill_in(self, task: Task, ctx: Context, structure: list[str], reasoning: list[dict[str, str]]) -> str:
         keys = [*(step for step in structure if step.lower() != "answer"), "answer"]
         form = json.dumps(dict.fromkeys(keys, "..."), ensure_ascii=False)
-        schema = None if ctx.native_tools("solver") else object_schema(**dict.fromkeys(keys, TEXT))
+        schema = object_schema(**dict.fromkeys(keys, TEXT)) if ctx.is_small("solver") else None
         prompt = ctx.prompt("solve", task=task.text, structure=form)
         filled = (await ctx.ask(prompt, role="solver", schema=schema, read=_read_filled, quiet=True)).value
         reasoning += [{"step": key, "result": as_text(value)} for key, value in filled.items() if key != "answer"]

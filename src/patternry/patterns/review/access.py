@@ -10,13 +10,14 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ToolError
-from patternry.core.threads import invoke
-from patternry.core.tool import Tool, ToolContext, ToolLike, ToolSource, flatten
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ToolError
+from patternry.core.base.threads import invoke
+from patternry.core.runtime.toolsets import flatten
+from patternry.core.types.tool import Tool, ToolContext, ToolLike, ToolSource
+from patternry.patterns.common.workers import rebuilt
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.changes import is_context_file
-from patternry.patterns.workflows.workers import rebuilt
 from patternry.tools.file_tools import Files
 from patternry.tools.workspace import Workspace
 
@@ -77,7 +78,7 @@ def screened(agent: Agent, screen: Screen) -> Agent:
         has_tools = any(field.name == "tools" for field in fields(inner))
         return replace(inner, tools=screened_tools(inner.tools, screen)) if has_tools else inner
 
-    return rebuilt(agent, change)  # type: ignore[no-any-return]
+    return rebuilt(agent, change)
 
 
 def intercepted(tool: Tool, around: Callable[..., Any]) -> Tool:

@@ -10,8 +10,8 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
-from patternry.core.errors import ConfigError
-from patternry.core.plain import clean
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import clean
 from patternry.patterns.review.context_file import CONTEXT_FILES
 
 MAX_FILES = 50_000

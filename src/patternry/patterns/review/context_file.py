@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 from patternry.patterns.review.findings import Finding
 from patternry.tools.text import decode
 from patternry.tools.workspace import Workspace

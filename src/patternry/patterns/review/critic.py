@@ -7,19 +7,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError
-from patternry.core.messages import Image, Task
-from patternry.core.plain import as_text
-from patternry.core.tool import Tool
-from patternry.patterns.function import Function, Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError
+from patternry.core.base.json_data import as_text
+from patternry.core.types.messages import Image, Task
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.function import Function, Worker, as_agent
+from patternry.patterns.common.workers import bullets, rebuilt
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.review.access import CRITIC_FILES, as_react, intercepted, screened
 from patternry.patterns.review.default_critic import DefaultCritic
 from patternry.patterns.review.findings import Finding, read_critique
 from patternry.patterns.review.rubric import Rubric
-from patternry.patterns.workflows.workers import bullets, rebuilt
 
 _ATTEMPTS = 3
 _MAX_LISTED = 500

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.context import Context
-from patternry.core.messages import Task, user
-from patternry.core.reading import Unreadable, read_object
+from patternry.core.agents.context import Context
+from patternry.core.parsing.replies import Unreadable, read_object
+from patternry.core.types.messages import Task, user
+from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import CRITIC_FILES
 from patternry.patterns.review.findings import PARTS, SEVERITIES
-from patternry.patterns.schemas import object_schema
 
 _MAX_FILES, _MAX_CHARACTERS = 5, 8000  # of work that is put before the model in one go
 
@@ -35,7 +35,7 @@ class DefaultCritic(ReAct):
     pattern = "critic"
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        if ctx.native_tools():
+        if not ctx.is_small():
             return await super().solve(task, ctx)
         if task.history:  # its last reply was not in the form
             return (await ctx.ask(task, schema=self._form(least=0))).text

@@ -6,23 +6,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import NoReturn
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.conversation import Conversation
-from patternry.core.messages import Message, Task, assistant, user
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable, read_object
-from patternry.core.result import Result
-from patternry.core.tool import Tool, flatten
-from patternry.patterns.function import Function
-from patternry.patterns.reasoning.actions import Actions
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable, read_object
+from patternry.core.runtime.toolsets import flatten
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.messages import Message, Task, assistant, user
+from patternry.core.types.result import Result
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.actions import Actions
+from patternry.patterns.common.function import Function
+from patternry.patterns.common.protocols import JsonProtocol
+from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.reasoning.direct import Direct
-from patternry.patterns.reasoning.protocols import JsonProtocol
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.access import as_react
 from patternry.patterns.review.findings import Response, read_response
 from patternry.patterns.review.ledger import Ledger
-from patternry.patterns.schemas import object_schema
 from patternry.tools.file_tools import files
 
 _ATTEMPTS = 3
@@ -32,7 +33,7 @@ _READ_FILE = files["read_file"]
 async def _ask_for_lines(ctx: Context, prompt: Task | Conversation, ids: Sequence[str]) -> str:
     """A small model keeps to the form only if decoding holds it."""
     form = object_schema(**{name: {"type": "string", "minLength": 3, "maxLength": 200} for name in ids})
-    text = (await ctx.ask(prompt, schema=None if ctx.native_tools() else form)).text
+    text = (await ctx.ask(prompt, schema=form if ctx.is_small() else None)).text
     try:
         filled = read_object(text)
     except Unreadable:

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from patternry.core.reading import Unreadable, json_values, without_thinking
+from patternry.core.parsing.replies import Unreadable, json_values, without_thinking
 
 Severity = Literal["BLOCKER", "WARNING", "SUGGESTION"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from patternry.core.context import Context
+from patternry.core.agents.context import Context
 from patternry.patterns.review.findings import Finding, Response
 
 _SAME_AS_DEFERRED = 0.8  # high, because a match discards a finding

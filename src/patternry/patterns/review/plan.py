@@ -12,9 +12,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.reading import Unreadable, json_values, read_choice
-from patternry.core.shapes import convert
-from patternry.patterns.schemas import object_schema
+from patternry.core.parsing.replies import Unreadable, json_values, read_choice
+from patternry.core.parsing.schemas import convert
+from patternry.patterns.common.schemas import object_schema
 from patternry.tools.workspace import SANDBOX_PATH
 
 MAX_SUBTASKS = 6

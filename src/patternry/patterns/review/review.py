@@ -7,13 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check, apply_rule
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError, require_count
-from patternry.core.messages import Task
-from patternry.core.tool import Tool
-from patternry.patterns.function import Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError, require_count
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.checks import Check, apply_rule
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.common.workers import bullets, rule_list
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.changes import changes_since, snapshot
 from patternry.patterns.review.context_file import CONTEXT_FILE, append_findings, describe_iteration
@@ -23,7 +24,6 @@ from patternry.patterns.review.findings import Finding
 from patternry.patterns.review.ledger import Ledger
 from patternry.patterns.review.prompts import PROMPTS
 from patternry.patterns.review.rubric import Rubric, RubricLike, load_rubric
-from patternry.patterns.workflows.workers import bullets, rule_list
 from patternry.tools.file_tools import files
 
 _EXECUTOR_STEPS = 24

@@ -9,20 +9,20 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.branches import Handle
-from patternry.core.context import Context
-from patternry.core.errors import ToolError
-from patternry.core.messages import Task
-from patternry.core.tool import Tool
-from patternry.patterns.function import Worker
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ToolError
+from patternry.core.runtime.branches import Handle
+from patternry.core.types.messages import Task
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.function import Worker
+from patternry.patterns.common.workers import Workers, bullets, named, roster
 from patternry.patterns.review.access import intercepted, screened
 from patternry.patterns.review.critic import Work
 from patternry.patterns.review.plan import MAX_SUBTASKS, PlanReader, Subtask, plan_schema, predecessors
 from patternry.patterns.review.prompts import PROMPTS
 from patternry.patterns.review.review import Review
 from patternry.patterns.review.rubric import RubricLike
-from patternry.patterns.workflows.workers import Workers, bullets, named, roster
 
 
 @dataclass(frozen=True)

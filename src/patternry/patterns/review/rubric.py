@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.toml import parse_toml
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.parsing.toml import parse_toml
 from patternry.patterns.review.access import is_private
 from patternry.patterns.review.findings import SEVERITIES, Severity, folded
 from patternry.tools.text import NotText, decode

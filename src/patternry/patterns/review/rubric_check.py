@@ -9,11 +9,11 @@ from typing import Annotated
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ReplyError
-from patternry.core.messages import Task
-from patternry.patterns.function import Worker
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ReplyError
+from patternry.core.types.messages import Task
+from patternry.patterns.common.function import Worker
 from patternry.patterns.review.critic import Work, criticise
 from patternry.patterns.review.findings import Finding, folded
 from patternry.patterns.review.prompts import PROMPTS

@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.messages import Message, Task, user
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable
-from patternry.core.tool import Tool, ToolLike, check_tools, flatten, tool
-from patternry.patterns.reasoning.actions import Actions, Turn
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.runtime.toolsets import check_tools, flatten
+from patternry.core.types.messages import Message, Task, user
+from patternry.core.types.tool import Tool, ToolLike, tool
+from patternry.patterns.common.actions import Actions, Turn
 from patternry.patterns.teams.commands import Command, command_schema, read_command
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY
 
@@ -103,7 +104,7 @@ class _Mind:
     def __init__(self, ctx: Context, agent: Autonomous, goals: list[str], tools: Mapping[str, Tool], time: str) -> None:
         self.time = time
         self._ctx = ctx
-        self._schema = None if ctx.native_tools() else command_schema(tools.values())
+        self._schema = command_schema(tools.values()) if ctx.is_small() else None
         self._results: list[Message] = []
         self._thoughts: list[dict[str, str]] = []
         listed = [f"{name}: {item.description} {as_text(item.parameters)}" for name, item in tools.items()]

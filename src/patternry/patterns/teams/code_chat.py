@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 from dataclasses import KW_ONLY, dataclass, field
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.messages import Task
-from patternry.patterns.defaults import default_worker
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.types.messages import Task
+from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.teams.code_executor import CodeExecutor, check_setting, has_new_code, output_of
 from patternry.patterns.teams.stop_word import split_stop_word
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
@@ -90,6 +90,6 @@ class CodeChat(Agent):
 
     async def _default_assistant(self, ctx: Context) -> Agent:
         part = ctx.prompt("assistant")
-        if ctx.native_tools("assistant") and not self.sandbox.read_only:  # a small model repeats the line without end
+        if not ctx.is_small("assistant") and not self.sandbox.read_only:  # a small model repeats the line without end
             part += f" {ctx.prompt('files')}"
         return await default_worker(ctx, part, name="assistant")

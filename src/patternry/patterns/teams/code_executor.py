@@ -6,12 +6,12 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError
-from patternry.core.messages import Message, Task
-from patternry.core.tool import Tool, ToolContext
-from patternry.patterns.teams.fences import Block, Language, find_blocks, with_languages
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError
+from patternry.core.types.messages import Message, Task
+from patternry.core.types.tool import Tool, ToolContext
+from patternry.patterns.common.fences import Block, Language, find_blocks, with_languages
 from patternry.patterns.teams.stop_word import STOP_WORD
 from patternry.patterns.teams.transcript import since_last_turn
 from patternry.tools.file_tools import files

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.messages import ToolCall
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable, json_values, read_arguments
-from patternry.core.tool import Tool
-from patternry.patterns.schemas import object_schema, with_definitions
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable, json_values, read_arguments
+from patternry.core.types.messages import ToolCall
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.schemas import object_schema, with_definitions
 
 THOUGHTS = ("text", "reasoning", "plan", "criticism", "speak")
 _THOUGHT_CHARS = 100

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.plain import as_text
-from patternry.core.reading import Unreadable, json_values, labelled_parts, read_choice
-from patternry.patterns.schemas import TEXT, object_schema
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts, read_choice
+from patternry.patterns.common.schemas import TEXT, object_schema
 
 USER, DONE = "user", "done"
 _BRIEF_TASK_CHARS = 400

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.messages import Task
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Worker, as_agent
-from patternry.patterns.teams.members import check_list, named
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.types.messages import Task
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.teams.members import check_list, team_of
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
 
 PROMPTS = {
@@ -46,7 +46,7 @@ class Dialogue(Agent):
 
     @cached_property
     def _pair(self) -> list[Agent]:
-        return list(named([as_agent(member) for member in self.members]).values())
+        return list(team_of([as_agent(member) for member in self.members]).values())
 
     async def solve(self, task: Task, ctx: Context) -> str:
         first, second = self._pair or [await default_worker(ctx, name=name) for name in ("teacher", "student")]

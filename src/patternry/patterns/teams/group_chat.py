@@ -7,15 +7,16 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, Escalation, StepError, require_count, unknown_name
-from patternry.core.messages import Task
-from patternry.core.threads import invoke
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, StepError, require_count, unknown_name
+from patternry.core.base.threads import invoke
+from patternry.core.types.messages import Task
+from patternry.core.types.result import Escalation
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.teams.code_executor import CodeExecutor, has_new_code, output_of
-from patternry.patterns.teams.members import check_list, named
+from patternry.patterns.teams.members import check_list, team_of
 from patternry.patterns.teams.speakers import SELECTORS, Selector, Speakers
 from patternry.patterns.teams.stop_word import split_stop_word
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
@@ -61,7 +62,7 @@ class GroupChat(Agent):
 
     @cached_property
     def _team(self) -> dict[str, Agent]:
-        return named([as_agent(member) for member in self.members])
+        return team_of([as_agent(member) for member in self.members])
 
     async def solve(self, task: Task, ctx: Context) -> str:
         team = self._team or {name: await _default_member(ctx, name) for name in ("solver", "reviewer")}

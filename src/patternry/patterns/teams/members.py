@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from patternry.core.agent import Agent
-from patternry.core.errors import ConfigError
-from patternry.core.plain import shorten
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import shorten
 
 _MAX_DESCRIPTION = 400
 
@@ -17,7 +17,7 @@ def check_list(members: object) -> None:
         raise ConfigError(f"members is a list, such as [Direct(name='writer')], not {type(members).__name__}.")
 
 
-def named(members: Sequence[Agent], *, taken: Iterable[str] = ()) -> dict[str, Agent]:
+def team_of(members: Sequence[Agent], *, taken: Iterable[str] = ()) -> dict[str, Agent]:
     """The members by name, in order. Unnamed ones of the same pattern are numbered: direct, direct-2."""
     used: set[str] = set()
     for name in (*taken, *(member.name for member in members if _has_name(member))):

@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError, unknown_name
-from patternry.core.plain import as_text
-from patternry.core.reading import json_values, read_choice, read_labels
-from patternry.core.threads import invoke
-from patternry.patterns.schemas import object_schema
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError, unknown_name
+from patternry.core.base.json_data import as_text
+from patternry.core.base.threads import invoke
+from patternry.core.parsing.replies import json_values, read_choice, read_labels
+from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.teams.members import describe
 from patternry.patterns.teams.transcript import Transcript
 
@@ -49,7 +49,7 @@ class Speakers:
 
     async def _by_model(self) -> str | None:
         ctx, offered = self._ctx, self._names
-        if not ctx.native_tools("selector"):  # a small model would pick the last speaker for ever
+        if ctx.is_small("selector"):  # a small model would pick the last speaker for ever
             offered = [name for name in offered if name != self._latest]
         if len(offered) == 1:
             return offered[0]

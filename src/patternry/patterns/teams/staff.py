@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import Escalation, ReplyError
-from patternry.core.messages import Message, Task, assistant, user
-from patternry.core.plain import fingerprint
-from patternry.core.reading import Unreadable, read_object
-from patternry.core.result import Status
-from patternry.core.tool import Tool
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ReplyError
+from patternry.core.base.json_data import fingerprint
+from patternry.core.parsing.replies import Unreadable, read_object
+from patternry.core.types.messages import Message, Task, assistant, user
+from patternry.core.types.result import Escalation, Status
+from patternry.core.types.tool import Tool
 from patternry.patterns.teams.code_executor import CodeExecutor
 from patternry.patterns.teams.decisions import USER, Decision
 from patternry.patterns.teams.members import describe

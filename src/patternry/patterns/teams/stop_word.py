@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from patternry.patterns.teams.fences import find_blocks
+from patternry.patterns.common.fences import find_blocks
 
 STOP_WORD = "TERMINATE"
 _TAIL = 200  # characters; the signal is at the very end, so the rest is never searched

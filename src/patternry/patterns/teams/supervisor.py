@@ -6,18 +6,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.conversation import Conversation
-from patternry.core.errors import ConfigError, require_count
-from patternry.core.messages import Task, user
-from patternry.core.plain import shorten
-from patternry.core.reading import Unreadable
-from patternry.core.tool import Tool, ToolLike, check_tools, flatten
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.schemas import object_schema
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.text import shorten
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.runtime.toolsets import check_tools, flatten
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.messages import Task, user
+from patternry.core.types.tool import Tool, ToolLike
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.teams.decisions import DONE, USER, Decision, brief_schema, decision_schema, read_decision
-from patternry.patterns.teams.members import check_list, named
+from patternry.patterns.teams.members import check_list, team_of
 from patternry.patterns.teams.staff import Report, Staff
 from patternry.patterns.teams.transcript import Turns
 
@@ -89,7 +90,7 @@ class Supervisor(Agent):
     @cached_property
     def _agents(self) -> dict[str, Agent]:
         taken = [tool.name for tool in flatten(self._tools) if isinstance(tool, Tool)]
-        return named([member for member in _spread(self.members) if isinstance(member, Agent)], taken=taken)
+        return team_of([member for member in _spread(self.members) if isinstance(member, Agent)], taken=taken)
 
     async def solve(self, task: Task, ctx: Context) -> str:
         agents = self._agents
@@ -123,7 +124,7 @@ class _Ledger:
 
     def __init__(self, ctx: Context, task: Task, staff: Staff) -> None:
         self._ctx, self._task, self._staff = ctx, task, staff
-        self._is_small = not ctx.native_tools("supervisor")
+        self._is_small = ctx.is_small("supervisor")
         self._turns = Turns(ctx)
         self._plans: list[str] = []
         self._conversation = self._begin()

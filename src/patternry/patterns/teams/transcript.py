@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.conversation import Conversation
-from patternry.core.messages import Message, Task, assistant
-from patternry.core.result import Result
-from patternry.patterns.function import Function
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.messages import Message, Task, assistant
+from patternry.core.types.result import Result
+from patternry.patterns.common.function import Function
 from patternry.patterns.reasoning.direct import Direct
 
 MEMORY = 32_000

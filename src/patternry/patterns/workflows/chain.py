@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check, apply_rule
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.messages import Task
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.workflows.workers import Workers, named, rule_list
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.types.messages import Task
+from patternry.patterns.common.checks import Check, apply_rule
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.workers import Workers, named, rule_list
 
 _DEFAULT_STEPS = ("work", "answer")
 

@@ -6,18 +6,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check, apply_rule, evaluate
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, ReplyError
-from patternry.core.messages import Task
-from patternry.core.model import Model
-from patternry.core.reading import Unreadable, json_values, read_labels
-from patternry.core.result import Result
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Function, Worker, as_agent
-from patternry.patterns.schemas import object_schema
-from patternry.patterns.workflows.workers import bullets, rule_list
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, ReplyError
+from patternry.core.parsing.replies import Unreadable, json_values, read_labels
+from patternry.core.types.messages import Task
+from patternry.core.types.model import Model
+from patternry.core.types.result import Result
+from patternry.patterns.common.checks import Check, apply_rule, evaluate
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Function, Worker, as_agent
+from patternry.patterns.common.schemas import object_schema
+from patternry.patterns.common.workers import bullets, rule_list
 
 FALLBACK = "Sorry, I cannot give you a reliable answer to that. A person needs to look at it."
 PROMPTS = {

@@ -10,27 +10,21 @@ from typing import Any
 
 from msgspec.structs import replace as amended
 
-from patternry.core.agent import Agent
-from patternry.core.checks import Check
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, require_count, unknown_name
-from patternry.core.messages import Task, user
-from patternry.core.plain import as_text, shorten
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Function, Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, require_count, unknown_name
+from patternry.core.base.json_data import as_text
+from patternry.core.base.text import shorten
+from patternry.core.types.messages import Task, user
+from patternry.patterns.common.checks import Check
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Function, Worker, as_agent
+from patternry.patterns.common.workers import Workers, named, rebuilt
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.workflows.checked import FALLBACK, PROMPTS, Gate, Judge, Stronger
 from patternry.patterns.workflows.figures import Report, Settle, keeps_to, read_report, report_form, settle_figures
 from patternry.patterns.workflows.labels import classify
-from patternry.patterns.workflows.workers import (
-    Outcome,
-    Workers,
-    attempt,
-    named,
-    raise_any_error,
-    rebuilt,
-    retrying_on_resume,
-)
+from patternry.patterns.workflows.outcomes import Outcome, raise_any_error, retrying_on_resume, run_worker
 
 MAX_HELPERS = 3
 MAX_TOOL_ROUNDS = 8
@@ -165,9 +159,9 @@ class Desk(Agent):
             brief = task.with_text(ctx.prompt("figures", task=task.text, names=", ".join(self.figures)))
         return await ctx.gather(
             *(
-                attempt(ctx, name, agent, task, "helper")
+                run_worker(ctx, name, agent, task, "helper")
                 if isinstance(agent, Function)
-                else attempt(ctx, name, replace(rebuilt(agent, _bounded), output=form), brief, "helper")
+                else run_worker(ctx, name, replace(rebuilt(agent, _bounded), output=form), brief, "helper")
                 for name, agent in helpers.items()
             )
         )

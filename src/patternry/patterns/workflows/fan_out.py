@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.messages import Task
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.types.messages import Task
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.common.workers import Workers, named
 from patternry.patterns.workflows.merging import MERGE_PROMPT, Job, work_and_merge
-from patternry.patterns.workflows.workers import Workers, named
 
 _ANGLES = {
     "brief": "Answer directly and briefly.",

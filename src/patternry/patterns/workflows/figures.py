@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 import msgspec
 
-from patternry.core.checks import Check
-from patternry.core.context import Context
-from patternry.core.messages import Task
-from patternry.core.plain import as_text
-from patternry.core.shapes import read_value
+from patternry.core.agents.context import Context
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.schemas import read_value
+from patternry.core.types.messages import Task
+from patternry.patterns.common.checks import Check
 from patternry.patterns.workflows.answers import numbers_in, plain_form
 
 Settle = Sequence[str] | Callable[..., Any] | None

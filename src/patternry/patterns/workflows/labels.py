@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ReplyError
-from patternry.core.messages import Task
-from patternry.core.reading import Unreadable, json_values, read_choice
-from patternry.patterns.function import Function, Worker, as_agent
-from patternry.patterns.schemas import object_schema
-from patternry.patterns.workflows.workers import roster
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ReplyError
+from patternry.core.parsing.replies import Unreadable, json_values, read_choice
+from patternry.core.types.messages import Task
+from patternry.patterns.common.function import Function, Worker, as_agent
+from patternry.patterns.common.schemas import object_schema
+from patternry.patterns.common.workers import roster
 
 _OTHER = "other"
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.messages import Task
-from patternry.patterns.function import Worker
-from patternry.patterns.workflows.workers import Outcome, answer_of, attempt, give_up, retrying_on_resume
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.types.messages import Task
+from patternry.patterns.common.function import Worker
+from patternry.patterns.workflows.outcomes import Outcome, answer_of, give_up, retrying_on_resume, run_worker
 
 MERGE_PROMPT = (
     "Workers gave these results.\n\n{results}\n\n"
@@ -38,7 +38,7 @@ async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None
         return ctx.task.with_text(ctx.prompt("merge", results="\n\n".join(results), task=ctx.task.text))
 
     async def work(place: int, job: Job) -> None:
-        ended[place] = outcome = await attempt(ctx, job.worker, job.agent, job.task)
+        ended[place] = outcome = await run_worker(ctx, job.worker, job.agent, job.task)
         if not outcome.answered:
             ctx.warn(f"Worker {job.worker!r} gave no result. {outcome.reason}")
         ctx.note(results=[outcome.to_state() for outcome in outcomes()])

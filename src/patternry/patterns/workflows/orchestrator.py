@@ -8,17 +8,17 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import require_count
-from patternry.core.messages import Task
-from patternry.core.reading import Unreadable, json_values, read_choice, read_list
-from patternry.core.shapes import convert
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Function, Worker, as_agent
-from patternry.patterns.schemas import object_schema
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import require_count
+from patternry.core.parsing.replies import Unreadable, json_values, read_choice, read_list
+from patternry.core.parsing.schemas import convert
+from patternry.core.types.messages import Task
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Function, Worker, as_agent
+from patternry.patterns.common.schemas import object_schema
+from patternry.patterns.common.workers import Workers, named, roster
 from patternry.patterns.workflows.merging import MERGE_PROMPT, Job, work_and_merge
-from patternry.patterns.workflows.workers import Workers, named, roster
 
 
 class _Subtask(msgspec.Struct, frozen=True):

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, unknown_name
-from patternry.core.messages import Task
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.types.messages import Task
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Worker, as_agent
+from patternry.patterns.common.workers import Workers, named
 from patternry.patterns.workflows.labels import classify
-from patternry.patterns.workflows.workers import Workers, answer_of, named
+from patternry.patterns.workflows.outcomes import answer_of
 
 _DEFAULT_ROUTES = {"quick": "A fact or a short, simple request.", "careful": "A problem that takes several steps."}
 

@@ -8,15 +8,15 @@ from typing import Any, Literal
 
 import msgspec
 
-from patternry.core.agent import Agent
-from patternry.core.context import Context
-from patternry.core.errors import ConfigError, StepError, require_count, unknown_name
-from patternry.core.messages import Task
-from patternry.core.plain import as_text
-from patternry.patterns.defaults import default_worker
-from patternry.patterns.function import Worker, as_agent
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.context import Context
+from patternry.core.base.errors import ConfigError, StepError, require_count, unknown_name
+from patternry.core.base.json_data import as_text
+from patternry.core.types.messages import Task
+from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.workflows.answers import NORMALISERS
-from patternry.patterns.workflows.workers import Outcome, attempt, give_up
+from patternry.patterns.workflows.outcomes import Outcome, give_up, run_worker
 
 
 class _Group(msgspec.Struct):
@@ -55,7 +55,7 @@ class Vote(Agent):
         answers: dict[int, str] = {}
 
         async def draw(sample: int) -> None:
-            drawn[sample] = outcome = await attempt(ctx, f"sample {sample}", agent, task)
+            drawn[sample] = outcome = await run_worker(ctx, f"sample {sample}", agent, task)
             if outcome.answered and (answer := await self._normalised(ctx, outcome)):
                 answers[sample] = answer
             groups = _tally(answers)

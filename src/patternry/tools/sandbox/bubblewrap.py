@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 from patternry.tools.sandbox.interpreter import Python
 from patternry.tools.sandbox.outcome import Execution, Limit
 from patternry.tools.sandbox.process import Child, environment, with_limits, within

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from patternry.core.errors import ConfigError
+from patternry.core.base.errors import ConfigError
 
 _QUESTION = "import json, sys; print(json.dumps([sys.executable, sys.prefix, sys.base_prefix]))"
 # A prefix can be ~/.local or a project's root, so only these parts of it are shown.

@@ -6,7 +6,7 @@ import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from patternry.core.errors import MissingExtra
+from patternry.core.base.errors import MissingExtra
 from patternry.tools.sandbox import bubblewrap
 from patternry.tools.sandbox.outcome import Capture, Execution, Limit
 from patternry.tools.workspace import SANDBOX_PATH

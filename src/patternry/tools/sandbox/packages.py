@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from patternry.core.errors import ToolError
+from patternry.core.base.errors import ToolError
 
 FOLDER = ".packages"
 SECONDS = 300

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self
 
-from patternry.core.errors import ConfigError, ToolError, unknown_name
-from patternry.core.plain import clean
-from patternry.core.threads import in_thread
-from patternry.core.tool import Tool, ToolContext, tool
+from patternry.core.base.errors import ConfigError, ToolError, unknown_name
+from patternry.core.base.text import clean
+from patternry.core.base.threads import in_thread
+from patternry.core.types.tool import Tool, ToolContext, tool
 from patternry.tools.kit import Approval, Count, Seconds, ToolKit
 from patternry.tools.sandbox import bubblewrap, monty, packages, unconfined
 from patternry.tools.sandbox.interpreter import find_python

@@ -11,12 +11,12 @@ from typing import Any, Literal
 from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
-from patternry.core.errors import ConfigError
-from patternry.core.events import Event
-from patternry.core.messages import Message, Role, Task
-from patternry.core.plain import clean
-from patternry.core.result import Result
-from patternry.core.runner import new_run_id
+from patternry.core.agents.options import new_run_id
+from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import clean
+from patternry.core.types.events import Event
+from patternry.core.types.messages import Message, Role, Task
+from patternry.core.types.result import Result
 from patternry.web.feed import KEEP_ALIVE, QUIET_SECONDS, EventStream, frame
 from patternry.web.guards import Refusal
 from patternry.web.manager import Live

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from patternry.core.errors import ToolError
+from patternry.core.base.errors import ToolError
 from patternry.tools.workspace import Workspace
 from patternry.web.guards import Refusal
 from patternry.web.schemas import Files

@@ -13,11 +13,11 @@ from typing import Annotated, Any
 import msgspec
 from fastapi import APIRouter, Header, Query, Response
 
-from patternry.core.errors import RunNotFound, StoreError
-from patternry.core.plain import clean
-from patternry.core.reopening import check_same_task
-from patternry.core.rerun import copy_until
-from patternry.core.runner import new_run_id
+from patternry.core.agents.options import new_run_id
+from patternry.core.agents.replay import copy_until
+from patternry.core.agents.resume import check_same_task
+from patternry.core.base.errors import RunNotFound, StoreError
+from patternry.core.base.text import clean
 from patternry.web import schemas
 from patternry.web.feed import KEEP_ALIVE, EventStream, frame
 from patternry.web.services import RunId, Server, Services, json_response

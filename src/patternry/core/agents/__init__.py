@@ -1,0 +1,1 @@
+"""`Agent`, its `Context`, and a run's life cycle."""

@@ -1,0 +1,123 @@
+"""Running a recorded run again: offline to check it, or live from one of its steps."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+from patternry.core.agents.agent import Agent
+from patternry.core.agents.life_cycle import drive, root_frame
+from patternry.core.agents.options import RunOptions, StoreLike, check_options, check_run_id, new_run_id
+from patternry.core.agents.resume import keep_metadata
+from patternry.core.base.errors import ConfigError, Diverged, PatternryError
+from patternry.core.base.threads import block_on
+from patternry.core.journal.divergence import contrast
+from patternry.core.journal.recording import STEP_KINDS, Recording, ancestors, place_in_tree
+from patternry.core.journal.store import Record
+from patternry.core.journal.writer import Journal
+from patternry.core.runtime import registry
+from patternry.core.runtime.run import Run
+from patternry.core.types.result import Result
+
+
+async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *, deps: Any = None) -> Result:
+    past = Recording(records)
+    run = Run(id=run_id, journal=Journal(past, None), deps=deps)
+    if past.end is None or past.end["status"] == "cancelled":
+        raise ConfigError(
+            f"Run {run_id!r} was cut off or is still running, so it has no ending to replay. Resume it first."
+        )
+    try:
+        result = await drive(root_frame(run, agent, past.task, past.settings))
+    except PatternryError as error:
+        if error.fatal or error.result is None:
+            raise
+        result = error.result  # a recorded failure is an outcome like any other
+    run.journal.require_all_taken()
+    was, now = (past.end["status"], past.message(past.end["answer"]).text), (result.status, result.text)
+    if was != now:
+        raise Diverged("end", f"the ending {contrast(': '.join(was), ': '.join(now))}")
+    return result
+
+
+async def areplay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None) -> Result:
+    return await replay_records(agent, run_id, await registry.resolve_store(store).read(run_id), deps=deps)
+
+
+def replay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None) -> Result:
+    """Run a recorded run again with no model and no tool. Raises `Diverged` at the first step that differs."""
+    return block_on(areplay(agent, run_id, store=store, deps=deps))
+
+
+async def copy_until(
+    store: StoreLike, run_id: str, at: str, *, new_id: str | None = None, metadata: Mapping[str, Any] | None = None
+) -> str:
+    """Store what came before step `at` as a new run, ready to resume, and return its id."""
+    opened = registry.resolve_store(store)
+    records = await opened.read(run_id)
+    past = Recording(records)
+    if not at or (at not in past.steps and at not in past.branching):
+        raise ConfigError(f"Run {run_id!r} has no step {at!r}. `patternry show {run_id}` lists its steps.")
+    kept = records[: _beginning_of(past, at)]
+    check_run_id(new_id := new_id or new_run_id())
+    async with await opened.claim(new_id) as lease:
+        if lease.records:
+            raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
+        journal = Journal(Recording(kept), None)
+        _carry_over(journal, past, at)
+        lifted = [record.data["from"] for record in records[len(kept) :] if record.kind == "supersede"]
+        if (since := min([len(kept), *lifted])) < journal.next_seq:
+            journal.write("supersede", "", {"from": since})
+        journal.write("resume", "", past.settings)
+        journal.write("fork", "", {"run": run_id, "at": at})
+        keep_metadata(journal, past.metadata if metadata is None else metadata)
+        await lease.append([*kept, *journal.unsaved])
+    return new_id
+
+
+def _beginning_of(past: Recording, at: str) -> int:
+    """The first record of step `at`, leaving aside other steps that a limit or changed code once put in its place."""
+    within = [r for r in past.records if r.kind in STEP_KINDS and (r.key == at or r.key.startswith(f"{at}."))]
+    standing = (r for r in within if r.key in past.standing and r.data["digest"] == past.standing[r.key].data["digest"])
+    return next(standing, within[0]).seq
+
+
+def _carry_over(journal: Journal, original: Recording, at: str) -> None:
+    """Parallel work that finished after step `at` began: steps that come before it in the tree, and calls in flight.
+
+    They might have depended on that step, so the caller makes them tentative: each is used if asked for again.
+    """
+    first, kept, above = journal.next_seq, journal.past.steps, set(ancestors(at))
+    intents = {record.key: record for record in reversed(original.records) if record.kind == "intent"}
+    for key, record in original.standing.items():
+        in_flight = key in kept and kept[key].kind == "intent" and key not in original.branching
+        if record.seq < first or key in above or not (in_flight or place_in_tree(key) < place_in_tree(at)):
+            continue
+        data = record.data
+        if record.kind == "question" and "tool" not in data:
+            if answer := original.fact("decision", data["pending"]["id"]):
+                journal.write("question", key, data)
+                journal.write("decision", data["pending"]["id"], answer)
+        elif record.kind in ("agent", "model", "tool", "step") and "capped" not in data:
+            for name in data.keys() & {"task", "thread"}:
+                journal.keep_thread(original.thread(data[name]), key.rpartition(".")[0])
+            for name in data.keys() & {"reply", "message"}:
+                journal.keep_message(original.message(data[name]))
+            if record.kind == "tool" and key in intents and intents[key].seq >= first:
+                journal.write("intent", key, intents[key].data)
+            journal.write(record.kind, key, data)
+
+
+async def afork(
+    agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]
+) -> Result:
+    check_options(None, run_id, options)
+    if (store := options.get("store")) is None:
+        raise ConfigError("Pass the store that holds the run.")
+    new_id = await copy_until(store, run_id, at, new_id=new_id, metadata=options.get("metadata"))
+    return await agent.aresume(new_id, **options)
+
+
+def fork(agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]) -> Result:
+    """A new run that keeps the steps before `at` and goes on live. `agent` may have another model or prompts."""
+    return block_on(afork(agent, run_id, at=at, new_id=new_id, **options))

@@ -1,0 +1,160 @@
+"""Writing a run's beginnings and endings: its start, each resume, and which verdicts a resume lifts."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from patternry.core.agents.options import RunOptions
+from patternry.core.base.errors import ConfigError, RunNotFound
+from patternry.core.base.json_data import plain
+from patternry.core.journal.recording import Recording
+from patternry.core.journal.store import FORMAT, Lease
+from patternry.core.journal.trace import build_trace
+from patternry.core.journal.writer import Journal
+from patternry.core.steps.approval import take_decisions
+from patternry.core.types.agent_spec import AgentSpec, settings_of
+from patternry.core.types.limits import NO_LIMITS, Limits
+from patternry.core.types.messages import Task, assistant
+from patternry.core.types.result import Decision, Result
+
+Allowances = dict[str, Any]
+_UNLIMITED = plain(NO_LIMITS)
+
+
+def existing(run_id: str, lease: Lease) -> Recording:
+    if not lease.records:
+        raise RunNotFound(f"There is no run {run_id!r} here. Check the id, and pass the store that it ran with.")
+    return Recording(lease.records)
+
+
+def check_same_task(run_id: str, past: Recording, task: Task | None) -> None:
+    if task is not None and task != past.task:
+        raise ConfigError(f"Run {run_id!r} already exists, with another task. Use a new id.")
+
+
+def limits_in(settings: Mapping[str, Any]) -> Limits:
+    return NO_LIMITS if settings["limits"] in ({}, _UNLIMITED) else Limits(**settings["limits"])
+
+
+def settings_for(past: Recording, options: RunOptions) -> dict[str, Any]:
+    earlier, given = past.settings, options.get("workspace")
+    limits = limits_in(earlier)._overridden_by(options.get("limits"))
+    workspace = os.path.abspath(os.path.expanduser(given)) if given else earlier["workspace"]
+    return {"limits": _UNLIMITED if limits is NO_LIMITS else plain(limits), "workspace": workspace}
+
+
+async def begin(
+    journal: Journal, agent: AgentSpec, task: Task, settings: dict[str, Any], metadata: Mapping[str, Any] | None
+) -> None:
+    data = {"format": FORMAT, "agent": agent.label, "pattern": agent.pattern, "title": task.text[:300], **settings}
+    data |= {"allowances": _allowances(agent, settings), "metadata": plain(dict(metadata)) if metadata else {}}
+    start = journal.write("start", "", data)
+    start.data["task"] = journal.keep_thread(task.messages, "task")
+    await journal.sync()
+
+
+async def reopen(
+    agent: AgentSpec, past: Recording, lease: Lease, decisions: Mapping[str, Decision], settings: dict[str, Any]
+) -> Journal:
+    """The journal to go on with. That of a finished run is offline, so that the same id twice is one run."""
+    allowances = _allowances(agent, settings)
+    journal = Journal(past, lease)
+    take_decisions(journal, decisions)
+    if past.has_settled and (allowances == allowances_of(past) or (past.end or {})["status"] == "done"):
+        return Journal(past, None)
+    if (since := _supersede_from(past, allowances)) is not None:
+        journal.write("supersede", "", {"from": since})
+    journal.write("resume", "", settings | ({"allowances": allowances} if allowances != allowances_of(past) else {}))
+    written = list(journal.unsaved)
+    await journal.sync()
+    return Journal(Recording([*past.records, *written]), lease, ended=past.end)
+
+
+def keep_metadata(journal: Journal, metadata: Mapping[str, Any] | None) -> None:
+    if metadata is not None and (data := plain(dict(metadata))) != journal.past.metadata:
+        journal.write("metadata", "", {"metadata": data})
+
+
+def allowances_of(past: Recording) -> Allowances:
+    found = (r.data for r in reversed(past.records) if r.kind in ("start", "resume") and "allowances" in r.data)
+    return dict(next(found)["allowances"])
+
+
+def _supersede_from(past: Recording, allowances: Allowances) -> int | None:
+    """Where verdicts stop binding: at the failure that ended the run, or at a limit that has changed since."""
+    last = past.latest("end", "supersede")
+    end = last.data if last and last.kind == "end" else {}
+    places = [end.get("retry_from")]
+    before = allowances_of(past)
+    changed = {name for name in before.keys() | allowances.keys() if before.get(name) != allowances.get(name)}
+    if changed:
+        # A run that got past a child's limit is not wound back to it, unless it then stopped short.
+        stopped_short = end.get("status") in ("limit", "needs_human", "failed")
+        only_the_runs = all(name == "run" or name.startswith(".limits.") for name in changed)
+        places.append(past.first_verdict(nested=stopped_short and not only_the_runs))
+    return min((place for place in places if place is not None), default=None)
+
+
+def _allowances(agent: AgentSpec, settings: Mapping[str, Any]) -> Allowances:
+    return dict(_numbers_in(agent, ""), run=settings["limits"])
+
+
+def _numbers_in(holder: AgentSpec | Limits, path: str) -> Iterator[tuple[str, object]]:
+    """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
+    children = holder.children() if isinstance(holder, AgentSpec) else {}
+    for place, value in settings_of(holder).items():
+        if type(value) in (int, float):
+            yield f"{path}.{place}", plain(value)
+        elif isinstance(value, Limits) or place in children:
+            yield from _numbers_in(children.get(place, value), f"{path}.{place}")
+
+
+def write_end(journal: Journal, result: Result, *, retry_from: int | None = None) -> None:
+    past = journal.past
+    if earlier := past.fact("end"):
+        journal.continue_thread(earlier["messages"], "end")
+    data = {
+        "status": result.status,
+        "reason": result.reason,
+        "answer": journal.keep_message(assistant(result.text)),
+        "messages": journal.keep_thread(result.messages, "end"),
+        "usage": msgspec.to_builtins(result.usage),
+        "pending": msgspec.to_builtins(result.pending),
+        "workspace": result.workspace,
+        "retry_from": retry_from,
+        "unused": [r.seq for key, r in past.steps.items() if r.seq in past.tentative and key not in journal.visited],
+    }
+    is_text = isinstance(result.output, str) and result.output == result.text
+    journal.write("end", "", data if is_text else data | {"output": plain(result.output)})
+
+
+async def queue_resume(run_id: str, lease: Lease, decisions: Mapping[str, Decision], options: RunOptions) -> bool:
+    """Record that the run is to go on, for whoever has its agent. False if it is done."""
+    past = existing(run_id, lease)
+    journal = Journal(past, lease)
+    take_decisions(journal, decisions)
+    if (past.end or {}).get("status") == "done":
+        return False
+    journal.write("resume", "", settings_for(past, options))
+    await journal.sync()
+    return True
+
+
+async def mark_ended(
+    run_id: str, lease: Lease, status: Any = "cancelled", reason: str = "The run was cancelled."
+) -> None:
+    """End a run that no process is running: it is waiting, queued, or has crashed. It can still be resumed."""
+    past = existing(run_id, lease)
+    if past.end and past.end["status"] != "waiting":
+        return
+    journal, so_far = Journal(past, lease), build_trace(past.records).result
+    last = past.latest("end", "supersede")
+    journal.visited.update(past.standing)
+    ended = dataclasses.replace(so_far, status=status, reason=reason, pending=[])
+    write_end(journal, ended, retry_from=last.data.get("retry_from") if last else None)
+    await journal.sync()

@@ -1,0 +1,98 @@
+"""A run as a stream of events, for `for` and for `async for`."""
+
+from __future__ import annotations
+
+import asyncio
+import queue
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Self
+
+from patternry.core.base.threads import Background
+from patternry.core.types.events import Event, Listener
+from patternry.core.types.result import Result
+
+Start = Callable[[Listener], Coroutine[Any, Any, Result]]
+
+
+class Stream:
+    """The run starts with the first event asked for. Closing the stream cancels it, and so does dropping it."""
+
+    def __init__(self, start: Start) -> None:
+        self.result: Result | None = None
+        """Set once the last event has come."""
+        self._start = start
+        self._sync: Generator[Event] | None = None
+        self._async: AsyncGenerator[Event] | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Event:
+        self._sync = self._sync or _blocking_events(self._start)
+        return self._seen(next(self._sync))
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Event:
+        self._async = self._async or _events(self._start)
+        return self._seen(await anext(self._async))
+
+    def _seen(self, event: Event) -> Event:
+        self.result = event.result
+        return event
+
+    def close(self) -> None:
+        if self._sync:
+            self._sync.close()
+
+    async def aclose(self) -> None:
+        if self._async:
+            await self._async.aclose()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+
+def _last(result: Result) -> Event:
+    return Event(kind="result", run_id=result.run_id, result=result)
+
+
+async def _events(start: Start) -> AsyncGenerator[Event]:
+    events: asyncio.Queue[Event | None] = asyncio.Queue()
+    task = asyncio.create_task(start(events.put_nowait))
+    task.add_done_callback(lambda _: events.put_nowait(None))
+    try:
+        while event := await events.get():
+            yield event
+        yield _last(task.result())
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)
+
+
+def _blocking_events(start: Start) -> Generator[Event]:
+    events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
+
+    async def work() -> Result:
+        try:
+            return await start(events.put)
+        finally:
+            events.put(None)
+
+    background = Background(work())
+    try:
+        while event := events.get():
+            yield event
+        yield _last(background.result())
+    finally:
+        background.close()

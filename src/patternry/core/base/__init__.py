@@ -1,0 +1,1 @@
+"""Errors, JSON data, text, templates and threads."""

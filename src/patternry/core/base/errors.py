@@ -1,0 +1,83 @@
+"""The errors that callers see."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+
+class PatternryError(Exception):
+    """The root of our errors. The message says what to do, and `result` is a `Result` with the work so far."""
+
+    result: Any = None
+    fatal: ClassVar[bool] = False
+    """No other branch can make up for it, so `gather` raises it even when asked to return exceptions."""
+
+
+class ConfigError(PatternryError, ValueError):
+    """An agent, tool, model or argument is set up wrongly."""
+
+    fatal = True
+
+
+class MissingExtra(ConfigError):
+    """A feature needs packages that are not installed."""
+
+    def __init__(self, feature: str, extra: str, *, otherwise: str = "") -> None:
+        advice = f"{feature} needs the '{extra}' extra: pip install 'patternry[{extra}]'"
+        super().__init__(f"{advice}\n{otherwise}".strip())
+
+
+class ReplyError(PatternryError):
+    """The model refused, or its reply could not be read. Uncaught, it ends the agent as `failed`."""
+
+
+class StepError(PatternryError):
+    """A function run by `ctx.step` raised."""
+
+
+class ToolError(Exception):
+    """Raise it in a tool to send the model exactly this message."""
+
+
+class StoreError(PatternryError):
+    """The journal could not be read or written."""
+
+    fatal = True
+
+
+class RunNotFound(StoreError):
+    """The store holds no run with this id."""
+
+
+class RunBusy(StoreError):
+    """Another live process owns the run."""
+
+
+class Diverged(PatternryError):
+    """The code asked for something other than what the journal holds at `step`."""
+
+    fatal = True
+
+    def __init__(self, step: str, difference: str) -> None:
+        super().__init__(
+            f"Step {step or 'start'} differs from the recorded run: {difference}. "
+            "Use the agent as it was, or fork the run at this step to go on with the changed one."
+        )
+        self.step = step
+
+
+def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, with the nearest spelling and all the choices."""
+    from difflib import get_close_matches
+
+    choices = list(known)
+    nearest = get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return f"Unknown {kind} {name!r}.{hint} Available: {', '.join(choices) or 'none'}."
+
+
+def require_count(name: str, value: object, *, at_least: int = 1) -> None:
+    """Refuse a setting that is not a whole number of at least `at_least`."""
+    if isinstance(value, bool) or not isinstance(value, int) or value < at_least:
+        raise ConfigError(f"{name} must be a whole number of at least {at_least}, not {value!r}.")

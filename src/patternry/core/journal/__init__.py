@@ -1,0 +1,1 @@
+"""A run's records: storing, reading and writing them."""

@@ -1,0 +1,134 @@
+"""The store protocol: where journals are kept."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from patternry.core.base.errors import RunBusy, StoreError
+from patternry.core.types.result import Pending
+from patternry.core.types.usage import Usage
+
+FORMAT = 1
+"""The version of the records' contents, written into each run's first record."""
+
+
+class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    """One journal entry. `seq` counts from 0, `at` is Unix time, and `clock` the seconds that the run has worked."""
+
+    seq: int
+    kind: str
+    key: str
+    at: float
+    clock: float
+    data: dict[str, Any]
+
+
+class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """A run in brief. Its status is `running` until it ends, and stays so if its process died.
+
+    `updated` and `usage` are as of its latest start, resume or end.
+    """
+
+    run_id: str
+    agent: str = ""
+    pattern: str = ""
+    task: str = ""
+    status: str = "running"
+    reason: str = ""
+    started: float = 0.0
+    updated: float = 0.0
+    usage: Usage = msgspec.field(default_factory=Usage)
+    pending: list[Pending] = []
+
+    def after(self, records: Sequence[Record]) -> RunSummary:
+        """The summary once `records` are appended: the same object if they change nothing."""
+        summary = self
+        for record in records:
+            data = record.data
+            if record.kind == "start":
+                change = {"agent": data["agent"], "pattern": data["pattern"], "task": data["title"]}
+                change["started"] = record.at
+            elif record.kind in ("resume", "fork"):
+                change = {"status": "running", "reason": "", "pending": []}
+                change |= {"started": record.at} if record.kind == "fork" else {}
+            elif record.kind == "end":
+                change = {"status": data["status"], "reason": data["reason"]}
+                change["usage"] = msgspec.convert(data["usage"], Usage)
+                change["pending"] = msgspec.convert(data["pending"], list[Pending])
+            else:
+                continue
+            summary = msgspec.structs.replace(summary, updated=record.at, **change)
+        return summary
+
+
+class Lease(ABC):
+    """The sole right to append to one run. `async with` releases it."""
+
+    records: list[Record]
+    """What the run held when it was claimed."""
+
+    @abstractmethod
+    async def append(self, records: Sequence[Record]) -> None:
+        """Store all of `records` durably, or none and raise `StoreError`. Calls never overlap.
+
+        The write is conditional: on this lease being the run's latest (else `RunBusy`), and on the first record's
+        `seq` being the run's next.
+        """
+
+    @abstractmethod
+    async def release(self) -> None:
+        """Give the run up. It never raises, and never frees the run from a later owner."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.release()
+
+
+def require_next(run_id: str, records: Sequence[Record], stored: int) -> None:
+    if records[0].seq != stored:
+        raise StoreError(f"Run {run_id!r} has {stored} records, so record {records[0].seq} cannot come next.")
+
+
+class Store(ABC):
+    """Keeps journals. One store object serves any number of threads and event loops."""
+
+    folder: Path | None = None
+    """Where runs that need a workspace get one. None means the system's temporary folder."""
+
+    @abstractmethod
+    async def claim(self, run_id: str) -> Lease:
+        """Own a run, or raise `RunBusy` if its owner lives. A new id has no records, and is listed once it has."""
+
+    @abstractmethod
+    async def read(self, run_id: str, *, start: int = 0) -> list[Record]:
+        """The records from `seq == start` on, or `RunNotFound`."""
+
+    @abstractmethod
+    async def summary(self, run_id: str) -> RunSummary:
+        """One run in brief, or `RunNotFound`."""
+
+    @abstractmethod
+    async def runs(
+        self, *, status: str | None = None, search: str | None = None, before: float | None = None, limit: int = 50
+    ) -> list[RunSummary]:
+        """Newest first. `search` is text in the id, agent or task, in any case; `before` bounds `started`."""
+
+    @abstractmethod
+    async def delete(self, run_id: str) -> None:
+        """Remove a run, or raise `RunNotFound` or `RunBusy`."""
+
+    async def is_owned(self, run_id: str) -> bool:
+        """Whether a live process holds the run. Override it if that can be told without claiming it for a moment."""
+        try:
+            lease = await self.claim(run_id)
+        except RunBusy:
+            return True
+        await lease.release()
+        return False

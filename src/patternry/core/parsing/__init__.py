@@ -1,0 +1,1 @@
+"""Reading models' replies and users' types and functions."""

@@ -1,0 +1,1 @@
+"""The state of one run, and of each agent in it."""

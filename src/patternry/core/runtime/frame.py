@@ -1,0 +1,157 @@
+"""One agent's execution: its model, prompts, budget and draft. Every step takes the frame that it belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.templates import render
+from patternry.core.base.text import clean
+from patternry.core.budget.tree import BudgetNode
+from patternry.core.runtime import registry
+from patternry.core.runtime.branches import Handle
+from patternry.core.runtime.run import Run
+from patternry.core.runtime.scope import SCOPE, current_scope
+from patternry.core.runtime.toolsets import open_tools
+from patternry.core.types.agent_spec import RUNTIME_PROMPTS, AgentSpec
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.limits import NO_LIMITS
+from patternry.core.types.messages import Message, Task
+from patternry.core.types.model import Model
+from patternry.core.types.tool import Tool, ToolLike
+
+_MAX_NESTING = 50
+
+
+class Frame:
+    def __init__(
+        self,
+        run: Run,
+        agent: AgentSpec,
+        task: Task,
+        budget: BudgetNode,
+        *,
+        key: str = "",
+        parent: Frame | None = None,
+        model: Model | str | None = None,
+        lent: ToolLike = (),
+        quiet: bool = False,
+    ) -> None:
+        self.run, self.journal, self.agent, self.label, self.task = run, run.journal, agent, agent.label, task
+        self.budget, self.key, self.parent, self.quiet = budget, key, parent, quiet
+        self.transcript: Sequence[Message] | None = None
+        self.smallest_window: int | None = None
+        self.draft: str | None = None
+        self.state: dict[str, Any] = {}
+        self.spawned: list[Handle[Any]] = []
+        self.pattern = run.pin(
+            "pattern",
+            type(agent).__qualname__,
+            lambda: {"version": agent.version, "prompts": {**agent.default_prompts}},
+        )
+        self._model = model
+        self._lent = (getattr(agent, "tools", ()), lent) if agent.lends_tools else lent
+        self._toolsets = 0
+        self._latest_text = ""
+        self._latest_rank: tuple[bool, list[int]] = (False, [])
+
+    def child(
+        self,
+        agent: AgentSpec,
+        task: Task,
+        *,
+        role: str | None,
+        model: Model | str | None,
+        tools: ToolLike | None,
+        quiet: bool,
+    ) -> Frame:
+        """The frame of an agent that runs as the current scope's next step."""
+        if self.budget.depth >= _MAX_NESTING:
+            raise ConfigError(f"Agents are nested more than {_MAX_NESTING} deep. Does one run itself without end?")
+        key, journal = current_scope().next_key(), self.journal
+        return Frame(
+            self.run,
+            agent,
+            task,
+            BudgetNode(agent.limits or NO_LIMITS, self.budget, journal.clock, journal.past.charges.get(key, ())),
+            key=key,
+            parent=self,
+            model=model or agent.model or self._model_for(role),
+            lent=self._lent if tools is None else tools,
+            quiet=quiet or self.quiet,
+        )
+
+    @property
+    def workspace(self) -> Path:
+        run, frame = self.run, self
+        while not getattr(frame.agent, "workspace", None) and frame.parent:
+            frame = frame.parent
+        folder = registry.make_workspace(run.workspace or getattr(frame.agent, "workspace", None), run.id, run.folder)
+        run.used_workspace = str(folder)
+        return folder
+
+    def model(self, role: str | None = None) -> Model:
+        return self.run.model(self._model_for(role))
+
+    def _model_for(self, role: str | None) -> Model | str | None:
+        return self.agent.models.get(role, self._model) if role else self._model
+
+    def traits(self, role: str | None) -> Mapping[str, Any]:
+        """What a pattern may choose its path by. Unlike the model's own attributes, they are the same in a replay."""
+        return self.run.pin("traits", f"{self.key}/{role or ''}", lambda: _traits_of(self.model(role)))
+
+    def met_window(self, tokens: int) -> None:
+        self.smallest_window = min(tokens, self.smallest_window or tokens)
+        if self.parent:
+            self.parent.met_window(tokens)
+
+    def prompt(self, step: str, /, **values: object) -> str:
+        if step in self.agent.prompts:
+            return render(self.agent.prompts[step], values)
+        if step in self.agent.default_prompts:
+            return render(self.pattern["prompts"].get(step, self.agent.default_prompts[step]), values)
+        if step not in RUNTIME_PROMPTS:
+            raise ConfigError(unknown_name("prompt step", step, self.agent.default_prompts))
+        return render(self.run.pin("prompt", step, lambda: {"text": RUNTIME_PROMPTS[step]})["text"], values)
+
+    def conversation(self, prompt: str | Task | Sequence[Message], system: str = "") -> Conversation:
+        text = "\n\n".join(filter(None, (self.agent.instructions, system)))
+        opening = [Message(role="system", text=clean(text))] if text else []
+        if isinstance(prompt, str | Task):
+            *history, request = (self.task.with_text(prompt) if isinstance(prompt, str) else prompt).messages
+            own = ("", self.label)
+            heard = [turn.labelled if turn.name not in own and turn.role != "tool" else turn for turn in history]
+            return Conversation([*opening, *heard, request], pinned=[request])
+        if not prompt:
+            raise ConfigError("There is nothing to ask: the list of messages is empty.")
+        return Conversation([*([] if prompt[0].role == "system" else opening), *prompt], pinned=prompt[-1:])
+
+    async def tools(self, own: ToolLike) -> dict[str, Tool]:
+        self._toolsets += 1
+        place = f"{self.key}/{self._toolsets}"
+        tools = await open_tools(self.run, own, place)
+        lent = await open_tools(self.run, self._lent, f"{place}/lent")
+        tools |= {name: tool for name, tool in lent.items() if name not in tools}
+        for capped, likely in self.budget.misspelt_tools(tools):
+            self.warn(f"Limits.per_tool caps {capped!r}, which {self.label} lacks. Did you mean {likely!r}?")
+        return tools
+
+    def offer(self, text: str, *, closing: bool = False) -> None:
+        """Where a pattern sets no draft, the last answer-like text stands in: last in the tree, not in time."""
+        rank = (closing, scope.place if (scope := SCOPE.get()) else [])
+        if text and rank >= self._latest_rank:
+            self._latest_text, self._latest_rank = text, rank
+
+    @property
+    def best_text(self) -> str:
+        return self._latest_text if self.draft is None else self.draft
+
+    def warn(self, text: str, *, topic: str | None = None) -> None:
+        self.run.tell("warning", self.key, self.label, text, topic=topic)
+
+
+def _traits_of(model: Model) -> dict[str, Any]:
+    traits = {"native_tools": model.native_tools, "window": model.window}
+    return traits | {"small": model.is_small} if model.is_small == model.native_tools else traits

@@ -1,0 +1,74 @@
+"""Turns what an agent lists as tools into the tools of this run."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from patternry.core.base.errors import ConfigError
+from patternry.core.runtime.registry import named_tools
+from patternry.core.runtime.run import Run
+from patternry.core.types.tool import Tool, ToolLike, ToolSource, tool
+
+_RECORDED = ("name", "description", "parameters", "read_only", "poll")
+
+
+async def open_tools(run: Run, items: ToolLike, place: str) -> dict[str, Tool]:
+    tools: list[Tool] = []
+    for index, item in enumerate(flatten(items)):
+        tools += [item] if isinstance(item, Tool) else await _connect(run, item, f"{place}/{index}")
+    return by_name(tools)
+
+
+async def _connect(run: Run, source: ToolSource, key: str) -> list[Tool]:
+    if run.journal.offline:
+        return [Tool(function=_never, **fields) for fields in run.pin("tools", key, lambda: {"tools": []})["tools"]]
+    async with run.connecting:
+        if id(source) not in run.connected:
+            run.connected[id(source)] = source, list(await run.hold(source.connect()))
+    tools = run.connected[id(source)][1]
+    run.pin("tools", key, lambda: {"tools": [{name: getattr(tool, name) for name in _RECORDED} for tool in tools]})
+    return tools
+
+
+def _never(**_: Any) -> NoReturn:
+    raise AssertionError("An offline replay calls no tool.")
+
+
+_tool_of = lru_cache(maxsize=1024)(tool)
+
+
+def flatten(items: ToolLike) -> Iterator[Tool | ToolSource]:
+    """Whatever a `tools` field holds, as tools and sources. Text names a tool of the toolbox."""
+    if isinstance(items, Tool | ToolSource):
+        yield items
+    elif isinstance(items, str):
+        yield from flatten(named_tools(items))
+    elif hasattr(items, "as_tool"):
+        yield items.as_tool()
+    elif isinstance(items, dict):
+        yield from (tool(function, name=name) for name, function in items.items())
+    elif isinstance(items, Iterable):
+        for item in items:
+            yield from flatten(item)
+    elif callable(items):
+        yield _tool_of(items) if inspect.isfunction(items) else tool(items)
+    else:
+        raise ConfigError(f"{items!r} is no tool. Pass a function, a Tool, an agent or a toolbox name.")
+
+
+def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for item in tools:
+        if named.setdefault(item.name, item) is not item:
+            raise ConfigError(f"Two tools are named {item.name!r}. Rename one: tool(function, name=...).")
+    return named
+
+
+def check_tools(items: ToolLike) -> None:
+    """Refuse a wrong `tools` field when the agent is made, not in mid-run."""
+    if isinstance(items, Iterator):
+        raise ConfigError("Give tools as a list: an iterator would be empty on the second run.")
+    by_name(item for item in flatten(items) if isinstance(item, Tool))

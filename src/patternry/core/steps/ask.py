@@ -1,0 +1,169 @@
+"""`ctx.ask`: fits the conversation to the window, calls the model, reads the reply, and asks again if it must."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from patternry.core.base.errors import ReplyError
+from patternry.core.base.text import shorten
+from patternry.core.budget.tree import CLOSING_CAP
+from patternry.core.parsing.replies import Unreadable
+from patternry.core.parsing.schemas import read_value, schema_of
+from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.scope import current_scope
+from patternry.core.steps.long_preamble import watch_preamble
+from patternry.core.steps.model_call import ModelStep
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.messages import Message, assistant, user
+from patternry.core.types.model import ContextOverflow, Reply, Request, ToolSpec
+from patternry.core.types.signals import LimitReached
+from patternry.core.types.tool import Tool
+
+READ_ATTEMPTS = 3
+_SHRINK_ATTEMPTS = 10
+_SMALLEST_WINDOW = 400  # tokens; below this no window is worth looking up
+_FULL, _AFTER_SHRINKING = 0.8, 0.5  # shares of the room; shrinking well below full keeps it rare and caches warm
+
+
+async def ask(
+    frame: Frame,
+    conversation: Conversation,
+    *,
+    role: str | None = None,
+    tools: Mapping[str, Tool] | None = None,
+    output: Any = None,
+    schema: Any = None,
+    read: Callable[[str], Any] | None = None,
+    quiet: bool = False,
+    on_line: Callable[[str], Any] | None = None,
+    max_tokens: int | None = None,
+) -> Reply:
+    shape = schema if output is None else output
+    if shape is not None and not isinstance(shape, dict):
+        read, shape = read or partial(read_value, kind=shape), schema_of(shape)
+    suffix = [user(frame.prompt("output_format", schema=shape))] if output is not None else []
+    specs = [tool.spec for tool in (tools or {}).values()]
+    return await _Asking(
+        frame, conversation, role, tuple(specs), shape, read, suffix, quiet, on_line, max_tokens
+    ).perform()
+
+
+class _Asking(msgspec.Struct):
+    frame: Frame
+    conversation: Conversation
+    role: str | None
+    tools: Sequence[ToolSpec]
+    schema: dict[str, Any] | None
+    read: Callable[[str], Any] | None
+    suffix: list[Message]
+    """Sent after the conversation, without becoming part of it."""
+    quiet: bool
+    on_line: Callable[[str], Any] | None
+    max_tokens: int | None
+
+    async def perform(self) -> Reply:
+        watch_preamble(self.frame, self.conversation, self.tools)
+        problem = ""
+        for _ in range(READ_ATTEMPTS):
+            step, reply = await self._exchange()
+            if reply.finish == "refusal":
+                step.retract()
+                raise ReplyError(f"The model refused: {reply.text or 'it gave no reason.'}")
+            try:
+                return self._accept(reply)
+            except ValueError as error:
+                problem = shorten(str(error), 1000).rstrip(".")
+            step.retract()
+            if step.closing is not None and not reply.text.strip():
+                break
+            said = [assistant(shorten(reply.text, 4000))] if reply.text.strip() else []
+            self.suffix = [*self.suffix, *said, user(self.frame.prompt("ask_again", problem=problem))]
+        raise ReplyError(f"The model's reply could not be used: {problem}.")
+
+    def _accept(self, reply: Reply) -> Reply:
+        if self.tools and reply.message.calls:
+            return reply
+        if reply.calls:  # some servers call tools whatever they are offered
+            reply = replace(reply, message=assistant(reply.text))
+            if not reply.text.strip():
+                raise Unreadable("no tools are available now, so answer in text")
+        if self.read:
+            try:
+                reply = replace(reply, value=self.read(reply.text))
+            except ValueError as error:
+                raise Unreadable("it was cut off, so be brief") if reply.finish == "length" else error from None
+        if reply.finish == "length":
+            self.frame.warn("A reply was cut off at the model's output cap. Raise max_tokens to get all of it.")
+        if not self.quiet:
+            self.frame.offer(reply.text)
+        return reply
+
+    async def _exchange(self) -> tuple[ModelStep, Reply]:
+        conversation = self.conversation
+        if conversation.tokens > _SMALLEST_WINDOW and len(conversation.messages) > 2:
+            window = self.frame.traits(self.role)["window"]
+            if window or conversation.ceiling:
+                await self._fit_window(window)
+        attempts_left, wants_room = _SHRINK_ATTEMPTS, True
+        while True:
+            request = Request(
+                messages=conversation.messages + self.suffix,
+                tools=self.tools,
+                schema=None if self.tools else self.schema,  # with both, some servers stop calling tools
+                max_tokens=self.max_tokens,
+            )
+            step = ModelStep(self.frame, request, self.role, self.quiet, self.on_line)
+            step.whole = None if self.suffix else conversation
+            if step.closing is not None and wants_room:
+                step.least_cap = CLOSING_CAP
+            attempts_left -= 1
+            try:
+                return step, await step.perform()
+            except ContextOverflow as overflow:
+                self.frame.met_window(conversation.tokens)
+                conversation.ceiling = min(conversation.tokens, conversation.ceiling or conversation.tokens)
+                if attempts_left <= 0 or not await conversation._halve(self._summarise):
+                    overflow.args = (f"{overflow} Shorten the task or the instructions, or use a larger window.",)
+                    raise
+            except LimitReached as limit:
+                # A closing answer from part of the conversation is better than none, and then so is a short one.
+                if step.closing is None or not wants_room or limit.limit not in ("tokens", "usd"):
+                    raise
+                wants_room = attempts_left > 0 and await conversation._halve(None)
+
+    async def _fit_window(self, window: int | None) -> None:
+        conversation = self.conversation
+        rooms = [max(window - self._overhead(), 1) if window else None, conversation.ceiling]
+        room = min(filter(None, rooms), default=None)
+        if room is None or conversation.tokens <= room * _FULL:
+            return
+        fixed = conversation._fixed_tokens
+        free = max(room - fixed, room // 4)
+        if conversation.tokens > (full := fixed + int(free * _FULL)):
+            if window and room == rooms[0]:
+                self.frame.met_window(window)
+            await conversation._shrink(fixed + int(free * _AFTER_SHRINKING), self._summarise, at_most=full)
+
+    def _overhead(self) -> int:
+        return sum(tool.tokens for tool in self.tools) + sum(message.tokens for message in self.suffix)
+
+    async def _summarise(self, transcript: str, tokens: int) -> str:
+        return await summarise(self.frame, self.role, transcript, tokens)
+
+
+async def summarise(frame: Frame, role: str | None, transcript: str, tokens: int) -> str:
+    """The text that stands in for `transcript`. Where no model call can be spared, that is its start and end."""
+    summary = transcript
+    if current_scope().closing is None:
+        prompt = user(frame.prompt("summarise", words=tokens // 2, conversation=transcript))
+        try:
+            reply = await ModelStep(frame, Request(messages=[prompt]), role, True, None).perform()
+            summary = reply.text if reply.text.strip() and reply.finish != "refusal" else summary
+        except ContextOverflow:
+            frame.warn("Old turns were cut, not summarised: they did not fit the context window.")
+    return frame.prompt("summary", summary=summary)

@@ -1,0 +1,87 @@
+"""How an agent's answer comes about: in its declared type, or by a last call that was held back for it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+
+from patternry.core.base.errors import ReplyError
+from patternry.core.base.json_data import as_text
+from patternry.core.base.text import clean
+from patternry.core.parsing.schemas import read_value
+from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.scope import current_scope
+from patternry.core.steps.ask import ask
+from patternry.core.types.messages import Task
+from patternry.core.types.model import ModelError
+from patternry.core.types.signals import LimitReached, Stop
+
+
+async def settle_answer(frame: Frame, answer: object) -> None:
+    """Make `answer` the draft, restated if it is not of the agent's `output` type."""
+    frame.draft = text = "" if answer is None else as_text(answer)
+    if (kind := frame.agent.output) is not None:
+        try:
+            read_value(text, kind)
+        except ValueError as problem:
+            repair = Task(frame.prompt("output_repair", task=frame.task.text, answer=text, problem=str(problem)))
+            frame.draft = (await ask(frame, frame.conversation(repair), output=kind, quiet=True)).text
+
+
+class Closing:
+    __slots__ = ("_answer", "_frame")
+
+    def __init__(self, frame: Frame, answer: Callable[[], Awaitable[str]]) -> None:
+        self._frame, self._answer = frame, answer
+
+    async def __aenter__(self) -> None:
+        _count_closer(self._frame, 1)
+
+    async def __aexit__(self, _kind: object, ending: BaseException | None, _traceback: object) -> None:
+        _count_closer(self._frame, -1)
+        if isinstance(ending, LimitReached):
+            await _close(self._frame, self._answer, ending.depth)
+        elif isinstance(ending, Stop) and ending.status == "limit" and ending.text is None:
+            await _close(self._frame, self._answer, self._frame.budget.depth)
+
+
+def _count_closer(frame: Frame, change: int) -> None:
+    frame.budget.own_closers += change
+    for budget in frame.budget.chain:
+        budget.closers += change
+
+
+def _has_outer_closer(frame: Frame, depth: int) -> bool:
+    """The outermost agent under the limit knows the most, so the one held-back call is its own."""
+    above = frame.parent
+    while above and above.budget.depth >= depth:
+        if above.budget.own_closers:
+            return True
+        above = above.parent
+    return False
+
+
+def _pass_up(frame: Frame, text: str, depth: int) -> None:
+    """An agent above that has no draft should end with this answer, not with what its last child happened to hold."""
+    above = frame.parent
+    while above and above.budget.depth >= depth and above.quiet == frame.quiet and above.draft is None:
+        above.offer(text, closing=True)
+        above = above.parent
+
+
+async def _close(frame: Frame, answer: Callable[[], Awaitable[str]], depth: int) -> None:
+    if _has_outer_closer(frame, depth):
+        return
+    scope = current_scope()
+    before, scope.closing = scope.closing, depth
+    try:
+        if (text := await answer()).strip():
+            frame.draft = clean(text)
+            _pass_up(frame, text, depth)
+    except LimitReached as limit:
+        if limit.depth < depth:
+            await _close(frame, answer, limit.depth)
+            raise
+    except (ModelError, ReplyError) as error:
+        frame.warn(f"There is no closing answer. {error}")
+    finally:
+        scope.closing = before

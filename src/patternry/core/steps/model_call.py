@@ -1,0 +1,314 @@
+"""One model call: reserved, retried, charged and recorded."""
+
+from __future__ import annotations
+
+import asyncio
+import random
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from patternry.core.base.json_data import fingerprint
+from patternry.core.base.text import clean
+from patternry.core.budget.tree import DEFAULT_CAP, SMALLEST_CAP, Claim, Reservation
+from patternry.core.journal.store import Record
+from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.scope import current_scope
+from patternry.core.steps.streaming import ReplyStream
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.messages import BYTES_PER_TOKEN, Message, assistant, user
+from patternry.core.types.model import (
+    LONGEST_RETRY_AFTER,
+    MAX_REPLY_CALLS,
+    MAX_REPLY_CHARACTERS,
+    OVERSIZED,
+    ContextOverflow,
+    Model,
+    ModelError,
+    Reply,
+    Request,
+)
+from patternry.core.types.signals import LimitReached
+from patternry.core.types.usage import Price, Usage
+
+_CALL_ID, _TOKENS = attrgetter("call_id"), attrgetter("tokens")
+_WHAT = "a model call"
+_LONGEST_BACKOFF = 8.0
+_LONG_PROMPT = 2000  # tokens
+_LARGEST_DEFAULT_CAP = 65_536
+_MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
+_CUT_OFF = "Your output was cut off in the middle of this call, so it did not run. Send it again, shorter if you can."
+
+
+class _Replied(msgspec.Struct):
+    model: str
+    reply: Reply
+    seconds: float
+    cut_off_by: LimitReached | None
+
+
+class ModelStep:
+    def __init__(
+        self, frame: Frame, request: Request, role: str | None, quiet: bool, on_line: Callable[[str], Any] | None
+    ) -> None:
+        self.frame, self.request, self.role, self.quiet = frame, request, role, quiet
+        self.run, self.journal, self.agent = frame.run, frame.journal, frame.label
+        scope = current_scope()
+        self.key, self.closing = scope.next_key(), scope.closing
+        thread = self.journal.keep_thread(request.messages, frame.key, self.agent)
+        self.digest = fingerprint("model", thread, [tool.name for tool in request.tools], request.schema)
+        self._identity = {"digest": self.digest, "agent": self.agent, "thread": thread}
+        self.journal.latest_thread = request.messages
+        self.stream: ReplyStream | None = None
+        if on_line or self.run.streams_text:
+            self.stream = ReplyStream(frame, self.key, self.digest, quiet, on_line)
+        self.least_cap = SMALLEST_CAP
+        """A limit that leaves room for less output than this refuses the call."""
+        self.whole: Conversation | None = None
+        """Set it if the request's messages are just this conversation's, to spare two passes over them."""
+        self._raised_cap: int | None = None
+
+    def retract(self) -> None:
+        """The reply turned out to be unusable."""
+        if self.stream:
+            self.stream.retract()
+
+    async def perform(self) -> Reply:
+        run, journal = self.run, self.journal
+        if record := journal.recall(self.key, self.digest, _WHAT):
+            if self.stream:
+                await self.stream.replay_lines(record)
+            if record.kind != "line":
+                return await self._deliver(self._recalled(record), replayed=True)
+        self.frame.budget.check_time()
+        journal.go_live(self.key, _WHAT)
+        model = self.frame.model(self.role)
+        if run.listeners:
+            run.emit("model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role)
+        try:
+            replied = await self._with_fallbacks(model)
+        except LimitReached as limit:
+            self._write("limit", limit.verdict)
+            run.emit("model_end", self.key, self.agent, model=model.name, error=limit.reason)
+            raise
+        except ModelError as error:
+            journal.blame(error)
+            overflow = isinstance(error, ContextOverflow)
+            failure = {"error": clean(str(error)), "status": error.status, "overflow": overflow}
+            self._write("failure", failure)
+            run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
+            raise
+        self._record(replied)
+        if replied.reply.calls:
+            journal.sync_soon()  # it shares a commit with the first call's intent
+        else:
+            await journal.sync()
+        return await self._deliver(replied, replayed=False)
+
+    def _write(self, kind: str, data: dict[str, Any]) -> None:
+        self.journal.write(kind, self.key, self._identity | data)
+
+    def _record(self, replied: _Replied) -> None:
+        reply = replied.reply
+        data = {
+            "model": replied.model,
+            "reply": self.journal.keep_message(reply.message),
+            "usage": msgspec.to_builtins(reply.usage),
+            "seconds": round(replied.seconds, 4),
+        }
+        details = {
+            "role": self.role,
+            "tools": [tool.name for tool in self.request.tools],
+            "schema": self.request.schema is not None,
+            "finish": reply.finish != "stop" and reply.finish,
+            "closing": self.closing is not None,
+            "capped": replied.cut_off_by and replied.cut_off_by.verdict,
+        }
+        self._write("model", data | {name: value for name, value in details.items() if value})
+
+    def _recalled(self, record: Record) -> _Replied:
+        data = record.data
+        if record.kind == "limit":
+            raise LimitReached.of(data)
+        if record.kind == "failure":
+            error = (ContextOverflow if data.get("overflow") else ModelError)(data["error"], status=data.get("status"))
+            vars(error)["_retry_from"] = record.seq
+            raise error
+        self.run.emit("model_start", self.key, self.agent, "", True, model=data["model"], role=self.role)
+        message, usage = self.journal.past.message(data["reply"]), msgspec.convert(data["usage"], Usage)
+        reply = Reply(message=message, finish=data.get("finish", "stop"), usage=usage)
+        cut_off_by = LimitReached.of(data["capped"]) if "capped" in data else None
+        return _Replied(data["model"], reply, data["seconds"], cut_off_by)
+
+    async def _deliver(self, replied: _Replied, *, replayed: bool) -> Reply:
+        reply = replied.reply
+        if self.stream:
+            await self.stream.finish(reply, replayed=replayed)
+        if self.run.listeners:
+            data = {"model": replied.model, "usage": reply.usage, "finish": reply.finish, "calls": reply.calls}
+            self.run.emit("model_end", self.key, self.agent, reply.text, replayed, **data)
+        if replied.cut_off_by:
+            if not self.quiet and not reply.calls:
+                self.frame.offer(reply.text)
+            if self.closing is None:
+                raise replied.cut_off_by
+        return reply
+
+    async def _with_fallbacks(self, model: Model) -> _Replied:
+        passed = {id(model)}
+        while True:
+            fallback = None if model.fallback is None else self.run.model(model.fallback)
+            if fallback is None or id(fallback) in passed:
+                return await self._with_retries(model)
+            can_serve = fallback.native_tools or not self.request.tools
+            if id(model) not in self.run.down or not can_serve:
+                try:
+                    return await self._with_retries(model)
+                except ModelError as error:
+                    if isinstance(error, ContextOverflow) or (error.status in (400, 422) and not error.retryable):
+                        raise  # the request is at fault, not the model
+                    if not can_serve:
+                        advice = f"Set native_tools=False on {model.name} too, so that it can take over."
+                        self.frame.warn(f"The fallback {fallback.name} takes no native tools. {advice}")
+                        raise
+                    self.run.down += (id(model),)
+                    news = f"{model.name} is down, so {fallback.name} takes over."
+                    self.frame.warn(f"{news} {error}", topic=news)
+            passed.add(id(fallback))
+            model = fallback
+
+    async def _with_retries(self, model: Model) -> _Replied:
+        if id(model) not in self.run.prepared:
+            await model.prepare(lambda text: self.run.tell("notice", self.key, self.agent, text))
+            self.run.prepared += (id(model),)
+        attempt = 0
+        while True:
+            try:
+                return await self._attempt(model)
+            except ModelError as error:
+                if self.stream:
+                    self.stream.discard_partial()
+                is_last = attempt >= model.retries or id(model) in self.run.down
+                if not error.retryable or is_last or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+                    raise
+                backoff = min(model.backoff * 2 ** min(attempt, 32), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
+                wait = backoff if error.retry_after is None else error.retry_after
+                self.run.emit("warning", self.key, self.agent, f"{error} Trying again in {wait:.1f} s.")
+            attempt += 1
+            await asyncio.sleep(wait)
+
+    async def _attempt(self, model: Model) -> _Replied:
+        request, whole, stream, budget = self.request, self.whole, self.stream, self.frame.budget
+        if stream and stream.lines:
+            so_far = [assistant("\n".join(stream.lines)), user(self.frame.prompt("continue_lines"))]
+            request, whole = replace(request, messages=[*request.messages, *so_far], schema=None), None
+        cap = request.max_tokens or model.max_tokens or self._raised_cap
+        if cap and model.max_tokens:
+            cap = min(cap, model.max_tokens)
+        price = budget.price_of(model) if budget.limits_money else None
+        estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
+        claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing)
+        reservation = await budget.reserve(claim)
+        spent, started = reservation.worst, self.journal.clock.now()  # what it costs if its usage is lost
+        try:
+            if budget.is_limited and spent.tokens:
+                self._write_spending("reserve", model, spent)
+                await self.journal.sync()
+            request = replace(request, messages=[*request.messages], max_tokens=reservation.cap)  # the model's own list
+            reply = await model.complete(request, stream.receive if stream else None)
+            if reply.usage:
+                budget.calibrate(claim, reply.usage.input_tokens)
+                if estimate >= _LONG_PROMPT:
+                    self._check_nothing_dropped(model, estimate, reply.usage.input_tokens)
+            spent = _charged(reply.usage or _assumed(reservation, claim, reply), budget.price_of(model))
+            for warning in reply.warnings:
+                self.frame.warn(warning)
+            message = self._checked(model, reply, reservation, spent)
+        except ModelError as error:
+            if error.usage:
+                spent = _charged(error.usage, budget.price_of(model))
+            elif not error.billed:
+                spent = Usage()
+            if spent.tokens or reservation.worst.tokens:
+                self._write_spending("charge", model, spent)
+            raise
+        finally:
+            seconds = self.journal.clock.now() - started
+            budget.settle(reservation, self.agent, model.name, spent, seconds)
+        reply = Reply(message=stream.whole(message) if stream else message, finish=reply.finish, usage=spent)
+        cut_off_by = reservation.capped_by if reply.finish == "length" else None
+        return _Replied(model.name, reply, seconds, cut_off_by)
+
+    def _write_spending(self, kind: str, model: Model, usage: Usage) -> None:
+        self.journal.write(
+            kind, self.key, {"agent": self.agent, "model": model.name, "usage": msgspec.to_builtins(usage)}
+        )
+
+    def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Message:
+        message = reply.message
+        if len(message.text) > MAX_REPLY_CHARACTERS or len(message.calls) > MAX_REPLY_CALLS:
+            raise ModelError(f"{model.name}: {OVERSIZED}", usage=spent)
+        if message.calls:
+            return self._with_sound_calls(reply)
+        is_cut_off = reply.finish == "length"
+        if (
+            reply.text.strip()
+            or (self.stream and self.stream.lines)
+            or reply.finish == "refusal"
+            or (is_cut_off and reservation.capped_by)
+        ):
+            return message
+        if is_cut_off and reservation.cap and reservation.cap >= DEFAULT_CAP:  # it thought all of our default away
+            self._raised_cap = min(4 * reservation.cap, _LARGEST_DEFAULT_CAP)
+        advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""
+        raise ModelError(f"{model.name} sent an empty reply.{advice}", retryable=True, retry_after=0, usage=spent)
+
+    def _with_sound_calls(self, reply: Reply) -> Message:
+        """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
+        calls = list(reply.message.calls)
+        if self.whole and len(calls) == 1 and calls[0].id not in self.whole._call_ids and reply.finish != "length":
+            return reply.message
+        seen = {"", *map(_CALL_ID, self.request.messages)}
+        for place, call in enumerate(calls):
+            if call.id in seen:
+                calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self._identity['thread'])[:16]}")
+            seen.add(call.id)
+        if reply.finish == "length":
+            calls[-1] = replace(calls[-1], problem=_CUT_OFF)
+        return replace(reply.message, calls=tuple(calls))
+
+    def _check_nothing_dropped(self, model: Model, estimate: int, reported: int) -> None:
+        if not 0 < reported < estimate / 2:
+            return
+        size = sum(len(message.text) for message in self.request.messages)
+        if size > max(reported * _MOST_BYTES_PER_TOKEN, 6000):
+            self.frame.warn(
+                f"{model.name} read {reported} tokens of a prompt of about {size // 4}: the server has probably "
+                "dropped its start. Raise the server's context size, or set the model's window.",
+                topic="dropped prompt",
+            )
+
+
+def estimate_tokens(request: Request) -> int:
+    return int(sum(map(_TOKENS, request.messages))) + _beside_messages(request)
+
+
+def _beside_messages(request: Request) -> int:
+    size: int = sum(map(_TOKENS, request.tools))
+    return size + (len(msgspec.json.encode(request.schema)) // BYTES_PER_TOKEN if request.schema else 0)
+
+
+def _assumed(reservation: Reservation, claim: Claim, reply: Reply) -> Usage:
+    """The usage of a reply that came without any."""
+    if reservation.worst.tokens:
+        return reservation.worst
+    return Usage(input_tokens=claim.estimate, output_tokens=reply.message.tokens)
+
+
+def _charged(usage: Usage, price: Price | None) -> Usage:
+    """One call's usage, with its cost: what the provider says that it charged, else what its price comes to."""
+    usd = usage.usd or (price.cost(usage) if price else 0.0)
+    return replace(usage, model_calls=1, usd=usd, unpriced_calls=0 if price or usd else 1)

@@ -1,0 +1,1 @@
+"""What users and adapters hold: messages, tools, models, limits, results and events."""

@@ -1,0 +1,148 @@
+"""Provider-neutral messages, and the task that an agent is given."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal, cast, get_args
+
+import msgspec
+
+from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.imports import load
+from patternry.core.base.json_data import digest
+from patternry.core.base.text import clean
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+BYTES_PER_TOKEN = 3  # English runs at about 4: estimates err high, because limits rest on them
+IMAGE_TOKENS = 1600
+MAX_TASK_BYTES = 64 * 2**20
+"""Text, history and images together: many times the largest context window."""
+TOO_LARGE = f"A task holds at most {MAX_TASK_BYTES >> 20} MB. Put the rest in files that a tool reads or searches."
+_MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
+
+
+class Image(msgspec.Struct, frozen=True, kw_only=True):
+    """An image at an `https:` or `data:` URL. Tasks also take bytes and file paths."""
+
+    url: str
+
+    @classmethod
+    def of(cls, source: object) -> Image:
+        if isinstance(source, Image):
+            return source
+        if isinstance(source, str) and source.startswith(("http://", "https://", "data:")):
+            return cls(url=source)
+        if not isinstance(source, bytes):
+            source = cast("bytes", load("patternry.stores.folders:read_file")(source))
+        if len(source) > MAX_TASK_BYTES:
+            raise ConfigError(TOO_LARGE)
+        kind = next((kind for magic, kind in _MAGIC.items() if source.startswith(magic)), None)
+        if kind is None:
+            raise ConfigError("An image must be a PNG, JPEG, GIF or WebP.")
+        return cls(url=f"data:image/{kind};base64,{base64.b64encode(source).decode()}")
+
+
+class ToolCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A model's request to run a tool. One with a `problem` never runs: the model is told the problem."""
+
+    name: str
+    arguments: dict[str, Any] = {}
+    id: str = ""
+    problem: str = ""
+
+
+class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
+    """One turn. `name` is the speaker or, on a tool result, the tool.
+
+    `opaque` maps a provider to what must go back to it unchanged, such as signed reasoning blocks.
+    """
+
+    role: Role
+    text: str = ""
+    name: str = ""
+    images: tuple[Image, ...] = ()
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    is_error: bool = False
+    opaque: dict[str, Any] | None = None
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(msgspec.json.encode(self, order="deterministic"))
+
+    @cached_property
+    def tokens(self) -> int:
+        """A generous estimate."""
+        size = len(self.text.encode())
+        if self.calls or self.opaque:
+            size += len(msgspec.json.encode((self.calls, self.opaque))) + 40 * len(self.calls)
+        return size // BYTES_PER_TOKEN + 12 + IMAGE_TOKENS * len(self.images)
+
+    @cached_property
+    def labelled(self) -> Message:
+        """This turn as another speaker hears it."""
+        return Message(role="user", text=f"{self.name}: {self.text}", images=self.images)
+
+
+def user(text: str, images: Sequence[Image] = ()) -> Message:
+    return Message(role="user", text=clean(text), images=tuple(images))
+
+
+def assistant(text: str, name: str = "") -> Message:
+    return Message(role="assistant", text=clean(text), name=name)
+
+
+def _message(entry: object) -> Message:
+    if isinstance(entry, Message):
+        return entry
+    if isinstance(entry, tuple) and len(entry) == 2:
+        entry = {"role": entry[0], "text": entry[1]}
+    if not isinstance(entry, Mapping):
+        raise ConfigError(f"History holds messages, or dicts with a role and content, not {type(entry).__name__}.")
+    if entry.get("role") not in get_args(Role):
+        raise ConfigError(unknown_name("role", str(entry.get("role")), get_args(Role)))
+    try:
+        return msgspec.convert({"text": entry.get("content") or "", **entry}, Message)
+    except (msgspec.ValidationError, RecursionError) as error:
+        raise ConfigError(f"A history message is malformed: {error}") from None
+
+
+@dataclass(frozen=True, init=False)
+class Task:
+    """What to do, with the images that belong to it and the conversation that came before."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    history: tuple[Message, ...] = ()
+
+    def __init__(self, text: str, images: Sequence[object] = (), history: Sequence[object] = ()) -> None:
+        if not isinstance(text, str):
+            raise ConfigError(f"A task is text or a Task, not {type(text).__name__}.")
+        if not isinstance(images, list | tuple) or not isinstance(history, list | tuple):
+            raise ConfigError("A task's images and history are lists.")
+        object.__setattr__(self, "text", clean(text))
+        object.__setattr__(self, "images", tuple(map(Image.of, images)))
+        object.__setattr__(self, "history", tuple(map(_message, history)))
+
+    @classmethod
+    def of(cls, task: str | Task) -> Task:
+        return task if isinstance(task, Task) else cls(task)
+
+    def with_text(self, text: str) -> Task:
+        """Other words, with the same images and history."""
+        return replace(self, text=text)
+
+    def _check_size(self) -> None:
+        size = 0
+        for message in self.messages:
+            size += len(message.text) + sum(len(image.url) for image in message.images) + 100
+            if size > MAX_TASK_BYTES:
+                raise ConfigError(TOO_LARGE)
+
+    @cached_property
+    def messages(self) -> list[Message]:
+        return [*self.history, user(self.text, self.images)]

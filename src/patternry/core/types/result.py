@@ -1,0 +1,68 @@
+"""How a run ended."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+
+from patternry.core.base.errors import PatternryError
+from patternry.core.base.json_data import plain
+from patternry.core.types.messages import Message
+from patternry.core.types.usage import Usage
+
+Status = Literal["done", "limit", "waiting", "needs_human", "cancelled", "failed"]
+
+
+class Pending(msgspec.Struct, frozen=True, kw_only=True):
+    """What a person is asked: to approve `tool` with `arguments`, or to answer `question`.
+
+    `interrupted` says that the call was cut off once already, and may have taken effect.
+    """
+
+    id: str
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    question: str | None = None
+    step: str = ""
+    agent: str = ""
+    interrupted: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """`text` is the answer, else the best draft. `output` is that text or, with a declared type, its value or None."""
+
+    text: str
+    output: Any
+    status: Status
+    reason: str = ""
+    usage: Usage = field(default_factory=Usage)
+    run_id: str = ""
+    messages: list[Message] = field(default_factory=list, repr=False)
+    state: dict[str, Any] = field(default_factory=dict, repr=False)
+    pending: list[Pending] = field(default_factory=list)
+    workspace: str | None = None
+
+    def __str__(self) -> str:
+        return self.text
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, as plain data."""
+        return {name: plain(value) for name, value in vars(self).items()} | {"usage": self.usage.to_dict()}
+
+
+class Escalation(PatternryError):
+    """A child ended as `needs_human` or `failed`. Uncaught, it ends the parent in the same way."""
+
+    def __init__(self, child: Result) -> None:
+        super().__init__(child.reason or child.status)
+        self.child = child
+
+
+Decision = bool | str
+"""True approves. False denies, and so does text, which is the reason. To a question, text is the answer."""
+
+Approver = Callable[[Pending], Any]

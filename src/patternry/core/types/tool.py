@@ -1,0 +1,135 @@
+"""Tools: typed functions, JSON Schemas or agents that a model may call."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeAlias, TypedDict, Unpack, overload
+
+import msgspec
+
+from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.parsing.signatures import describe_function, schema_validator
+from patternry.core.types.agent_spec import AgentSpec
+from patternry.core.types.messages import Message
+from patternry.core.types.model import ToolSpec
+
+ApprovalRule = Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ToolContext:
+    """A tool receives it by having a parameter of this type. The model never sees that parameter."""
+
+    deps: Any
+    run_id: str
+    idempotency_key: str
+    """The same when this very call runs again after a crash, and different for every other call."""
+    find_workspace: Callable[[], Path] = field(repr=False)
+
+    @property
+    def workspace(self) -> Path:
+        return self.find_workspace()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tool:
+    """Make one with `@tool`, `agent.as_tool()`, or directly from a JSON Schema and a function that takes keywords."""
+
+    name: str
+    function: Callable[..., Any]
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
+    approval: bool | ApprovalRule = False
+    """True asks a person each time. A rule takes the arguments and returns "allow", "deny" or "ask"."""
+    once: bool = False
+    """After a crash in mid-call, a person decides whether it runs again."""
+    read_only: bool | None = None
+    """True lets searches and critics use it. False says that it changes what other tools would return."""
+    poll: bool = False
+    """A repeated identical call really runs again."""
+    timeout: float | None = 120.0
+    max_output: int = 20_000
+    context_parameter: str | None = None
+    validator: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
+    agent: AgentSpec | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise ConfigError("A tool needs a name.")
+        if not isinstance(self.approval, bool) and not callable(self.approval):
+            raise ConfigError(f"Tool {self.name!r}: approval is True, False or a rule, not {self.approval!r}.")
+        if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
+            raise ConfigError(f"Tool {self.name!r}: timeout is a positive number of seconds, or None.")
+        require_count("max_output", self.max_output)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(name=self.name, description=self.description, parameters=self.parameters)
+
+    @cached_property
+    def validate(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        """Turns a model's arguments into the function's, or raises `ValueError` with what is wrong."""
+        return self.validator or schema_validator(self.name, self.parameters)
+
+
+class ToolResult(msgspec.Struct, frozen=True, kw_only=True):
+    """`message` answers the call. `value` is what the tool returned, as plain data."""
+
+    message: Message
+    value: Any = None
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def is_error(self) -> bool:
+        return self.message.is_error
+
+
+class ToolSource(ABC):
+    """Tools that need a connection, such as an MCP server's. A run connects on first use and disconnects at its end."""
+
+    @abstractmethod
+    def connect(self) -> AbstractAsyncContextManager[Sequence[Tool]]:
+        """The context may be entered and left by different tasks."""
+
+
+class ToolOptions(TypedDict, total=False):
+    name: str
+    description: str
+    approval: bool | ApprovalRule
+    once: bool
+    read_only: bool | None
+    poll: bool
+    timeout: float | None
+    max_output: int
+
+
+@overload
+def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+@overload
+def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
+    """Make a tool of a function, with the schema from its annotations and docstring, or change a tool's options."""
+    if function is None:
+        return partial(tool, **options)
+    if isinstance(function, Tool):
+        return replace(function, **options)
+    if isinstance(function, ToolSource) or (callable(function) and isinstance(function, Iterable)):
+        raise ConfigError(f"{function!r} is a set of tools. Call it with settings, or pick one of its tools.")
+    if not callable(function):
+        raise ConfigError(f"{function!r} is no function. To name a tool, write @tool(name=...).")
+    fields: dict[str, Any] = {**describe_function(function, ToolContext), **options}
+    return Tool(function=function, **fields)
+
+
+ToolLike: TypeAlias = "Tool | ToolSource | AgentSpec | Callable[..., Any] | str | Iterable[ToolLike]"

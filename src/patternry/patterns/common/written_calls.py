@@ -1,0 +1,143 @@
+"""Tool calls for models that have no native ones: how tools are described, and how a written call is read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts, read_arguments
+from patternry.core.parsing.schemas import schema_of
+from patternry.core.types.messages import ToolCall
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.actions import Turn
+from patternry.patterns.common.schemas import object_schema, with_definitions
+
+_THOUGHTS, _ACTIONS, _INPUTS = ("Thought", "Reasoning"), ("Action", "Tool"), ("Action Input", "Input", "Tool Input")
+_ANSWERS = ("Final Answer", "Answer")
+_LABELS = (*_THOUGHTS, *_ACTIONS, *_INPUTS, *_ANSWERS, "Observation")
+_FINISHING = ("finish", "final answer", "final_answer", "answer")
+_NO_TOOL = ("", "none", "n/a", "null")
+_BRACKETS = re.compile(r"[\[\]()]")
+
+
+def describe_tools(tools: Mapping[str, Tool]) -> str:
+    """One entry for each tool, written as a signature: small models read that better than a JSON Schema."""
+    entries = []
+    for tool in tools.values():
+        properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+        arguments = [f"{name}{'' if name in required else '?'}: {_kind(form)}" for name, form in properties.items()]
+        entries.append(f"- {tool.name}({', '.join(arguments)}): {' '.join(tool.description.split())}".rstrip(": "))
+        notes = {name: form.get("description") for name, form in properties.items() if isinstance(form, dict)}
+        entries += [f"  {name}: {note}" for name, note in notes.items() if note]
+    return "\n".join(entries)
+
+
+def _kind(form: object) -> str:
+    if not isinstance(form, dict):
+        return "any"
+    shape = {key: value for key, value in form.items() if key not in ("description", "default")}
+    return as_text(shape["type"]) if shape.keys() == {"type"} else as_text(shape) if shape else "any"
+
+
+def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]:
+    """A JSON Schema that allows one valid call, or an answer: text, or a value of the type `output`."""
+    calls = [object_schema(tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()]
+    answer = schema_of(output or str)
+    parts = [answer, *(tool.parameters for tool in tools.values())]
+    return with_definitions({"anyOf": [*calls, object_schema(answer=answer)]}, parts)
+
+
+def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
+    """`{"tool": …, "arguments": …}` or `{"answer": …}`. An answer that comes beside a call is invented, and dropped."""
+    for data in json_values(text):
+        if not isinstance(data, dict):
+            continue
+        thought = as_text(data.get("thought") or "")
+        name = data.get("tool") or (data.get("name") if "arguments" in data else None)
+        if isinstance(name, str) and (name in tools or name.lower() not in _NO_TOOL):
+            return Turn(calls=[written_call(name, as_text(data.get("arguments") or ""), tools)], thought=thought)
+        if data.get("answer") is not None and as_text(data["answer"]).strip():
+            return Turn(answer=as_text(data["answer"]), thought=thought)
+    if text.lstrip("` \n").removeprefix("json").lstrip().startswith("{"):
+        raise Unreadable('it must be one complete JSON object with "tool" and "arguments", or with "answer"')
+    return read_text_turn(text, tools)
+
+
+def read_text_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
+    """The first action or answer in labelled text. Whatever the model invents after an action is dropped."""
+    parts = labelled_parts(text, _LABELS)
+    if not parts:
+        return Turn(answer=text.strip())
+    thought = next((value for label, value, _ in parts if label in _THOUGHTS), "")
+    for place, (label, value, offset) in enumerate(parts):
+        if label in _ANSWERS and (answer := _rest(text, offset, value)):
+            return Turn(answer=answer, thought=thought)
+        if label not in _ACTIONS:
+            continue
+        name, given = _split_action(value)
+        if given is None:
+            given = _input_after(parts[place + 1 :])
+        is_tool = _find(name, tools) is not None
+        if not is_tool and name.lower() in _FINISHING and given:
+            is_own_line = parts[place + 1 :] and parts[place + 1][1] == given
+            return Turn(answer=_rest(text, parts[place + 1][2], given) if is_own_line else given, thought=thought)
+        if is_tool or name.lower() not in (*_NO_TOOL, *_FINISHING):
+            return Turn(calls=[written_call(name, given, tools)], thought=thought)
+    raise Unreadable("it has neither an Action nor a Final Answer")
+
+
+def _rest(text: str, offset: int, value: str) -> str:
+    """An answer runs to the end, even through lines that look like labels."""
+    return text[text.index(value, text.index(":", offset)) :].strip() if value else ""
+
+
+def _input_after(parts: list[tuple[str, str, int]]) -> str:
+    label, value, _ = next((part for part in parts if part[0] not in _THOUGHTS), ("", "", 0))
+    return value if label in _INPUTS else ""
+
+
+def _split_action(action: str) -> tuple[str, str | None]:
+    """`Search[x]` and `search(x)` give a name and an input; a bare name gives no input."""
+    first_line = action.partition("\n")[0]
+    opened = re.search(r"[\[(]", first_line)
+    name = first_line[: opened.start() if opened else None].strip("\"'`*. \t\r")
+    if not opened:
+        return name, None
+    if not name:
+        return first_line.strip("\"'`*[](). \t\r"), None
+    opener, closer = ("[", "]") if opened[0] == "[" else ("(", ")")
+    depth = 0
+    for mark in _BRACKETS.finditer(action, opened.start()):
+        depth += (mark[0] == opener) - (mark[0] == closer)
+        if not depth:
+            return name, action[opened.end() : mark.start()].strip() or None
+    raise Unreadable(f"the {opener} after {name} is never closed")
+
+
+def _find(name: str, tools: Mapping[str, Tool]) -> Tool | None:
+    return tools.get(name) or next((tool for key, tool in tools.items() if key.casefold() == name.casefold()), None)
+
+
+def written_call(name: str, given: str, tools: Mapping[str, Tool]) -> ToolCall:
+    """A call whose input is a JSON object of arguments or, for a tool that needs just one, that argument's text."""
+    tool = _find(name, tools)
+    if tool is None:
+        return ToolCall(name=name, arguments={"input": given} if given else {})
+    properties = tool.parameters.get("properties", {})
+    needed = tool.parameters.get("required") or list(properties)
+    if fenced := re.match(r"```\w*[ \t]*\r?\n(.*?)\n```", given, re.DOTALL):
+        given = fenced[1].strip()
+    if not given or not (properties or given.startswith("{")):
+        return ToolCall(name=tool.name)
+    if given.startswith("{") or len(needed) != 1:
+        arguments, problem = read_arguments(given)
+        return ToolCall(name=tool.name, arguments=arguments, problem=problem)
+    if labelled := re.match(rf"{re.escape(needed[0])}(?: ?=(?!=)|: )\s*(?=\S)", given):
+        given = given[labelled.end() :]  # `city: "Oslo"` and `city="Oslo"` mean the value
+    form = properties.get(needed[0])
+    if isinstance(form, dict) and form.get("type") == "array":
+        return ToolCall(name=tool.name, arguments={needed[0]: next(json_values(given), given)})
+    is_quoted = len(given) > 1 and given[0] in "\"'`" and given.find(given[0], 1) == len(given) - 1
+    return ToolCall(name=tool.name, arguments={needed[0]: given[1:-1] if is_quoted else given})
