@@ -255,6 +255,14 @@ class Context:
         raise Stop(status, reason, text)
 
 
+def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:
+    """Whether what the pattern is about to decide was decided already, in a run that the first release recorded.
+
+    Where a built-in pattern now decides otherwise, it keeps the old way for just as long as this holds.
+    """
+    return ctx._frame.retraces_first_edition(skip=skip)
+
+
 async def solve_in(frame: Frame) -> Result:
     """Run the frame's agent, with a context of its own."""
     agent: Any = frame.agent

@@ -13,7 +13,7 @@ from patternry.core.agents.options import RunOptions
 from patternry.core.base.errors import ConfigError, RunNotFound
 from patternry.core.base.json_data import plain
 from patternry.core.journal.recording import Recording
-from patternry.core.journal.store import FORMAT, Lease
+from patternry.core.journal.store import EDITION, FORMAT, Lease
 from patternry.core.journal.trace import build_trace
 from patternry.core.journal.writer import Journal
 from patternry.core.steps.approval import take_decisions
@@ -51,7 +51,14 @@ def settings_for(past: Recording, options: RunOptions) -> dict[str, Any]:
 async def begin(
     journal: Journal, agent: AgentSpec, task: Task, settings: dict[str, Any], metadata: Mapping[str, Any] | None
 ) -> None:
-    data = {"format": FORMAT, "agent": agent.label, "pattern": agent.pattern, "title": task.text[:300], **settings}
+    data = {
+        "format": FORMAT,
+        "edition": EDITION,
+        "agent": agent.label,
+        "pattern": agent.pattern,
+        "title": task.text[:300],
+        **settings,
+    }
     data |= {"allowances": _allowances(agent, settings), "metadata": plain(dict(metadata)) if metadata else {}}
     start = journal.write("start", "", data)
     start.data["task"] = journal.keep_thread(task.messages, "task")
@@ -69,7 +76,8 @@ async def reopen(
         return Journal(past, None)
     if (since := _supersede_from(past, allowances)) is not None:
         journal.write("supersede", "", {"from": since})
-    journal.write("resume", "", settings | ({"allowances": allowances} if allowances != allowances_of(past) else {}))
+    changed = {"allowances": allowances} if allowances != allowances_of(past) else {}
+    journal.write("resume", "", settings | changed | {"edition": EDITION})
     written = list(journal.unsaved)
     await journal.sync()
     return Journal(Recording([*past.records, *written]), lease, ended=past.end)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 from patternry.core.base.errors import ReplyError
@@ -32,6 +33,9 @@ async def execute(frame: Frame, solve: Solve) -> Result:
     token = SCOPE.set(Scope(frame.key, outer.closing if outer else None))
     try:
         result = await _conclude(frame, solve, record.clock if record else journal.clock.now())
+        ending = journal.past.inherited_ending(frame.key)
+        if ending and ending["answer"] == assistant(result.text).digest:  # statuses were given by other rules then
+            result = replace(result, status=ending["status"], reason=ending["reason"])
         if frame.parent is None:
             journal.require_all_taken()
     except BaseException as error:

@@ -184,6 +184,31 @@ class Recording:
         result, agent = self.facts.get(("result", key)), self.steps.get(key)
         return result if result and agent and result.seq > agent.seq else None
 
+    @cached_property
+    def first_edition(self) -> int:
+        """How many of the records the first edition of the runtime wrote."""
+        marked = (r.seq for r in self.records if r.kind in ("start", "resume") and "edition" in r.data)
+        return next(marked, len(self.records))
+
+    def is_inherited(self, record: Record | None) -> bool:
+        """Whether the first edition wrote it, and it still binds."""
+        return record is not None and record.seq < self.first_edition and record.seq not in self.tentative
+
+    def inherited_ending(self, key: str) -> dict[str, Any] | None:
+        result = self.result_of(key)
+        is_final = result and self.is_inherited(result) and result.data["status"] not in ("waiting", "cancelled")
+        return result.data if result and is_final else None
+
+    @cached_property
+    def inherited_steps(self) -> dict[str, int]:
+        """For each scope, how many steps the first edition took in it."""
+        taken: dict[str, int] = {}
+        for key in (key for key, record in self.steps.items() if self.is_inherited(record)):
+            while key:
+                key, _, place = key.rpartition(".")
+                taken[key] = max(taken.get(key, 0), int(place))
+        return taken
+
     def was_cancelled(self, key: str) -> bool:
         return bool(self.facts) and any(("cancel", above) in self.facts for above in (key, *ancestors(key)))
 

@@ -15,6 +15,8 @@ from patternry.core.types.usage import Usage
 
 FORMAT = 1
 """The version of the records' contents, written into each run's first record."""
+EDITION = 2
+"""The version of the runtime's and the built-in patterns' behaviour, written whenever a run starts or resumes."""
 
 
 class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):

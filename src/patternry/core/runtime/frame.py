@@ -148,6 +148,11 @@ class Frame:
     def best_text(self) -> str:
         return self._latest_text if self.draft is None else self.draft
 
+    def retraces_first_edition(self, *, skip: int = 0) -> bool:
+        """Whether the first edition went on from here, by more than `skip` steps, or ended this agent."""
+        past, scope = self.journal.past, current_scope()
+        return past.inherited_steps.get(scope.key, 0) > scope.taken + skip or bool(past.inherited_ending(self.key))
+
     def warn(self, text: str, *, topic: str | None = None) -> None:
         self.run.tell("warning", self.key, self.label, text, topic=topic)
 

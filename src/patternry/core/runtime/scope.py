@@ -6,29 +6,30 @@ import asyncio
 from contextvars import ContextVar
 
 from patternry.core.base.errors import ConfigError
+from patternry.core.journal.recording import place_in_tree
 
 
 class Scope:
     """A sequence of steps, run by one task: an agent's body, or one branch of it."""
 
-    __slots__ = ("_count", "_loop", "_prefix", "closing", "task")
-
     def __init__(self, key: str, closing: int | None) -> None:
-        self._prefix = f"{key}." if key else ""
-        self._count = 0
-        self._loop = asyncio.get_running_loop()  # kept, because Python 3.11 makes a system call to find it
-        self.task = asyncio.current_task(self._loop)
+        self.key, self.taken = key, 0
+        self.task = asyncio.current_task()
         self.closing = closing
         """While a closing answer is being written, the depth of the limit that called for it."""
 
     @property
     def place(self) -> list[int]:
         """The latest step's key, in a form that sorts."""
-        return [*map(int, self._prefix.split(".")[:-1]), self._count]
+        return [*place_in_tree(self.key), self.taken]
+
+    @property
+    def coming_key(self) -> str:
+        return f"{self.key}.{self.taken + 1}".removeprefix(".")
 
     def next_key(self) -> str:
-        self._count += 1
-        return f"{self._prefix}{self._count}"
+        key, self.taken = self.coming_key, self.taken + 1
+        return key
 
 
 SCOPE: ContextVar[Scope | None] = ContextVar("patternry_scope", default=None)
@@ -40,7 +41,7 @@ def current_scope() -> Scope:
     scope = SCOPE.get()
     if scope is None:
         raise ConfigError("A context cannot be used inside a tool or a step, or after its run has ended.")
-    if scope.task is not asyncio.current_task(scope._loop):
+    if scope.task is not asyncio.current_task():
         raise ConfigError(
             "Context calls cannot be raced with asyncio.gather, create_task or wait_for, because a resumed run could "
             "not tell them apart. Use ctx.gather or ctx.spawn."

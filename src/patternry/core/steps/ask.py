@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from patternry.core.base.errors import ReplyError
 from patternry.core.base.text import shorten
 from patternry.core.budget.tree import CLOSING_CAP
+from patternry.core.parsing.edition import AS_FIRST_EDITION
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.parsing.schemas import read_value, schema_of
 from patternry.core.runtime.frame import Frame
@@ -74,16 +75,37 @@ class _Asking(msgspec.Struct):
             if reply.finish == "refusal":
                 step.retract()
                 raise ReplyError(f"The model refused: {reply.text or 'it gave no reason.'}")
+            if step.is_inherited and (asked_again := self._inherited_objection(step.request)):
+                step.retract()
+                self.suffix = [*self.suffix, *asked_again]
+                continue
+            token = AS_FIRST_EDITION.set(step.is_inherited)
             try:
                 return self._accept(reply)
             except ValueError as error:
                 problem = shorten(str(error), 1000).rstrip(".")
+            finally:
+                AS_FIRST_EDITION.reset(token)
             step.retract()
             if step.closing is not None and not reply.text.strip():
                 break
             said = [assistant(shorten(reply.text, 4000))] if reply.text.strip() else []
             self.suffix = [*self.suffix, *said, user(self.frame.prompt("ask_again", problem=problem))]
         raise ReplyError(f"The model's reply could not be used: {problem}.")
+
+    def _inherited_objection(self, request: Request) -> list[Message]:
+        """What the first edition added in order to ask again, if it did. It stands, however the reply reads today."""
+        past = self.frame.journal.past
+        record = past.steps.get(current_scope().coming_key)
+        if record is None or not past.is_inherited(record) or "thread" not in record.data:
+            return []
+        thread, size = past.thread(record.data["thread"]), len(request.messages)
+        if thread[:size] != request.messages or not size < len(thread) <= size + 2:
+            return []
+        before, _, after = self.frame.prompt("ask_again", problem="\0").partition("\0")
+        return (
+            thread[size:] if before and thread[-1].text.startswith(before) and thread[-1].text.endswith(after) else []
+        )
 
     def _accept(self, reply: Reply) -> Reply:
         if self.tools and reply.message.calls:

@@ -69,6 +69,8 @@ class ModelStep:
         """A limit that leaves room for less output than this refuses the call."""
         self.whole: Conversation | None = None
         """Set it if the request's messages are just this conversation's, to spare two passes over them."""
+        self.is_inherited = False
+        """Whether the reply is one that the first edition recorded and went on from."""
         self._raised_cap: int | None = None
 
     def retract(self) -> None:
@@ -82,6 +84,7 @@ class ModelStep:
             if self.stream:
                 await self.stream.replay_lines(record)
             if record.kind != "line":
+                self.is_inherited = journal.past.is_inherited(record) and record.seq + 1 < journal.past.first_edition
                 return await self._deliver(self._recalled(record), replayed=True)
         self.frame.budget.check_time()
         journal.go_live(self.key, _WHAT)

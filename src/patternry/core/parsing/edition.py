@@ -1,0 +1,8 @@
+"""A reply that the first release read and acted on must be read in the same way when its run replays."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+
+AS_FIRST_EDITION: ContextVar[bool] = ContextVar("patternry_as_first_edition", default=False)
+"""Set while such a reply is read. A reader that has since become stricter, or reads more forms, looks at it."""
