@@ -263,6 +263,11 @@ def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:
     return ctx._frame.retraces_first_edition(skip=skip)
 
 
+def offer_evidence(ctx: Context, text: str) -> None:
+    """Make a tool's output the draft, as a last resort. A waiting run does not show it."""
+    ctx._frame.evidence = ctx._frame.draft = text
+
+
 async def solve_in(frame: Frame) -> Result:
     """Run the frame's agent, with a context of its own."""
     agent: Any = frame.agent

@@ -35,7 +35,7 @@ async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *
         result = error.result  # a recorded failure is an outcome like any other
     run.journal.require_all_taken()
     was, now = (past.end["status"], past.message(past.end["answer"]).text), (result.status, result.text)
-    if was != now:
+    if was != now and not (past.first_edition and was[0] == now[0] == "waiting"):  # it showed a tool's output
         raise Diverged("end", f"the ending {contrast(': '.join(was), ': '.join(now))}")
     return result
 

@@ -39,6 +39,8 @@ async def execute(frame: Frame, solve: Solve) -> Result:
         if frame.parent is None:
             journal.require_all_taken()
     except BaseException as error:
+        if isinstance(error, Paused):
+            frame.pause()
         _finish(frame, result_of(frame, *describe_ending(error)), replayed, final=not journal.is_handing_over(error))
         raise
     finally:

@@ -40,6 +40,10 @@ class ToolError(Exception):
     """Raise it in a tool to send the model exactly this message."""
 
 
+class OutcomeUnknown(ToolError):
+    """The call may or may not have taken effect. An identical one is then a second try at it, with the same key."""
+
+
 class StoreError(PatternryError):
     """The journal could not be read or written."""
 

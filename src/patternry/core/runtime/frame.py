@@ -44,6 +44,8 @@ class Frame:
         self.transcript: Sequence[Message] | None = None
         self.smallest_window: int | None = None
         self.draft: str | None = None
+        self.evidence: str | None = None
+        """The draft, where that is only a tool's output."""
         self.state: dict[str, Any] = {}
         self.spawned: list[Handle[Any]] = []
         self.pattern = run.pin(
@@ -147,6 +149,11 @@ class Frame:
     @property
     def best_text(self) -> str:
         return self._latest_text if self.draft is None else self.draft
+
+    def pause(self) -> None:
+        """A tool's output may stand in for an answer that will never come, but not for one that is waited for."""
+        if self.draft == self.evidence:
+            self.draft = None
 
     def retraces_first_edition(self, *, skip: int = 0) -> bool:
         """Whether the first edition went on from here, by more than `skip` steps, or ended this agent."""

@@ -86,6 +86,7 @@ class ModelStep:
             if record.kind != "line":
                 self.is_inherited = journal.past.is_inherited(record) and record.seq + 1 < journal.past.first_edition
                 return await self._deliver(self._recalled(record), replayed=True)
+        await asyncio.sleep(0)  # a model that never awaits must not keep its run from being cancelled
         self.frame.budget.check_time()
         journal.go_live(self.key, _WHAT)
         model = self.frame.model(self.role)
@@ -226,7 +227,7 @@ class ModelStep:
                 budget.calibrate(claim, reply.usage.input_tokens)
                 if estimate >= _LONG_PROMPT:
                     self._check_nothing_dropped(model, estimate, reply.usage.input_tokens)
-            spent = _charged(reply.usage or _assumed(reservation, claim, reply), budget.price_of(model))
+            spent = _charged(reply.usage or _assumed(reservation, claim, reply.message), budget.price_of(model))
             for warning in reply.warnings:
                 self.frame.warn(warning)
             message = self._checked(model, reply, reservation, spent)
@@ -237,6 +238,11 @@ class ModelStep:
                 spent = Usage()
             if spent.tokens or reservation.worst.tokens:
                 self._write_spending("charge", model, spent)
+            raise
+        except asyncio.CancelledError:  # the provider bills for what it had done
+            heard = assistant(stream.heard if stream else "")
+            spent = _charged(_assumed(reservation, claim, heard), budget.price_of(model))
+            self._write_spending("charge", model, spent)
             raise
         finally:
             seconds = self.journal.clock.now() - started
@@ -272,11 +278,10 @@ class ModelStep:
     def _with_sound_calls(self, reply: Reply) -> Message:
         """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
         calls = list(reply.message.calls)
-        if self.whole and len(calls) == 1 and calls[0].id not in self.whole._call_ids and reply.finish != "length":
-            return reply.message
-        seen = {"", *map(_CALL_ID, self.request.messages)}
+        earlier = self.whole._call_ids if self.whole else set(map(_CALL_ID, self.request.messages))
+        seen = {""}
         for place, call in enumerate(calls):
-            if call.id in seen:
+            if call.id in seen or call.id in earlier:
                 calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self._identity['thread'])[:16]}")
             seen.add(call.id)
         if reply.finish == "length":
@@ -304,11 +309,11 @@ def _beside_messages(request: Request) -> int:
     return size + (len(msgspec.json.encode(request.schema)) // BYTES_PER_TOKEN if request.schema else 0)
 
 
-def _assumed(reservation: Reservation, claim: Claim, reply: Reply) -> Usage:
+def _assumed(reservation: Reservation, claim: Claim, reply: Message) -> Usage:
     """The usage of a reply that came without any."""
     if reservation.worst.tokens:
         return reservation.worst
-    return Usage(input_tokens=claim.estimate, output_tokens=reply.message.tokens)
+    return Usage(input_tokens=claim.estimate, output_tokens=reply.tokens)
 
 
 def _charged(usage: Usage, price: Price | None) -> Usage:

@@ -27,6 +27,10 @@ class ReplyStream:
         self._earlier_lines = 0
         self._thinking = False
 
+    @property
+    def heard(self) -> str:
+        return "".join(self._pieces)
+
     async def receive(self, piece: str) -> None:
         self._length += len(piece)
         if self._length > MAX_REPLY_CHARACTERS:
@@ -83,7 +87,7 @@ class ReplyStream:
         if not run.streams_text:
             return
         kind = "aside" if reply.calls else self._kind
-        if self._pieces and (kind != self._kind or "".join(self._pieces) != text):
+        if self._pieces and (kind != self._kind or self.heard != text):
             self.discard_partial()
         if text and not self._pieces:
             self._emit(kind, text, replayed)

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, offer_evidence
 from patternry.core.base.json_data import fingerprint
 from patternry.core.types.messages import Message, ToolCall
 from patternry.core.types.tool import Tool
@@ -78,7 +78,7 @@ class Actions:
                 self._seen.clear()  # it has changed the world, so earlier results may be out of date
             self._seen[action.identity] = result
             if not result.is_error:
-                self._ctx.draft(result.text)
+                offer_evidence(self._ctx, result.text)
         return not (before and result.is_error)
 
 

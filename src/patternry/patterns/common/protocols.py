@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from msgspec.structs import replace
 
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ReplyError
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.schemas import schema_of
@@ -65,8 +65,13 @@ class NativeProtocol:
     def observe(self, results: Sequence[Message]) -> None:
         self.conversation.add(*results)
 
-    async def answer_now(self) -> str:
+    def _cue_answer(self) -> None:
         self.conversation.add(user(self.ctx.prompt("closing")))
+        if not retraces_first_edition(self.ctx):
+            self.conversation.log.pop()  # in a history it would forbid tools in every later turn
+
+    async def answer_now(self) -> str:
+        self._cue_answer()
         reply = await self.ctx.ask(self.conversation, schema=self.ctx.agent.output)
         self.conversation.add(reply.message)
         return reply.text
@@ -108,7 +113,7 @@ class TextProtocol(NativeProtocol):
         self.conversation.add(*(user(fill(tool=result.name, result=result.text)) for result in results))
 
     async def answer_now(self) -> str:
-        self.conversation.add(user(self.ctx.prompt("closing")))
+        self._cue_answer()
         turn = await self._ask({})
         if turn.calls:
             raise ReplyError("The model asked for another tool instead.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, offer_evidence
 from patternry.core.base.json_data import as_text, fingerprint
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.branches import Handle
@@ -156,7 +156,7 @@ class CallGraph:
             if result.is_error:
                 self._skip_dependents()
             else:
-                self.ctx.draft(result.text)
+                offer_evidence(self.ctx, result.text)
             self._note(node)
             yield node
 
