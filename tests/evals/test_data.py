@@ -100,9 +100,16 @@ def test_flags_settle_what_is_ambiguous(read):
     assert read("Frage,Antwort\na,b", task_column="frage", answer_column="ANTWORT") == [("a", "b")]
     assert read("text,q,label\na,b,c", task_column="{text}: {q}") == [("a: b", "c")]
     assert read("task,answer\nДва?,2".encode("cp1251"), encoding="cp1251") == [("Два?", "2")]
-    assert read("task;answer\na;1.234", decimal=",") == [("a", "1,234")]
-    assert read("task;answer\na;1.234\nb;2,5") == [("a", "1,234"), ("b", "2.5")]
+    assert read("task;answer\na;1.234", decimal=",") == [("a", "1234")]
+    assert read("task;answer\na;1.234\nb;2,5") == [("a", "1234"), ("b", "2.5")]
     assert read(workbook(A=[["task"], ["a"]], B=[["task", "answer"], ["b", 0.1 + 0.2]]), sheet="b") == [("b", "0.3")]
+
+
+def test_beside_decimal_commas_a_point_groups_thousands_and_alone_it_is_asked_about(read):
+    answers = {"1.200": "1200", "2,5": "2.5", "-1.200,50 €": "-1200.50 €", "24.12.2024": "24.12.2024"}
+    assert dict(read("task;answer\n" + "\n".join(f"{text};{text}" for text in answers))) == answers
+    with pytest.raises(ConfigError, match="--decimal"):
+        read("task;answer\na;1.200\nb;7\nc;24.12.2024")
 
 
 def test_the_answer_column_cannot_be_part_of_the_task(read):

@@ -47,6 +47,8 @@ Data = str | os.PathLike[str] | Iterable[Case | Mapping[str, Any] | tuple[str | 
 _NUMERIC = re.compile(r"[^\w\s]{0,2} ?\d[\d.,'’ \xa0\u202f]{0,40} ?[^\w\s]?")
 _POINT_ONLY = re.compile(r"\.(?!\d{3}(?!\d))\d|,\d{3}[,.]\d|(?<!\d)(?:0|\d{4,})\.\d")
 _COMMA_ONLY = re.compile(r",(?!\d{3}(?!\d))\d|\.\d{3}[,.]\d|(?<!\d)(?:0|\d{4,}),\d")
+_DOTTED = re.compile(r"\d+\.\d{1,2}(?:\.\d+)+")  # a date or a version
+_NO_GROUPING = re.compile(r"\.(?!\d{3}(?!\d))\d|(?<!\d)(?:0|\d{4,})\.\d|,.*[.,]\d")
 
 
 def load_cases(
@@ -130,12 +132,18 @@ def _with_points(cases: list[Case], decimal: str | None, separator: str | None) 
         decimal = _decimal_mark(numeric, must_be_sure=separator == ";")
     if decimal != ",":
         return cases
-    swap, changing = str.maketrans(",.", ".,"), set(map(id, numeric))
-    return [replace(case, expected=case.expected.translate(swap)) if id(case) in changing else case for case in cases]
+    changing = set(map(id, numeric))
+    return [replace(case, expected=_with_point(case.expected)) if id(case) in changing else case for case in cases]
+
+
+def _with_point(answer: str) -> str:
+    """`1.200,5` is `1200.5`. A date or a version, whose points do not group thousands, stays as it is."""
+    return answer if _NO_GROUPING.search(answer) else answer.replace(".", "").replace(",", ".")
 
 
 def _decimal_mark(numeric: list[Case], *, must_be_sure: bool) -> str | None:
     """Files with semicolons mostly come from places that write 1,5, so there 1.234 could be either."""
+    numeric = [case for case in numeric if not _DOTTED.fullmatch(case.expected)]
     point = next((case for case in numeric if _POINT_ONLY.search(case.expected)), None)
     comma = next((case for case in numeric if _COMMA_ONLY.search(case.expected)), None)
     if bool(point) != bool(comma):
