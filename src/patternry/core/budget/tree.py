@@ -16,7 +16,7 @@ from patternry.core.journal.store import Record
 from patternry.core.types.limits import NO_LIMITS, Limits
 from patternry.core.types.model import Model
 from patternry.core.types.signals import LimitReached
-from patternry.core.types.usage import Price, Usage, total_of
+from patternry.core.types.usage import Price, Usage
 
 DEFAULT_CAP = 4096
 """The output cap under a token or money limit, where neither the model nor the call sets one."""
@@ -65,7 +65,7 @@ class BudgetNode:
         self.own_closers = 0
         self._clock = clock
         self._spent = _NOTHING
-        self._parts: defaultdict[tuple[str, str], list[Usage]] = defaultdict(list)
+        self._totals: dict[tuple[str, str], Usage] = {}
         self._per_tool: dict[str, int] = {}
         self._held_calls, self._held_tokens, self._held_usd = 0, 0, 0.0
         self._slowest_call = 0.0
@@ -89,15 +89,14 @@ class BudgetNode:
     def usage(self) -> Usage:
         by_agent: dict[str, Usage] = {}
         by_model: dict[str, Usage] = {}
-        for (agent, model), calls in self._parts.items():
-            part = total_of(calls)
+        for (agent, model), part in self._totals.items():
             by_agent[agent] = by_agent[agent] + part if agent in by_agent else part
             if model:
                 by_model[model] = by_model[model] + part if model in by_model else part
-        return msgspec.structs.replace(total_of([*by_agent.values()]), by_agent=by_agent, by_model=by_model)
+        return msgspec.structs.replace(sum(by_agent.values(), _NOTHING), by_agent=by_agent, by_model=by_model)
 
     def add(self, agent: str, model: str, usage: Usage, tool: str | None = None) -> None:
-        self._parts[agent, model].append(usage)
+        self._totals[agent, model] = self._totals.get((agent, model), _NOTHING) + usage
         if self.is_limited:
             self._spent += usage
             if tool:

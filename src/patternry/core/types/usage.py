@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import msgspec
 
 from patternry.core.base.errors import ConfigError
@@ -53,18 +50,6 @@ class Usage(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
             for field in ("by_agent", "by_model")
         }
         return msgspec.structs.asdict(self) | parts
-
-
-def total_of(parts: Sequence[Usage]) -> Usage:
-    """As `sum` would give, without making every partial sum."""
-    if len(parts) == 1:
-        return parts[0]
-    columns = zip(*map(msgspec.structs.astuple, parts), strict=True)
-    totals: dict[str, Any] = dict(zip(_COUNTS, map(sum, columns), strict=False))
-    return Usage(**totals)
-
-
-_COUNTS = Usage.__struct_fields__[:-2]
 
 
 def is_amount(value: object) -> bool:
