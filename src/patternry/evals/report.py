@@ -1,145 +1,26 @@
-"""What a comparison found."""
+"""A comparison's findings, with the ways to show and save them."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
 
-import msgspec
+from patternry.evals.findings import Candidate, Difference, Findings, Reliability, ScoredRun
+from patternry.evals.render.page import page
+from patternry.evals.render.saving import save_report
+from patternry.evals.render.sheets import candidate_lines
+from patternry.evals.render.text import report_lines
 
-from patternry.core.agents.agent import Agent
-from patternry.core.base.errors import ConfigError, unknown_name
-from patternry.core.base.json_data import plain
-from patternry.core.types.usage import Usage
-from patternry.evals.outcomes import TraceStep
-
-
-class Reliability(msgspec.Struct, frozen=True, kw_only=True):
-    """`predicted` maps a number of steps to `step_success` to that power. A step is a model call."""
-
-    pass_every_time: float
-    steps: float
-    step_success: float
-    predicted: dict[int, float]
-
-
-class Candidate(msgspec.Struct, frozen=True, kw_only=True):
-    """`correct` and `failed` count runs, of which a case has one for each trial. Usage is the total over them."""
-
-    name: str
-    pattern: str
-    model: str
-    cases: int
-    runs: int
-    correct: int
-    failed: int
-    limited: int
-    accuracy: float
-    interval: tuple[float, float]
-    mean_score: float
-    usd: float | None
-    """None if a price is unknown."""
-    tokens: int
-    input_tokens: int
-    output_tokens: int
-    model_calls: int
-    tool_calls: int
-    cost: float
-    """Of one run, in the report's `cost_unit`."""
-    median_seconds: float
-    p95_seconds: float
-    frontier: bool = False
-    dropped_after: int | None = None
-    reliability: Reliability | None = None
-
-
-class Difference(msgspec.Struct, frozen=True, kw_only=True):
-    """`candidate` minus `against`, on the cases that both ran."""
-
-    candidate: str
-    against: str
-    cases: int
-    wins: int
-    losses: int
-    difference: float
-    interval: tuple[float, float]
-    measurable: bool
-
-
-class ScoredRun(msgspec.Struct, frozen=True, kw_only=True):
-    candidate: str
-    case: str
-    trial: int
-    task: str
-    expected: Any
-    answer: str
-    correct: bool
-    score: float
-    feedback: str
-    status: str
-    reason: str
-    usd: float
-    tokens: int
-    seconds: float
-    trace: list[TraceStep]
+__all__ = ["Candidate", "Difference", "Reliability", "Report", "ScoredRun"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Report:
-    title: str
-    status: Literal["done", "limit", "failed"]
-    reason: str
-    verdict: str
-    recommended: str | None
-    best: str | None
-    tied: list[str]
-    """Those that the data cannot tell from the best."""
-    cases: int
-    trials: int
-    scorer: str
-    confidence: float
-    cost_unit: Literal["usd", "tokens"]
-    candidates: list[Candidate]
-    differences: list[Difference]
-    notes: list[str]
-    spent: Usage
-    """By this call alone, judges and unfinished runs included."""
-    reused: int
-    failures: list[ScoredRun]
-    """Of very many, the first of each candidate. `runs` has them all."""
-    _agents: Mapping[str, Agent] = field(compare=False)
-    _runs: Callable[[], Iterator[ScoredRun]] = field(compare=False)
-
-    def __getitem__(self, name: str) -> Candidate:
-        found = next((candidate for candidate in self.candidates if candidate.name == name), None)
-        if found is None:
-            raise ConfigError(unknown_name("candidate", str(name), self._agents))
-        return found
-
-    @property
-    def winner(self) -> Agent | None:
-        """The recommended agent."""
-        return None if self.recommended is None else self._agents[self.recommended]
-
-    def runs(self) -> Iterator[ScoredRun]:
-        """Every run, read from the ledger one at a time."""
-        return self._runs()
-
-    def to_dict(self) -> dict[str, Any]:
-        data = {item.name: plain(getattr(self, item.name)) for item in fields(self) if not item.name.startswith("_")}
-        return data | {"spent": self.spent.to_dict()}
-
+class Report(Findings):
     def to_csv(self) -> str:
-        from patternry.evals.render.sheets import candidate_lines
-
         return "".join(candidate_lines(self))
 
     def to_html(self) -> str:
-        from patternry.evals.render.page import page
-
         return page(self)
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -147,13 +28,9 @@ class Report:
 
         Earlier ones are kept, as report.1.html and so on.
         """
-        from patternry.evals.render.saving import save_report
-
         save_report(self, Path(folder))
 
     def __str__(self) -> str:
-        from patternry.evals.render.text import report_lines
-
         return "\n".join(line for line, _ in report_lines(self))
 
     __repr__ = __str__

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from patternry.evals.findings import Candidate, Difference
 from patternry.evals.render.words import count, listed, percent, points
-from patternry.evals.report import Candidate, Difference
 from patternry.evals.session import Session
 from patternry.evals.tally import Tally
 

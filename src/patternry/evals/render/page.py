@@ -7,16 +7,16 @@ from html import escape
 from importlib.resources import files
 
 from patternry.core.base.json_data import as_text
+from patternry.evals.findings import Candidate, Findings, ScoredRun
 from patternry.evals.outcomes import TraceStep
 from patternry.evals.render.plot import cost_plot, range_bar
 from patternry.evals.render.text import ROUGH_GUIDE, finding, is_graded, ranked, reliability_table, subtitle
 from patternry.evals.render.words import count, dollars, duration, gap_span, percent, points, span
-from patternry.evals.report import Candidate, Report, ScoredRun
 
 Tones = Mapping[str, str]
 
 
-def page(report: Report) -> str:
+def page(report: Findings) -> str:
     rows = ranked(report)
     tones = {row.name: "tied" if row.name in (report.best, *report.tied) else "worse" for row in rows}
     tones |= {report.recommended: "chosen"} if report.recommended else {}
@@ -66,7 +66,7 @@ def _table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> 
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
 
-def _verdict(report: Report) -> str:
+def _verdict(report: Findings) -> str:
     notes = "".join(f"<li>{escape(note)}</li>" for note in report.notes)
     notes = notes and f'<ul class="notes{" provisional" if report.status == "limit" else ""}">{notes}</ul>'
     if report.recommended is None:
@@ -87,7 +87,7 @@ def _verdict(report: Report) -> str:
     )
 
 
-def _candidates(report: Report, rows: Sequence[Candidate], tones: Tones, *, show_models: bool) -> str:
+def _candidates(report: Findings, rows: Sequence[Candidate], tones: Tones, *, show_models: bool) -> str:
     def cells(row: Candidate) -> list[str]:
         remarks = [row.model] if show_models and row.model not in row.name else []
         remarks += [f"dropped after {count(row.dropped_after, 'case')}"] if row.dropped_after else []
@@ -114,7 +114,7 @@ def _candidates(report: Report, rows: Sequence[Candidate], tones: Tones, *, show
     return _section("Candidates", lede, _table([*header, "Median / p95"], ((tones[r.name], cells(r)) for r in rows)))
 
 
-def _plot(report: Report, rows: Sequence[Candidate], tones: Tones) -> str:
+def _plot(report: Findings, rows: Sequence[Candidate], tones: Tones) -> str:
     if not rows:
         return ""
     meanings = {"chosen": "recommended", "tied": "not measurably worse than the best", "worse": "measurably worse"}
@@ -126,7 +126,7 @@ def _plot(report: Report, rows: Sequence[Candidate], tones: Tones) -> str:
     return _section("Accuracy against cost", lede, f'{drawing}<ul class="legend">{legend}</ul>')
 
 
-def _differences(report: Report, tones: Tones) -> str:
+def _differences(report: Findings, tones: Tones) -> str:
     if not report.differences:
         return ""
     reach = max(abs(end) for gap in report.differences for end in gap.interval)
@@ -153,7 +153,7 @@ def _differences(report: Report, tones: Tones) -> str:
     return _section("Paired differences", lede, _table(header, rows))
 
 
-def _reliability(report: Report, rows: Sequence[Candidate]) -> str:
+def _reliability(report: Findings, rows: Sequence[Candidate]) -> str:
     header, cells = reliability_table(rows)
     if not cells:
         return ""
@@ -161,7 +161,7 @@ def _reliability(report: Report, rows: Sequence[Candidate]) -> str:
     return _section("Reliability", ROUGH_GUIDE, _table(header, (("", [*map(escape, row)]) for row in cells)))
 
 
-def _failures(report: Report, rows: Sequence[Candidate]) -> str:
+def _failures(report: Findings, rows: Sequence[Candidate]) -> str:
     groups = []
     for row in rows:
         if wrong := row.runs - row.correct:

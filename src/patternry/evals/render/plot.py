@@ -6,8 +6,8 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
 
+from patternry.evals.findings import Candidate
 from patternry.evals.render.words import dollars, percent, span
-from patternry.evals.report import Candidate
 
 _WIDTH, _HEIGHT = 960, 400
 _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 940, 14, 350

@@ -14,8 +14,9 @@ from patternry import agentfile
 from patternry.agentfile.files import write_text
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, StoreError
+from patternry.evals.findings import Findings
+from patternry.evals.render.page import page
 from patternry.evals.render.sheets import candidate_lines, run_lines
-from patternry.evals.report import Report
 
 WINNER = "winner.toml"
 _FILES = ("report.html", "report.json", "report.csv", "runs.csv", "runs.jsonl", WINNER)
@@ -23,7 +24,7 @@ _FILES = ("report.html", "report.json", "report.csv", "runs.csv", "runs.jsonl", 
 log = logging.getLogger("patternry")
 
 
-def save_report(report: Report, folder: Path) -> None:
+def save_report(report: Findings, folder: Path) -> None:
     try:
         set_aside(folder, _FILES)
         if report.winner:
@@ -32,7 +33,7 @@ def save_report(report: Report, folder: Path) -> None:
         write_text(folder / "report.csv", candidate_lines(report), encoding="utf-8-sig")
         write_text(folder / "runs.csv", run_lines(report), encoding="utf-8-sig")
         write_text(folder / "runs.jsonl", (f"{msgspec.json.encode(run).decode()}\n" for run in report.runs()))
-        write_text(folder / "report.html", report.to_html())
+        write_text(folder / "report.html", page(report))
         write_text(folder / "report.json", json.dumps(report.to_dict(), indent=2))
     except OSError as error:
         raise StoreError(f"Cannot write the report to {folder}: {error.strerror}.") from None

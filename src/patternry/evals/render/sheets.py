@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from patternry.core.base.json_data import as_text
-from patternry.evals.report import Report, ScoredRun
+from patternry.evals.findings import Findings, ScoredRun
 
 # After a semicolon or a tab too: in many countries a spreadsheet splits there, whatever the quotes say.
 _FORMULA = re.compile(r"(^|[;\t\r\n])(?=[ \"\xa0\x00-\x08]{0,200}[=+\-@＝＋－＠])")
@@ -30,7 +30,7 @@ def _line(cells: Iterable[object]) -> str:
     return text.getvalue()
 
 
-def candidate_lines(report: Report) -> Iterator[str]:
+def candidate_lines(report: Findings) -> Iterator[str]:
     for number, candidate in enumerate(report.candidates):
         row = msgspec.structs.asdict(candidate)
         low, high = row.pop("interval")
@@ -42,7 +42,7 @@ def candidate_lines(report: Report) -> Iterator[str]:
         yield _line(row.values())
 
 
-def run_lines(report: Report) -> Iterator[str]:
+def run_lines(report: Findings) -> Iterator[str]:
     names = [name for name in ScoredRun.__struct_fields__ if name != "trace"]
     yield _line(names)
     for run in report.runs():

@@ -6,8 +6,8 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from patternry.evals.findings import Candidate, Findings
 from patternry.evals.render.words import count, dollars, duration, gap_span, percent, points, span
-from patternry.evals.report import Candidate, Report
 
 Line = tuple[str, str]
 
@@ -19,16 +19,16 @@ _BAR = 21
 _MOST_REASONS = 5
 
 
-def ranked(report: Report) -> list[Candidate]:
+def ranked(report: Findings) -> list[Candidate]:
     return sorted(report.candidates, key=lambda row: (row.dropped_after is not None, -row.accuracy, row.cost))
 
 
-def subtitle(report: Report) -> str:
+def subtitle(report: Findings) -> str:
     parts = [count(report.cases, "case"), count(len(report.candidates), "candidate"), f"scored by {report.scorer}"]
     return " · ".join([*parts, count(report.trials, "trial")] if report.trials > 1 else parts)
 
 
-def is_graded(report: Report) -> bool:
+def is_graded(report: Findings) -> bool:
     return any(abs(row.mean_score * row.runs - row.correct) > 1e-6 for row in report.candidates)
 
 
@@ -47,7 +47,7 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]], styles: Sequence
         yield "  ".join(padded).rstrip(), style
 
 
-def report_lines(report: Report, width: int = 120) -> Iterator[Line]:
+def report_lines(report: Findings, width: int = 120) -> Iterator[Line]:
     yield f"{report.title} · {subtitle(report)}", "bold"
     rows = ranked(report)
     header = [
@@ -84,7 +84,7 @@ def finding(measurable: bool, difference: float) -> str:
     return ("measurably worse" if difference < 0 else "measurably better") if measurable else "cannot tell"
 
 
-def _cells(report: Report, row: Candidate, width: int) -> list[str]:
+def _cells(report: Findings, row: Candidate, width: int) -> list[str]:
     name = f"{'*' if row.name == report.recommended else ' '} {row.name}"
     if not row.runs:
         return [name, "0/0", *[""] * 9]
@@ -128,7 +128,7 @@ def _reliability(rows: Sequence[Candidate], width: int) -> Iterator[Line]:
         yield from ((f"  {line}", style) for line, style in paragraph(ROUGH_GUIDE, "dim", width - 2))
 
 
-def _errors(report: Report, width: int) -> Iterator[Line]:
+def _errors(report: Findings, width: int) -> Iterator[Line]:
     failed = [run for run in report.failures if run.status != "done" and not (run.status == "limit" and run.answer)]
     reasons = Counter((run.candidate, " ".join((run.reason or run.status)[:1000].split())) for run in failed)
     if reasons:

@@ -16,10 +16,10 @@ from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import StoreError
 from patternry.core.base.json_data import plain
 from patternry.core.types.usage import Usage
+from patternry.evals.findings import Difference
 from patternry.evals.render.saving import save_agent, set_aside
 from patternry.evals.render.text import Line, paragraph, table
 from patternry.evals.render.words import percent, span
-from patternry.evals.report import Difference
 from patternry.evals.tuning.search import Attempt
 
 AGENT_FILE = "tuned.toml"

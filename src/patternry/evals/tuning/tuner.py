@@ -18,9 +18,9 @@ from patternry.evals.analysis import paired
 from patternry.evals.candidates import AgentLike, as_model, build_candidates
 from patternry.evals.data import sampling
 from patternry.evals.data.cases import Data, as_cases
+from patternry.evals.findings import Difference
 from patternry.evals.outcomes import Outcome
 from patternry.evals.render.words import count, gap_span, percent, points
-from patternry.evals.report import Difference
 from patternry.evals.scoring.choosing import choose_scorer
 from patternry.evals.session import EvalOptions, Session, Stopped, check_options
 from patternry.evals.tuning.result import Standing, Tuning
