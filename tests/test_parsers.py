@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.fuzz import PARSERS
-from patternry.core.parsing.toml import MAX_DEPTH, parse_toml
 from patternry.evals import load_cases
+from patternry.patterns.common.toml import MAX_DEPTH, parse_toml
 
 seeded = settings(derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=HealthCheck)
 

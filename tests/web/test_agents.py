@@ -151,3 +151,10 @@ def test_names_are_plain_and_the_servers_own_agents_are_fixed(client):
 def test_wrong_settings_are_refused_at_the_start(tmp_path, settings):
     with pytest.raises(ConfigError):
         create_app(**{"token": TOKEN, "store": tmp_path / "runs.db", **settings})
+
+
+def test_the_editor_keeps_the_comments_and_order_of_a_file(client, home):
+    text = '# Mine.\nmax_steps = 3  # enough\npattern = "react"\nformat = 1\n'
+    (home / "agents" / "noted.toml").write_text(text)
+    client.ok("PUT", "/api/agents/noted", {"pattern": "react", "max_steps": 4})
+    assert client.get("/api/agents/noted/file").text == text.replace("3", "4")

@@ -4,40 +4,39 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from patternry.agentfile import references
+from patternry.agentfile import origins, references
 from patternry.agentfile.catalog import agent_class, pattern_class, pattern_names, with_tools
 from patternry.agentfile.hints import REQUIRED, Hint, Tools, fields_of
 from patternry.agentfile.model_entries import read_model
-from patternry.agentfile.policy import Policy, check_pattern, require_code
+from patternry.agentfile.policy import check_pattern, require_code
+from patternry.agentfile.reader import MAX_DEPTH, AgentFileError, Reader
 from patternry.agentfile.tool_entries import read_tool, read_tools
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.text import decoded
-from patternry.core.parsing.toml import parse_toml
 from patternry.core.types.model import Model
+from patternry.patterns.common.toml import parse_toml
 
 FORMAT = 1
 """The version of the file format. A file without `format` is of version 1."""
 MAX_BYTES = 1_000_000
-MAX_DEPTH = 150  # of keys; a run allows 50 levels of agents, and each takes up to three
 MAX_FILES = 1000
 
 _NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
-class AgentFileError(ConfigError):
-    """A mistake whose message already says where it is."""
-
-
 def read_toml(path: Path) -> dict[str, Any]:
+    return _parsed(read_text(path), path)
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
@@ -49,59 +48,19 @@ def read_toml(path: Path) -> dict[str, Any]:
     if len(raw) > MAX_BYTES:
         raise AgentFileError(f"{path}: An agent file holds at most {MAX_BYTES:,} bytes.")
     try:
-        text = decoded(raw)
+        return decoded(raw)
     except UnicodeError:
         raise AgentFileError(f"{path}: This is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _parsed(text: str, path: Path) -> dict[str, Any]:
     try:
         return parse_toml(text)
     except ValueError as error:
         raise AgentFileError(f"{path}: {error}") from None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Decoder:
-    """Reads the value at `keys` of one file."""
-
-    folder: Path
-    policy: Policy | None = None
-    files: tuple[Path, ...] = ()
-    """The file that is being read, after those that include it."""
-    keys: tuple[str | int, ...] = ()
-    opened: list[Path]
-
-    def at(self, key: str | int) -> Decoder:
-        if len(self.keys) >= MAX_DEPTH:
-            raise ConfigError("Agents are nested too deeply.")
-        return replace(self, keys=(*self.keys, key))
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Say where a mistake is."""
-        try:
-            yield
-        except AgentFileError:
-            raise
-        except ConfigError as error:
-            key = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys).removeprefix(".")
-            parts = [str(self.files[-1]) if self.files else "", key, str(error)]
-            raise AgentFileError(": ".join(filter(None, parts))) from error.__cause__
-
-    def require_trust(self, what: str) -> None:
-        if self.policy is not None:
-            raise ConfigError(f"Not allowed here: {what}.")
-
-    def python(self, reference: object) -> Any:
-        self.require_trust("Python imports")
-        if not isinstance(reference, str):
-            raise ConfigError(f"Expected file.py:name, not {reference!r}.")
-        return references.resolve(reference, self.folder)
-
-    def path(self, path: object) -> Path:
-        self.require_trust("file paths")
-        if not isinstance(path, str) or not path or "\0" in path:
-            raise ConfigError(f"Expected a path, not {path!r}.")
-        return references.locate(path, self.folder)
-
+class Decoder(Reader):
     def file(self, name: str) -> Agent:
         path = self.path(name)
         if path in self.files:
@@ -109,7 +68,9 @@ class Decoder:
         self.opened.append(path)
         if len(self.opened) > MAX_FILES or len(self.files) > MAX_DEPTH // 3:
             raise ConfigError("Too many agent files include each other.")
-        return replace(self, folder=path.parent, files=(*self.files, path), keys=()).document(read_toml(path))
+        text = read_text(path)
+        agent = replace(self, folder=path.parent, files=(*self.files, path), keys=()).document(_parsed(text, path))
+        return origins.remember(agent, {"text": text})
 
     def document(self, data: object) -> Agent:
         with self.blamed():

@@ -1,4 +1,4 @@
-"""Agents to plain data. Settings that have their default are left out."""
+"""Agents to plain data. Settings that have their default are left out, unless they are asked for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import enum
 import os
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -16,6 +16,7 @@ from patternry.agentfile.catalog import name_of
 from patternry.agentfile.hints import Hint, Tools, fields_of
 from patternry.agentfile.model_entries import write_model
 from patternry.agentfile.tool_entries import write_tools
+from patternry.agentfile.writer import Writer
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError
 from patternry.core.types.model import Model
@@ -23,14 +24,8 @@ from patternry.patterns.common.function import Function
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Encoder:
-    folder: Path | None = None
-
-    def reference(self, value: object) -> str:
-        if reference := references.reference_to(value, self.folder):
-            return reference
-        what = getattr(value, "__qualname__", None) or f"This {type(value).__name__}"
-        raise ConfigError(f"{what} cannot be written to a file. Give it a name at the top level of a Python file.")
+class Encoder(Writer):
+    with_defaults: bool = False
 
     def agent(self, agent: Agent) -> dict[str, Any]:
         kind = vars(type(agent)).get("without_tools", type(agent))
@@ -40,7 +35,12 @@ class Encoder:
         kind: type = type(record)
         fields = fields_of(kind).values()
         changed = {f.name: value for f in fields if not _same(value := getattr(record, f.name), f.default)}
-        return self.settings(kind, changed)
+        written = self.settings(kind, changed)
+        for field in fields if self.with_defaults else ():
+            if field.name not in changed:
+                with suppress(ConfigError):  # no file can spell this default
+                    written |= self.settings(kind, {field.name: field.default})
+        return written
 
     def settings(self, kind: type, values: Mapping[str, Any]) -> dict[str, Any]:
         written: dict[str, Any] = {}

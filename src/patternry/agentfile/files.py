@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from patternry.agentfile.decoding import FORMAT, Decoder
+from patternry.agentfile import origins
+from patternry.agentfile.decoding import FORMAT, Decoder, read_text
 from patternry.agentfile.encoding import Encoder
 from patternry.agentfile.policy import Policy
-from patternry.agentfile.toml_text import to_toml
 from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError
 
 PathLike = str | os.PathLike[str]
 
@@ -37,8 +39,28 @@ def to_data(agent: Agent, *, folder: PathLike | None = None) -> dict[str, Any]:
 
 def dumps(agent: Agent | Mapping[str, Any], *, folder: PathLike | None = None) -> str:
     """An agent, or its data, as the text of a file that will be kept in `folder`."""
-    data = to_data(agent, folder=folder) if isinstance(agent, Agent) else {"format": FORMAT, **_without_nulls(agent)}
-    return to_toml(data)
+    return _to_toml(to_data(agent, folder=folder) if isinstance(agent, Agent) else _versioned(agent))
+
+
+def revised(path: Path, data: Mapping[str, Any]) -> str:
+    """The text of an agent's data, with the comments and order of the file that it will replace."""
+    return _to_toml(_versioned(data), like=_present_text(path))
+
+
+def _to_toml(data: Mapping[str, Any], like: str = "", implied: Mapping[str, Any] | None = None) -> str:
+    from patternry.agentfile.layout import to_toml  # reading a file needs no tomlkit
+
+    return to_toml(data, like=like, implied=implied)
+
+
+def _present_text(path: Path) -> str:
+    with suppress(ConfigError):  # what is no agent file has no comments to keep
+        return read_text(path) if path.is_file() else ""
+    return ""
+
+
+def _versioned(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {"format": FORMAT, **_without_nulls(data)}
 
 
 def _without_nulls(data: Any) -> Any:
@@ -48,8 +70,15 @@ def _without_nulls(data: Any) -> Any:
 
 
 def save(agent: Agent, path: PathLike) -> None:
-    """Write an agent file, whole or not at all."""
-    write_text(Path(path), dumps(agent, folder=Path(path).absolute().parent))
+    """Write an agent file, whole or not at all.
+
+    It keeps the comments and order of the file that it replaces, or else of the one that the agent was loaded from.
+    """
+    path = Path(path)
+    folder = path.absolute().parent
+    data = to_data(agent, folder=folder)
+    like = _present_text(path) or origins.recall(agent).get("text", "")
+    write_text(path, _to_toml(data, like=like, implied=Encoder(folder=folder, with_defaults=True).agent(agent)))
 
 
 def write_text(path: Path, text: str | Iterable[str], *, encoding: str = "utf-8") -> None:

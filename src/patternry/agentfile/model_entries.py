@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from patternry.agentfile import origins, references
 from patternry.agentfile.hints import fields_of
 from patternry.agentfile.policy import allowed
+from patternry.agentfile.reader import Reader
+from patternry.agentfile.writer import Writer
 from patternry.core.base.errors import ConfigError
 from patternry.core.runtime.registry import resolve_model
 from patternry.core.types.model import Model
-
-if TYPE_CHECKING:
-    from patternry.agentfile.decoding import Decoder
-    from patternry.agentfile.encoding import Encoder
 
 # The names that mean one class whatever the environment holds.
 _PREFIXES = ("openai-chat", "openai-responses", "anthropic", "gemini")
@@ -25,7 +23,7 @@ def _secrets(model: Any) -> list[str]:
     return [field.name for field in dataclasses.fields(model) if field.metadata.get("secret")]
 
 
-def read_model(reader: Decoder, value: str | Mapping[str, Any]) -> Any:
+def read_model(reader: Reader, value: str | Mapping[str, Any]) -> Any:
     if isinstance(value, str):
         return allowed("model", value, reader.policy.models) if reader.policy else _read_name(reader, value)
     reader.require_trust("model settings")
@@ -42,7 +40,7 @@ def read_model(reader: Decoder, value: str | Mapping[str, Any]) -> Any:
     return origins.remember(dataclasses.replace(model, **settings), {"name": name, **settings})
 
 
-def _read_name(reader: Decoder, name: str) -> Any:
+def _read_name(reader: Reader, name: str) -> Any:
     if references.names_file(name):
         if not isinstance(model := reader.python(name), Model | str):
             raise ConfigError(f"{name} is no model: it is a {type(model).__name__}.")
@@ -54,7 +52,7 @@ def _read_name(reader: Decoder, name: str) -> Any:
     return name
 
 
-def write_model(writer: Encoder, model: Model | str) -> Any:
+def write_model(writer: Writer, model: Model | str) -> Any:
     if isinstance(model, str):
         return model
     if settings := origins.recall(model) or _settings_of(model):

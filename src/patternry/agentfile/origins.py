@@ -1,4 +1,4 @@
-"""The settings that an object was made from, where they cannot be read back off it."""
+"""The settings or the file that an object was made from, where that cannot be read back off it."""
 
 from __future__ import annotations
 
@@ -18,3 +18,8 @@ def remember(made: T, settings: dict[str, Any]) -> T:
 
 def recall(made: object) -> dict[str, Any]:
     return dict(_made_from.get(id(made), {}))
+
+
+def derived(made: T, original: object) -> T:
+    """`made` is a changed copy of `original`, so it comes from the same file."""
+    return remember(made, recall(original))

@@ -5,19 +5,17 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from patternry.agentfile import origins, references
 from patternry.agentfile.policy import allowed
+from patternry.agentfile.reader import Reader
+from patternry.agentfile.writer import Writer
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.runtime.toolsets import flatten
 from patternry.core.types.tool import Tool, ToolOptions, tool
 from patternry.tools import naming as toolbox
-
-if TYPE_CHECKING:
-    from patternry.agentfile.decoding import Decoder
-    from patternry.agentfile.encoding import Encoder
 
 _OPTIONS = tuple(ToolOptions.__annotations__)
 
@@ -26,14 +24,14 @@ class _Configured(list[Tool]):
     """The tools of one entry that changes their options."""
 
 
-def read_tools(reader: Decoder, value: object) -> tuple[Any, ...]:
+def read_tools(reader: Reader, value: object) -> tuple[Any, ...]:
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",") if name.strip()]
     entries = value if isinstance(value, list | tuple) else [value] if value else []
     return tuple(read_tool(reader.at(index), entry) for index, entry in enumerate(entries))
 
 
-def read_tool(reader: Decoder, entry: object) -> Any:
+def read_tool(reader: Reader, entry: object) -> Any:
     with reader.blamed():
         if isinstance(entry, Mapping):
             return _read_table(reader, entry)
@@ -52,7 +50,7 @@ def read_tool(reader: Decoder, entry: object) -> Any:
         return found
 
 
-def _read_table(reader: Decoder, entry: Mapping[str, Any]) -> Any:
+def _read_table(reader: Reader, entry: Mapping[str, Any]) -> Any:
     if "pattern" in entry or ("file" in entry and entry.get("name") != "mcp"):
         return reader.agent(entry)
     if "tool" in entry:
@@ -67,7 +65,7 @@ def _read_table(reader: Decoder, entry: Mapping[str, Any]) -> Any:
     return toolbox.from_data(entry, base=reader.folder)
 
 
-def _read_configured(reader: Decoder, entry: object, given: dict[str, Any]) -> Any:
+def _read_configured(reader: Reader, entry: object, given: dict[str, Any]) -> Any:
     if given and given != {"approval": True}:
         reader.require_trust("tool settings other than approval = true")
     base = read_tool(reader.at("tool"), entry)
@@ -82,7 +80,7 @@ def _read_configured(reader: Decoder, entry: object, given: dict[str, Any]) -> A
     return origins.remember(configured, {"tool": base, **options})
 
 
-def write_tools(writer: Encoder, tools: Any) -> list[Any]:
+def write_tools(writer: Writer, tools: Any) -> list[Any]:
     if isinstance(tools, dict):
         return [{"tool": _write(writer, function), "name": name} for name, function in tools.items()]
     if isinstance(tools, str) or not isinstance(tools, Iterable) or _spelling(writer, tools):
@@ -90,7 +88,7 @@ def write_tools(writer: Encoder, tools: Any) -> list[Any]:
     return [entry for item in tools for entry in write_tools(writer, item)]
 
 
-def _spelling(writer: Encoder, item: Any) -> Any:
+def _spelling(writer: Writer, item: Any) -> Any:
     """How `item` is written if it has a name in the toolbox, or was read from a table."""
     if isinstance(item, _Configured):
         settings = origins.recall(item)
@@ -109,7 +107,7 @@ def _relative(path: Any, folder: Path | None) -> Any:
     return [_relative(item, folder) for item in path] if isinstance(path, list) else references.relative(path, folder)
 
 
-def _write(writer: Encoder, item: Any) -> Any:
+def _write(writer: Writer, item: Any) -> Any:
     if isinstance(item, str):
         return _write(writer, toolbox.named(item)) if ":" in item else item
     if isinstance(item, Agent):

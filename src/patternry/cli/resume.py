@@ -18,9 +18,9 @@ from patternry.core.agents.replay import copy_until, replay_records
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load
 from patternry.core.journal.recording import Recording
-from patternry.core.parsing.toml import parse_toml
 from patternry.core.runtime import registry
 from patternry.core.types.result import Decision, Pending
+from patternry.patterns.common.toml import parse_toml
 from patternry.stores.exports import read_export
 
 RunId = Annotated[str, Parameter(help="As `patternry runs` lists it.")]

@@ -9,7 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-from patternry.agentfile import references
+from patternry.agentfile import origins, references
 from patternry.agentfile.catalog import can_use_tools, equip
 from patternry.agentfile.files import decoder
 from patternry.agentfile.model_entries import read_model
@@ -40,12 +40,12 @@ def build_candidates(candidates: Candidates | None, models: Models | None, tools
     built: dict[str, Agent] = {}
     for name, agent in named:
         if equipment and can_use_tools(type(agent)):
-            agent = equip(agent, equipment)
+            agent = origins.derived(equip(agent, equipment), agent)
         for model in chosen or [agent.model or os.environ.get("PATTERNRY_MODEL") or None]:
             label = f"{name}@{getattr(model, 'name', model)}" if len(chosen) > 1 else name
             spellings = chain([label], (f"{label}-{copy}" for copy in count(2)))
             built[next(free for free in spellings if free not in built)] = (
-                agent if model is agent.model else replace(agent, model=model)
+                agent if model is agent.model else origins.derived(replace(agent, model=model), agent)
             )
     return built
 

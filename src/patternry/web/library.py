@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from patternry import agentfile
 from patternry.agentfile.decoding import MAX_BYTES, read_toml
+from patternry.agentfile.files import revised
 from patternry.agentfile.policy import Policy, allowed
 from patternry.agentfile.source import AgentSource
 from patternry.core.agents.agent import Agent
@@ -128,13 +128,14 @@ class Library:
         if not overwrite and name in self.names():
             raise Refusal(412, f"An agent named {name!r} exists already. Choose another name.")
         self.define(definition)
+        path = self._folder / f"{name}.toml"
         try:
-            content = agentfile.dumps(definition).encode()
+            content = revised(path, definition).encode()
         except (TypeError, ValueError) as error:
             raise ConfigError(f"This cannot be written as TOML: {error}") from None
         if len(content) > MAX_BYTES:
             raise ConfigError(f"An agent file holds at most {MAX_BYTES:,} bytes.")
-        write_whole(self._folder / f"{name}.toml", content)
+        write_whole(path, content)
 
     def content(self, name: str) -> bytes:
         self._require_editable(name)

@@ -2,6 +2,19 @@
 
 from __future__ import annotations
 
+import codecs
+
+LENIENT = "patternry-lenient"
+"""As `errors`: also read UTF-16 without a mark, and take bytes that are not UTF-8 as Windows-1252."""
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),  # it begins like UTF-16's, so it comes first
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+
 
 def clean(text: str) -> str:
     """Replace lone surrogates, which undecodable file names and arguments bring and UTF-8 cannot carry."""
@@ -14,9 +27,31 @@ def clean(text: str) -> str:
     return text
 
 
-def decoded(data: bytes, errors: str = "strict") -> str:
-    """UTF-8, or the marked UTF-16 that Notepad and PowerShell's `>` write."""
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", errors)
+def decoded(data: bytes, errors: str = "strict", encoding: str | None = None) -> str:
+    """Follow a byte order mark, else `encoding`, else read UTF-8.
+
+    chardet and charset-normalizer are no use here: even among these few encodings, they misread short texts.
+    """
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), encoding)
+    return data.decode(encoding or (_unmarked(data) if errors == LENIENT else "utf-8"), errors)
+
+
+def _unmarked(data: bytes) -> str:
+    """In UTF-16, every ASCII character has a zero byte on the same side."""
+    sample = data[:8192].rstrip(b"\0")
+    even, odd = sample[::2].count(0), sample[1::2].count(0)
+    if max(even, odd) > len(sample) // 20 + 4 * min(even, odd) and len(data) % 2 == 0:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return "utf-8"
+
+
+def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    stray = error.object[error.start : error.end]
+    return stray.decode("cp1252", "replace") if error.encoding == "utf-8" else "\ufffd", error.end
+
+
+codecs.register_error(LENIENT, _as_windows_1252)
 
 
 def shorten(text: str, size: int) -> str:

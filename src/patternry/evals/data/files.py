@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import gzip
 import io
 import json
@@ -12,8 +11,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from patternry.core.base.errors import ConfigError, MissingExtra
+from patternry.core.base.errors import ConfigError
 from patternry.core.base.json_data import nests_deeper
+from patternry.core.base.text import decoded
 from patternry.evals.data.columns import Wanted, fold
 from patternry.tools.text import NotText, decode
 
@@ -27,6 +27,7 @@ Row = tuple[str, dict[str, Any]]
 """Where a row is, as a person would look for it, and its cells."""
 
 _SPACE = re.compile(r"[\s\ufeff]*")
+_GARBLED = re.compile(r"[\xc0-\xff]{4}|\ufffd|[A-Za-z][\xa1-\xac\xaf\xb1\xb3\xb6\xb8\xb9\xbc-\xbf][a-z]")
 _LIST_NAMES = ("examples", "cases", "data", "rows", "items", "records", "questions")
 
 
@@ -53,41 +54,28 @@ def check_size(*, rows: int = 0, cells: int = 0) -> None:
 def as_text(data: bytes, encoding: str | None) -> str:
     if encoding:
         try:
-            return re.sub(r"\r\n?", "\n", codecs.decode(data, encoding).removeprefix("\ufeff"))
-        except (LookupError, UnicodeError, TypeError) as error:
+            return re.sub(r"\r\n?", "\n", decoded(data, encoding=encoding).removeprefix("\ufeff"))
+        except (LookupError, UnicodeError) as error:
             raise ConfigError(f"It cannot be read as {encoding}: {error}.") from None
     try:
         text = decode(data)
     except NotText:
         raise ConfigError("It is not text. Save it as CSV, TSV, JSON, JSON Lines or xlsx.") from None
-    if b"\0" not in data[:1000] and not _is_utf8(data):
-        _require_western(text, data)
+    _refuse_garbled(text, data)
     return text
 
 
-def _is_utf8(data: bytes) -> bool:
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _require_western(text: str, data: bytes) -> None:
+def _refuse_garbled(text: str, data: bytes) -> None:
     """Read as Windows-1252, other scripts become runs of accented letters, and other alphabets symbols inside words."""
-    garbled = re.search(r"[\xc0-\xff]{4}|\ufffd|[A-Za-z][\xa1-\xac\xaf\xb1\xb3\xb6\xb8\xb9\xbc-\xbf][a-z]", text)
-    if garbled is None:
-        return
     try:
-        from charset_normalizer import from_bytes
-    except ImportError:
-        raise MissingExtra("Guessing an encoding", "evals", otherwise="Or name it with --encoding.") from None
-    guess = from_bytes(data[:100_000]).best()
-    line = text.count("\n", 0, garbled.start()) + 1
-    raise ConfigError(
-        f"Line {line} is neither UTF-8 nor Windows-1252. Save the file as UTF-8, or name its encoding with --encoding"
-        f"{f' (perhaps {guess.encoding})' if guess else ''}."
-    )
+        decoded(data)
+    except UnicodeError:
+        if b"\0" not in data[:1000] and (garbled := _GARBLED.search(text)):  # zeros mean UTF-16
+            line = text.count("\n", 0, garbled.start()) + 1
+            raise ConfigError(
+                f"Line {line} is neither UTF-8 nor Windows-1252. "
+                "Save the file as UTF-8, or name its encoding with --encoding, such as cp1251 or shift_jis."
+            ) from None
 
 
 def json_rows(text: str, wanted: Wanted) -> Iterator[Row]:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from statistics import fmean
 from typing import Any, Literal, Unpack
 
+from patternry.agentfile import origins
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.base.text import clean
@@ -94,7 +95,7 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
     standings = _standing(before, scorer.pass_mark, scores[0]), _standing(after, scorer.pass_mark, scores[-1])
     parts = {"training": training, "validation": validation, "test": test}
     tuning = Tuning(
-        agent=search.agent,
+        agent=origins.derived(search.agent, original),
         title=clean(options.get("title") or (source.name if source else "Tuning")),
         method=method,
         status="failed" if is_down else "limit" if stopped else "done",

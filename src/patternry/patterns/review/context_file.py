@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from patternry.core.base.errors import ConfigError
+from patternry.core.base.text import LENIENT, decoded
 from patternry.patterns.review.findings import Finding
-from patternry.tools.text import decode
 from patternry.tools.workspace import Workspace
 
 CONTEXT_FILE = "TASK_CONTEXT.md"
@@ -47,11 +47,7 @@ def append_findings(root: Path, name: str, block: str, *, is_first: bool) -> Non
 
 
 def _read(workspace: Workspace, name: str) -> str:
-    data = workspace.read(name, _MAX_BYTES)
-    try:
-        return data.decode("utf-8-sig")  # `decode` would change the line ends
-    except UnicodeDecodeError:
-        return decode(data)
+    return decoded(workspace.read(name, _MAX_BYTES), LENIENT)
 
 
 def _split(text: str) -> tuple[str, str, str]:

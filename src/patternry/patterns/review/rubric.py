@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.base.errors import ConfigError, unknown_name
-from patternry.core.parsing.toml import parse_toml
+from patternry.patterns.common.toml import parse_toml
 from patternry.patterns.review.access import is_private
 from patternry.patterns.review.findings import SEVERITIES, Severity, folded
 from patternry.tools.text import NotText, decode
