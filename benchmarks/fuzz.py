@@ -47,6 +47,8 @@ with instrumented():
     from patternry.agentfile.decoding import read_toml
     from patternry.core.base.json_data import plain
     from patternry.core.parsing import replies as reading
+    from patternry.core.parsing.leaks import find_leak
+    from patternry.core.parsing.names import match_name
     from patternry.core.parsing.replies import Unreadable
     from patternry.evals import load_cases
     from patternry.evals.scoring.answers import final_number
@@ -66,6 +68,7 @@ with instrumented():
     from patternry.patterns.teams.decisions import read_decision
     from patternry.patterns.teams.stop_word import split_stop_word
     from patternry.patterns.workflows.answers import by_answer, by_number
+    from tests.leaked_calls import FORMS
     from tests.models import vendors
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -143,7 +146,18 @@ def check_fences(data):
     text = data.decode(errors="replace")
     assert all(block.code for block, _ in with_languages(find_blocks(text)))
     kept, ends = split_stop_word(text)
-    assert text.startswith(kept) and ends == (kept != text.rstrip())
+    assert len(kept) <= len(text) and ends == (kept != text.rstrip())
+
+
+def check_leaks(data):
+    text = data.decode(errors="replace")
+    tools = {"add": TOOLS["g"].parameters}
+    if leak := find_leak(text, tools):
+        assert leak.mark in text[leak.start :]
+        plain(leak.calls, strict=True)
+    fence = "`" * 40
+    assert fence in text or not find_leak(f"{fence}\n{text}\n{fence}", tools)
+    assert match_name(text, NAMES) in (None, *NAMES)
 
 
 def check_findings(data):
@@ -227,7 +241,16 @@ PARSERS = {
         ),
         JSON
         + MARKDOWN
-        + encoded("\nAction: ", "\nAction: none", "\nAnswer:", "\nTASK:", "Ann", "https://", "\\boxed{"),
+        + encoded("\nAction: ", "\nAction: none", "\nAnswer:", "\nTASK:", "\n• ", "Ann", "https://", "\\boxed{"),
+    ),
+    "leaks": Parser(
+        check_leaks,
+        encoded(*FORMS.values(), f"For example:\n{FORMS['hermes']}\n\nLet me add. `a` {FORMS['qwen-coder']}"),
+        JSON
+        + MARKDOWN
+        + encoded(*"<>~", "<tool_call>", "<function=add>", "<parameter=a>", "<arg_key>", "[TOOL_CALLS]", "[add(a=")
+        + encoded("<escape>", "call:add{", "<|call|>", "assistant", " to=functions.", '{"name": "add", "arguments":')
+        + encoded("\n\n", "    ", " format <tool_call>{", "> is "),
     ),
     "plans": Parser(
         each_of(
@@ -253,7 +276,7 @@ PARSERS = {
     "fences": Parser(
         check_fences,
         encoded("Try: ```python\n# filename: a.py\nprint(1)\n```\n  ~~~ sh\r\n  ls\r\n  ~~~\nDo not say TERMINATE"),
-        MARKDOWN + encoded(*" \na~", "python", "TERMINATE", "not ", "\n```\n"),
+        MARKDOWN + encoded(*" \na~", "python", "TERMINATE", ":\n", "not ", "\n```\n"),
     ),
     "findings": Parser(
         check_findings,

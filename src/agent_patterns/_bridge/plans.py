@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from patternry import Tool
+from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import Unreadable, labelled_parts, read_arguments
 from patternry.patterns.planning.call_graph import MOST_CALLS, Notation, Planned, check_plan
 from patternry.patterns.planning.call_syntax import DOLLAR, EVIDENCE, PlanReader
@@ -59,7 +60,7 @@ def _calls(blocks: Sequence[Mapping[str, str]], notation: Notation, tools: Mappi
     calls = []
     for block in blocks:
         name, given = _first_line(block["TOOL"]), block.get("arguments", "")
-        name = name if name in tools else next((known for known in tools if known.lower() == name.lower()), name)
+        name = match_name(name, tools) or name
         arguments, problem = read_arguments(given)
         if problem and given.startswith("{") and '":' in given:
             raise Unreadable(f"the arguments of {block['id']} are cut off")

@@ -17,6 +17,7 @@ from agent_patterns._bridge.tools import Functions, describe, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import LATS, Agent, Context, Result, Task, Tool, ToolCall
 from patternry.core.base.errors import require_count
+from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import Unreadable, labelled_parts
 from patternry.patterns.common.verdicts import read_score
 from patternry.patterns.reasoning.judging import Judge
@@ -145,7 +146,7 @@ def _read_expansions(text: str, tools: Mapping[str, Tool]) -> list[Move]:
 
 def _read_call(action: str, tools: Mapping[str, Tool]) -> ToolCall | None:
     match = _CALL.fullmatch(action.strip("`. "))
-    name = next((name for name in tools if match and name.lower() == match[1].lower()), None)
+    name = match_name(match[1], tools) if match else None
     if not match or name is None:
         return None
     given = (match[2] or match[3] or match[4] or "").strip()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,7 +14,9 @@ from agent_patterns._bridge.prompts import Overrides
 from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, describe, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
-from patternry import Agent, Context, Message, ReAct, Result, Task, Tool
+from patternry import Agent, Context, Message, ReAct, Result, Task, Tool, ToolCall
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import read_labels
 from patternry.patterns.common.actions import Actions, Turn
 from patternry.patterns.common.written_calls import read_text_turn
@@ -51,8 +54,8 @@ class ScriptedReAct(ReAct):
                 history="\n\n".join(history) or "(nothing)",
                 available_tools=self.descriptions,
             )
-            reply = await ctx.ask(ctx.conversation(user, system=system), read=_read_turn, quiet=True)
-            turn = _matched(reply.value, tools, is_cut_off=reply.finish == "length")
+            reply = await ctx.ask(ctx.conversation(user, system=system), read=partial(_read_turn, tools), quiet=True)
+            turn = _unless_cut_off(reply.value, is_cut_off=reply.finish == "length")
             ctx.note(thought=turn.thought, iterations=number)
             if not turn.calls:
                 ctx.note(answer=turn.answer)
@@ -65,26 +68,25 @@ class ScriptedReAct(ReAct):
         ctx.stop("limit", reason, f"{reason} Last observation: {seen[-1]}" if seen else reason)
 
 
-def _read_turn(text: str) -> Turn:
+def _read_turn(tools: Mapping[str, Tool], text: str) -> Turn:
     """An answer that is given as an action's input runs to the end, even through lines that look like labels."""
-    turn = read_text_turn(text, {})
+    turn = read_text_turn(text, {})  # without its tools, which leaves the input as the model wrote it
+    if turn.calls:
+        return replace(turn, calls=[_with_text_input(call, tools) for call in turn.calls])
     given = read_labels(text, ["Action Input"]).get("Action Input", "")
     return Turn(thought=turn.thought, answer=given) if turn.answer and given.startswith(turn.answer) else turn
 
 
-def _matched(turn: Turn, tools: Mapping[str, Tool], *, is_cut_off: bool) -> Turn:
-    """The turn was read without its tools, which leaves the input as the model wrote it."""
-    calls: Sequence[Any] = [
-        replace(
-            call,
-            name=next(
-                (name for name in (call.name, *tools) if name in tools and name.lower() == call.name.lower()), call.name
-            ),
-            problem="Your reply was cut off, so nothing ran. Be briefer." if is_cut_off else "",
-        )
-        for call in turn.calls
-    ]
-    return Turn(calls=calls, thought=turn.thought, answer=turn.answer)
+def _with_text_input(call: ToolCall, tools: Mapping[str, Tool]) -> ToolCall:
+    """A call in a chat template's markup names its arguments, but these tools take one text."""
+    values = list(call.arguments.values())
+    given = {"input": as_text(values[0] if len(values) == 1 else call.arguments)} if values else {}
+    return replace(call, name=match_name(call.name, tools) or call.name, arguments=given)
+
+
+def _unless_cut_off(turn: Turn, *, is_cut_off: bool) -> Turn:
+    problem = "Your reply was cut off, so nothing ran. Be briefer." if is_cut_off else ""
+    return replace(turn, calls=[replace(call, problem=problem) for call in turn.calls])
 
 
 class ReActAgent(PatternAgent):

@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 
 AS_FIRST_EDITION: ContextVar[bool] = ContextVar("patternry_as_first_edition", default=False)
 """Set while such a reply is read. A reader that has since become stricter, or reads more forms, looks at it."""
+
+
+@contextmanager
+def reading_as_first_edition(applies: bool) -> Iterator[None]:
+    token = AS_FIRST_EDITION.set(applies)
+    try:
+        yield
+    finally:
+        AS_FIRST_EDITION.reset(token)

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import ast
 import warnings
+from typing import Any
+
+from patternry.core.base.json_data import plain
 
 _FILE = "<model>"
+_CONSTANTS = {"true": True, "false": False, "null": None}
 
 
 def _parse(source: str, mode: str) -> ast.AST:
@@ -26,3 +30,13 @@ def parse_expression(source: str) -> ast.expr:
     tree = _parse(source, "eval")
     assert isinstance(tree, ast.Expression)
     return tree.body
+
+
+class _JsonConstants(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        return ast.Constant(_CONSTANTS[node.id]) if node.id in _CONSTANTS else node
+
+
+def literal(node: ast.expr) -> Any:
+    """A value in Python's or JSON's spelling, as plain data. Nothing is evaluated."""
+    return plain(ast.literal_eval(_JsonConstants().visit(node)), strict=True)

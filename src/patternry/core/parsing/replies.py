@@ -9,10 +9,21 @@ from typing import Any
 
 import msgspec
 
+from patternry.core.parsing.edition import AS_FIRST_EDITION
+from patternry.core.parsing.names import SEPARATORS, bare_name, match_name
+
 MAX_DEPTH = 100
 _MAX_REPAIRED = 20_000  # characters; json-repair is not linear
 _THINKING = re.compile(r"\s*<(think|thinking)>", re.IGNORECASE)
 _JSON_MARKS = re.compile(r'\\.|["{}\[\]]', re.DOTALL)
+BULLETS = "-*+•◦▪▫‣⁃∙·●○■□►▸▶➤→–—"
+# Any bullet or emoji may lead a label. What marks code or a quotation may not.
+_LEAD = r"""(?:[^\w\n"'“‘{}/|<.$@]|_|<b>|<strong>){0,12}+"""
+_LABEL_DRESSING = (
+    rf"{_LEAD}(?:(?:step ?)?\d{{1,3}}[.)]{_LEAD})?",
+    r"(?:[*_` \]]|</b>|</strong>){0,4}[:：](?:</b>|</strong>)?",
+)
+_FIRST_LABEL_DRESSING = (r"[ \t>#*_`-]{0,12}(?:\d{1,3}[.)] [ *_`]{0,4})?", "[*_` ]{0,4}:")
 _decode_object = msgspec.json.Decoder(dict[str, Any]).decode
 
 
@@ -98,20 +109,20 @@ def read_arguments(raw: object) -> tuple[dict[str, Any], str]:
 
 
 @lru_cache(maxsize=256)
-def _label_pattern(labels: tuple[str, ...]) -> re.Pattern[str]:
+def _label_pattern(labels: tuple[str, ...], as_first_edition: bool) -> re.Pattern[str]:
     by_length = sorted(enumerate(labels), key=lambda entry: -len(entry[1]))
     names = "|".join(f"(?P<n{i}>{'[ _-]?'.join(map(re.escape, re.split('[ _]', label)))})" for i, label in by_length)
-    lead = r"^[ \t>#*_`-]{0,12}(?:\d{1,3}[.)] [ *_`]{0,4})?"
-    return re.compile(rf"{lead}(?:{names})(?: ?\d{{1,4}})?[*_` ]{{0,4}}:(?:\*\*|__|[*`](?=\s))?", re.I | re.M)
+    lead, colon = _FIRST_LABEL_DRESSING if as_first_edition else _LABEL_DRESSING
+    return re.compile(rf"^{lead}(?:{names})(?: ?\d{{1,4}})?{colon}(?:\*\*|__|[*`](?=\s))?", re.I | re.M)
 
 
 def labelled_parts(text: str, labels: Iterable[str]) -> list[tuple[str, str, int]]:
     """Each `Label: value` as (label, value, offset), in order. A value runs to the next label.
 
-    Markdown, letter case and a number after the label (`Action 2:`) are ignored.
+    Bullets, markdown, letter case and a number after the label (`Action 2:`) are ignored.
     """
     names = tuple(labels)
-    found = list(_label_pattern(names).finditer(text))
+    found = list(_label_pattern(names, AS_FIRST_EDITION.get()).finditer(text))
     ends = [match.start() for match in found[1:]] + [len(text)]
     return [
         (names[int(str(match.lastgroup)[1:])], text[match.end() : end].strip(), match.start())
@@ -127,7 +138,8 @@ def read_labels(text: str, labels: Iterable[str]) -> dict[str, str]:
 def read_list(text: str) -> list[str]:
     """A JSON array of strings, or else the numbered or bulleted lines."""
     text = without_thinking(text)
-    items = re.findall(r"^[ \t*]{0,8}(?:(?:step ?)?\d{1,4}[.):]\**|[-*•])[ \t]+(\S.*)", text, re.I | re.M)
+    bullets = "-*•" if AS_FIRST_EDITION.get() else BULLETS
+    items = re.findall(rf"^[ \t*]{{0,8}}(?:(?:step ?)?\d{{1,4}}[.):]\**|[{bullets}])[ \t]+(\S.*)", text, re.I | re.M)
     if not items:
         for value in json_values(text):
             for inner in value.values() if isinstance(value, dict) else [value]:
@@ -138,17 +150,19 @@ def read_list(text: str) -> list[str]:
 
 
 def read_choice(text: str, names: Iterable[str]) -> str:
-    """The one name that `text` picks: an exact match, else the only whole name in it, longest names first."""
+    """The one name that `text` picks: all of the text, else the only whole name in it, longest names first."""
     choices = list(names)
     text = without_thinking(text).strip()
-    if text in choices:
-        return text
-    by_fold = {name.casefold(): name for name in choices}
-    bare = text.strip("\"'`*[](). \t\n").casefold()
-    if bare in by_fold:
-        return by_fold[bare]
-    options = "|".join(map(re.escape, sorted(by_fold, key=len, reverse=True)))
-    named = {by_fold[name] for name in re.findall(rf"(?<![\w-])(?:{options})(?!\w|-\w)", text.casefold()) if name}
-    if len(named) != 1:
+    if name := match_name(text, choices) or match_name(bare_name(text), choices):
+        return name
+    spellings = "|".join(map(_spellings, sorted(choices, key=len, reverse=True)))
+    mentions = set(re.findall(rf"(?<![\w-])(?:{spellings})(?!\w|-\w)", text, re.IGNORECASE))
+    named = {match_name(mention, choices) for mention in mentions if mention}
+    if len(named) != 1 or (name := named.pop()) is None:
         raise Unreadable(f"it must name exactly one of: {', '.join(choices)}")
-    return named.pop()
+    return name
+
+
+def _spellings(name: str) -> str:
+    words = [name] if AS_FIRST_EDITION.get() else SEPARATORS.split(name)
+    return "[ _-]?".join(map(re.escape, words))

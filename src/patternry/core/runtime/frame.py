@@ -47,6 +47,8 @@ class Frame:
         self.evidence: str | None = None
         """The draft, where that is only a tool's output."""
         self.state: dict[str, Any] = {}
+        self.signatures: dict[str, dict[str, Any]] = {}
+        """The arguments of each tool that the agent has had, by which a call is known even when none is on offer."""
         self.spawned: list[Handle[Any]] = []
         self.pattern = run.pin(
             "pattern",
@@ -138,6 +140,7 @@ class Frame:
         tools |= {name: tool for name, tool in lent.items() if name not in tools}
         for capped, likely in self.budget.misspelt_tools(tools):
             self.warn(f"Limits.per_tool caps {capped!r}, which {self.label} lacks. Did you mean {likely!r}?")
+        self.signatures |= {name: tool.parameters for name, tool in tools.items()}
         return tools
 
     def offer(self, text: str, *, closing: bool = False) -> None:

@@ -10,9 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from patternry.core.base.errors import ReplyError
+from patternry.core.base.json_data import fingerprint
 from patternry.core.base.text import shorten
 from patternry.core.budget.tree import CLOSING_CAP
-from patternry.core.parsing.edition import AS_FIRST_EDITION
+from patternry.core.parsing.edition import reading_as_first_edition
+from patternry.core.parsing.leaks import LEAKED, PLAIN_JSON, Leak, find_leak
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.parsing.schemas import read_value, schema_of
 from patternry.core.runtime.frame import Frame
@@ -20,7 +22,7 @@ from patternry.core.runtime.scope import current_scope
 from patternry.core.steps.long_preamble import watch_preamble
 from patternry.core.steps.model_call import ModelStep
 from patternry.core.types.conversation import Conversation
-from patternry.core.types.messages import Message, assistant, user
+from patternry.core.types.messages import Message, ToolCall, assistant, user
 from patternry.core.types.model import ContextOverflow, Reply, Request, ToolSpec
 from patternry.core.types.signals import LimitReached
 from patternry.core.types.tool import Tool
@@ -46,12 +48,16 @@ async def ask(
 ) -> Reply:
     shape = schema if output is None else output
     if shape is not None and not isinstance(shape, dict):
-        read, shape = read or partial(read_value, kind=shape), schema_of(shape)
+        read, shape = read or _Typed(read_value, kind=shape), schema_of(shape)
     suffix = [user(frame.prompt("output_format", schema=shape))] if output is not None else []
     specs = [tool.spec for tool in (tools or {}).values()]
     return await _Asking(
         frame, conversation, role, tuple(specs), shape, read, suffix, quiet, on_line, max_tokens
     ).perform()
+
+
+class _Typed(partial[Any]):
+    """The reader of a type. It would find a value even among the arguments of a call."""
 
 
 class _Asking(msgspec.Struct):
@@ -79,13 +85,11 @@ class _Asking(msgspec.Struct):
                 step.retract()
                 self.suffix = [*self.suffix, *asked_again]
                 continue
-            token = AS_FIRST_EDITION.set(step.is_inherited)
             try:
-                return self._accept(reply)
+                with reading_as_first_edition(step.is_inherited):
+                    return self._accept(step, reply)
             except ValueError as error:
                 problem = shorten(str(error), 1000).rstrip(".")
-            finally:
-                AS_FIRST_EDITION.reset(token)
             step.retract()
             if step.closing is not None and not reply.text.strip():
                 break
@@ -107,23 +111,38 @@ class _Asking(msgspec.Struct):
             thread[size:] if before and thread[-1].text.startswith(before) and thread[-1].text.endswith(after) else []
         )
 
-    def _accept(self, reply: Reply) -> Reply:
+    def _accept(self, step: ModelStep, reply: Reply) -> Reply:
         if self.tools and reply.message.calls:
             return reply
         if reply.calls:  # some servers call tools whatever they are offered
             reply = replace(reply, message=assistant(reply.text))
             if not reply.text.strip():
                 raise Unreadable("no tools are available now, so answer in text")
+        leak = self._leak_in(reply.text)
+        if leak and self.tools and leak.calls and reply.finish != "length":
+            step.retract()
+            return _with_calls(reply, leak, step)
+        if leak and (self.tools or not self.read or isinstance(self.read, _Typed)):
+            raise Unreadable(LEAKED)
         if self.read:
             try:
                 reply = replace(reply, value=self.read(reply.text))
             except ValueError as error:
                 raise Unreadable("it was cut off, so be brief") if reply.finish == "length" else error from None
+            if leak and leak.mark in repr(reply.value):  # a pattern's reader may act on a call, but not pass it on
+                raise Unreadable(LEAKED)
         if reply.finish == "length":
             self.frame.warn("A reply was cut off at the model's output cap. Raise max_tokens to get all of it.")
-        if not self.quiet:
+        if not self.quiet and not leak:
             self.frame.offer(reply.text)
         return reply
+
+    def _leak_in(self, text: str) -> Leak | None:
+        if self.on_line:  # its lines have been acted on already
+            return None
+        leak = find_leak(text, self.frame.signatures | {tool.name: tool.parameters for tool in self.tools})
+        may_be_output = leak and leak.mark == PLAIN_JSON and not leak.calls and self.frame.agent.output is not None
+        return None if may_be_output else leak
 
     async def _exchange(self) -> tuple[ModelStep, Reply]:
         conversation = self.conversation
@@ -176,6 +195,15 @@ class _Asking(msgspec.Struct):
 
     async def _summarise(self, transcript: str, tokens: int) -> str:
         return await summarise(self.frame, self.role, transcript, tokens)
+
+
+def _with_calls(reply: Reply, leak: Leak, step: ModelStep) -> Reply:
+    """The reply as the server should have sent it. Mistral's templates take only ids of nine letters and digits."""
+    calls = tuple(
+        ToolCall(name=name, arguments=arguments, id=fingerprint(step.key, step.digest, place)[:9])
+        for place, (name, arguments) in enumerate(leak.calls)
+    )
+    return replace(reply, message=Message(role="assistant", text=reply.text[: leak.start].strip(), calls=calls))
 
 
 async def summarise(frame: Frame, role: str | None, transcript: str, tokens: int) -> str:

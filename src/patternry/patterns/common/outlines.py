@@ -5,13 +5,14 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from patternry.core.parsing.replies import Unreadable, json_values
+from patternry.core.parsing.edition import AS_FIRST_EDITION
+from patternry.core.parsing.replies import BULLETS, Unreadable, json_values
 
 _ITEM = re.compile(
     r"(?P<indent>[ \t]*+)(?P<heading>#{1,6}+ ++)?(?:\*\*|__)?"
     r"(?:(?P<number>step ?\d{1,4}+[*_]*+ ?[.):–—-]|\d{1,4}+(?P<part>\.\d{1,4}+)?[.):]?(?<=[.):])"
     r"|\d{1,4}+(?P<sub>\.\d{1,4}+))"
-    r"[*_]*+[ \t]++|(?P<bullet>[-*•+])[ \t]++)?(?P<text>.*)",
+    rf"[*_]*+[ \t]++|(?P<bullet>[{BULLETS}])[ \t]++)?(?P<text>.*)",
     re.IGNORECASE,
 )
 
@@ -21,6 +22,8 @@ def read_outline(text: str) -> list[tuple[str, list[str]]]:
     items = []
     for line in text.splitlines():
         item = _ITEM.fullmatch(line.rstrip())
+        if item and item["bullet"] and item["bullet"] not in "-*•+" and AS_FIRST_EDITION.get():
+            continue
         if item and (item["number"] or item["heading"] or item["bullet"]) and (words := _bare(item["text"])):
             is_numbered = item["number"] and not (item["part"] or item["sub"])
             kind = 0 if is_numbered else 1 if item["heading"] else 2

@@ -7,7 +7,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from patternry.core.base.json_data import as_text
-from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts, read_arguments
+from patternry.core.parsing.edition import AS_FIRST_EDITION
+from patternry.core.parsing.leaks import LEAKED, Leak, find_leak, has_markup, refuse_leak
+from patternry.core.parsing.names import match_name
+from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts, read_arguments, read_labels
 from patternry.core.parsing.schemas import schema_of
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool
@@ -17,8 +20,10 @@ from patternry.patterns.common.schemas import object_schema, with_definitions
 _THOUGHTS, _ACTIONS, _INPUTS = ("Thought", "Reasoning"), ("Action", "Tool"), ("Action Input", "Input", "Tool Input")
 _ANSWERS = ("Final Answer", "Answer")
 _LABELS = (*_THOUGHTS, *_ACTIONS, *_INPUTS, *_ANSWERS, "Observation")
+_ARGUMENTS = ("Arguments", "Args", "Parameters", "Params")
 _FINISHING = ("finish", "final answer", "final_answer", "answer")
 _NO_TOOL = ("", "none", "n/a", "null")
+_COLON = re.compile("[:：]")
 _BRACKETS = re.compile(r"[\[\]()]")
 
 
@@ -51,15 +56,19 @@ def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]
 
 def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
     """`{"tool": …, "arguments": …}` or `{"answer": …}`. An answer that comes beside a call is invented, and dropped."""
+    leak = find_leak(text, signatures(tools))
+    if leak and (leak.calls or not leak.mark.startswith(("{", '"'))):
+        return _leaked_turn(leak)
+    quotes_markup = has_markup(text)
     for data in json_values(text):
-        if not isinstance(data, dict):
+        if not isinstance(data, dict) or (quotes_markup and not data.keys() & {"tool", "answer"}):
             continue
         thought = as_text(data.get("thought") or "")
         name = data.get("tool") or (data.get("name") if "arguments" in data else None)
         if isinstance(name, str) and (name in tools or name.lower() not in _NO_TOOL):
             return Turn(calls=[written_call(name, as_text(data.get("arguments") or ""), tools)], thought=thought)
         if data.get("answer") is not None and as_text(data["answer"]).strip():
-            return Turn(answer=as_text(data["answer"]), thought=thought)
+            return Turn(answer=refuse_leak(as_text(data["answer"])), thought=thought)
     if text.lstrip("` \n").removeprefix("json").lstrip().startswith("{"):
         raise Unreadable('it must be one complete JSON object with "tool" and "arguments", or with "answer"')
     return read_text_turn(text, tools)
@@ -67,9 +76,30 @@ def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
 
 def read_text_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
     """The first action or answer in labelled text. Whatever the model invents after an action is dropped."""
-    parts = labelled_parts(text, _LABELS)
-    if not parts:
+    leak = find_leak(text, signatures(tools))
+    if leak and not labelled_parts(text[: leak.start], _ACTIONS):
+        return _leaked_turn(leak, read_labels(text[: leak.start], _THOUGHTS).get("Thought", ""))
+    turn = _labelled_turn(text, tools)
+    refuse_leak(turn.answer, signatures(tools))
+    return turn
+
+
+def signatures(tools: Mapping[str, Tool]) -> dict[str, dict[str, Any]]:
+    return {name: tool.parameters for name, tool in tools.items()}
+
+
+def _leaked_turn(leak: Leak, thought: str = "") -> Turn:
+    """These protocols take one call a turn."""
+    if not leak.calls:
+        raise Unreadable(LEAKED)
+    name, arguments = leak.calls[0]
+    return Turn(calls=[ToolCall(name=name, arguments=arguments)], thought=thought)
+
+
+def _labelled_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
+    if not labelled_parts(text, _LABELS):
         return Turn(answer=text.strip())
+    parts = labelled_parts(text, _LABELS if AS_FIRST_EDITION.get() else (*_LABELS, *_ARGUMENTS))
     thought = next((value for label, value, _ in parts if label in _THOUGHTS), "")
     for place, (label, value, offset) in enumerate(parts):
         if label in _ANSWERS and (answer := _rest(text, offset, value)):
@@ -80,22 +110,23 @@ def read_text_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
         if given is None:
             given = _input_after(parts[place + 1 :])
         is_tool = _find(name, tools) is not None
-        if not is_tool and name.lower() in _FINISHING and given:
+        is_finish = any(match_name(name, [word]) for word in _FINISHING)
+        if not is_tool and is_finish and given:
             is_own_line = parts[place + 1 :] and parts[place + 1][1] == given
             return Turn(answer=_rest(text, parts[place + 1][2], given) if is_own_line else given, thought=thought)
-        if is_tool or name.lower() not in (*_NO_TOOL, *_FINISHING):
+        if is_tool or not (is_finish or name.lower() in _NO_TOOL):
             return Turn(calls=[written_call(name, given, tools)], thought=thought)
     raise Unreadable("it has neither an Action nor a Final Answer")
 
 
 def _rest(text: str, offset: int, value: str) -> str:
     """An answer runs to the end, even through lines that look like labels."""
-    return text[text.index(value, text.index(":", offset)) :].strip() if value else ""
+    return text[text.index(value, next(_COLON.finditer(text, offset)).start()) :].strip() if value else ""
 
 
 def _input_after(parts: list[tuple[str, str, int]]) -> str:
     label, value, _ = next((part for part in parts if part[0] not in _THOUGHTS), ("", "", 0))
-    return value if label in _INPUTS else ""
+    return value if label in (*_INPUTS, *_ARGUMENTS) else ""
 
 
 def _split_action(action: str) -> tuple[str, str | None]:
@@ -117,7 +148,7 @@ def _split_action(action: str) -> tuple[str, str | None]:
 
 
 def _find(name: str, tools: Mapping[str, Tool]) -> Tool | None:
-    return tools.get(name) or next((tool for key, tool in tools.items() if key.casefold() == name.casefold()), None)
+    return tools.get(match_name(name, tools) or name)
 
 
 def written_call(name: str, given: str, tools: Mapping[str, Tool]) -> ToolCall:

@@ -7,13 +7,16 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from patternry.core.base.json_data import as_text, plain
-from patternry.core.parsing.python_code import parse_expression
-from patternry.core.parsing.replies import Unreadable, json_values, read_labels
+from patternry.core.base.json_data import as_text
+from patternry.core.parsing.edition import AS_FIRST_EDITION
+from patternry.core.parsing.leaks import find_leak
+from patternry.core.parsing.names import match_name
+from patternry.core.parsing.python_code import literal, parse_expression
+from patternry.core.parsing.replies import BULLETS, Unreadable, json_values, read_labels
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.outlines import read_outline
 from patternry.patterns.common.schemas import object_schema
-from patternry.patterns.common.written_calls import written_call
+from patternry.patterns.common.written_calls import signatures, written_call
 from patternry.patterns.planning.call_graph import Notation, Planned
 
 DOLLAR = Notation(re.compile(r"\$\$(?=\{?\d)|\$\{(\d{1,4})\}|\$(\d{1,4}+)(?!\d|\.\d)"), "${}")
@@ -26,7 +29,6 @@ _CALL = re.compile(
     re.IGNORECASE,
 )
 _QUOTED = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
-_CONSTANTS = {"true": True, "false": False, "null": None}
 _MOST_CONSTRAINED_CALLS = 8
 
 
@@ -45,7 +47,7 @@ class PlanReader:
             raise Unreadable(f"a line is longer than {LONGEST_LINE} characters")
         inline = re.search(r"#E\d{1,4}+ ?=", line) if self.notation is EVIDENCE else None
         before, line = (line[: inline.start()], line[inline.start() :]) if inline else ("", line)
-        match = _CALL.fullmatch(line.rstrip())
+        match = _CALL.fullmatch((line if AS_FIRST_EDITION.get() else line.lstrip(f" \t{BULLETS}")).rstrip())
         if thoughts := read_labels(before if match else line, ("Plan", "Thought")):
             self._thought = next(iter(thoughts.values()))
         if not match:
@@ -54,9 +56,7 @@ class PlanReader:
         if name.lower() == "join" and (name not in self.tools or given.startswith("()")):
             self._has_ended = True
             return None
-        name = next(
-            (known for known in (name, *self.tools) if known in self.tools and known.lower() == name.lower()), name
-        )
+        name = match_name(name, self.tools) or name
         thought, self._thought = self._thought, ""
         arguments = self._arguments(name, given)
         return Planned(
@@ -72,6 +72,13 @@ class PlanReader:
             calls = value.get("calls") if isinstance(value, dict) else value
             if isinstance(calls, list) and all(isinstance(call, dict) and "tool" in call for call in calls):
                 return [self._from_json(call, number) for number, call in enumerate(calls, first)]
+        if (leak := find_leak(text, signatures(self.tools))) and not leak.calls:
+            raise Unreadable("it holds no call in the form that was asked for")
+        if leak:
+            return [
+                Planned(id=str(number), tool=name, arguments=arguments, notation=self.notation)
+                for number, (name, arguments) in enumerate(leak.calls, first)
+            ]
         is_json = text.lstrip("` \n").removeprefix("json").lstrip().startswith(("{", "["))
         if is_json or (read_outline(text) and not self._has_ended):
             raise Unreadable("it holds no call in the form that was asked for")
@@ -119,17 +126,8 @@ class PlanReader:
             except SyntaxError:
                 continue
             if isinstance(call, ast.Call) and isinstance(call.func, ast.Name) and all(k.arg for k in call.keywords):
-                return [*map(_literal, call.args)], {str(k.arg): _literal(k.value) for k in call.keywords}
+                return [*map(literal, call.args)], {str(k.arg): literal(k.value) for k in call.keywords}
         raise ValueError("not a call")
-
-
-class _JsonConstants(ast.NodeTransformer):
-    def visit_Name(self, node: ast.Name) -> ast.AST:
-        return ast.Constant(_CONSTANTS[node.id]) if node.id in _CONSTANTS else node
-
-
-def _literal(node: ast.expr) -> Any:
-    return plain(ast.literal_eval(_JsonConstants().visit(node)), strict=True)
 
 
 def plan_schema(tools: Mapping[str, Tool], notation: Notation) -> dict[str, Any]:

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ReplyError, require_count
 from patternry.core.base.json_data import as_text
+from patternry.core.parsing.edition import reading_as_first_edition
 from patternry.core.parsing.replies import Unreadable, read_labels
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.steps.ask import READ_ATTEMPTS
@@ -125,10 +126,11 @@ class LLMCompiler(Agent):
         conversation = ctx.conversation(ctx.prompt("plan_json" if schema else "plan", **values))
         for _ in range(READ_ATTEMPTS):
             reader = PlanReader(graph.tools, DOLLAR)
-            start = partial(_start_line, graph, reader)
+            is_inherited = retraces_first_edition(ctx)
+            start = partial(_start_line, graph, reader, is_inherited)
             reply = await ctx.ask(conversation, role="planner", schema=schema, on_line=start, quiet=True)
             if not graph.plan_size:
-                _start_json(graph, reader, reply.text)
+                _start_json(graph, reader, is_inherited, reply.text)
             if not (problem := graph.close_plan()):
                 return
             fix = ctx.prompt("fix_plan", problem=problem, calls=graph.report(), next=graph.next_number)
@@ -181,17 +183,21 @@ def _read_free_join(text: str) -> tuple[str, str]:
     return text, ""
 
 
-def _start_line(graph: CallGraph, reader: PlanReader, line: str) -> None:
+def _start_line(graph: CallGraph, reader: PlanReader, is_inherited: bool, line: str) -> None:
     try:
-        if call := reader.line(line):
+        with reading_as_first_edition(is_inherited):
+            call = reader.line(line)
+        if call:
             graph.add(call)
     except Unreadable as problem:
         graph.reject(str(problem))
 
 
-def _start_json(graph: CallGraph, reader: PlanReader, text: str) -> None:
+def _start_json(graph: CallGraph, reader: PlanReader, is_inherited: bool, text: str) -> None:
     try:
-        for call in reader.json(text, graph.next_number):
+        with reading_as_first_edition(is_inherited):
+            calls = reader.json(text, graph.next_number)
+        for call in calls:
             graph.add(call)
     except Unreadable as problem:
         graph.reject(str(problem))

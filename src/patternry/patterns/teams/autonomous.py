@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import datetime
+from functools import partial
 
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.base.json_data import as_text
+from patternry.core.parsing.leaks import refuse_leak
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools, flatten
 from patternry.core.types.messages import Message, Task, user
@@ -103,7 +105,7 @@ class _Mind:
 
     def __init__(self, ctx: Context, agent: Autonomous, goals: list[str], tools: Mapping[str, Tool], time: str) -> None:
         self.time = time
-        self._ctx = ctx
+        self._ctx, self._tools = ctx, tools
         self._schema = command_schema(tools.values()) if ctx.is_small() else None
         self._results: list[Message] = []
         self._thoughts: list[dict[str, str]] = []
@@ -128,7 +130,8 @@ class _Mind:
 
     async def next_command(self) -> Command:
         self._take_in_results()
-        reply = await self._ctx.ask(self._conversation, schema=self._schema, read=_read, quiet=True)
+        read = partial(_read, tools=self._tools)
+        reply = await self._ctx.ask(self._conversation, schema=self._schema, read=read, quiet=True)
         command: Command = reply.value
         self._conversation.add(reply.message)
         self._thoughts.append(command.thoughts)
@@ -140,17 +143,22 @@ class _Mind:
         self._take_in_results()
         self._conversation.add(user(self._ctx.prompt("closing")))
         schema = command_schema([finish]) if self._schema else None
-        text = (await self._ctx.ask(self._conversation, schema=schema, quiet=True)).text
-        try:
-            command = read_command(text)
-        except Unreadable:
-            return text
-        return _response(command) if command.call.name == finish.name else ""  # one more command is no answer
+        read = partial(_read_closing, tools=self._tools)
+        return str((await self._ctx.ask(self._conversation, schema=schema, read=read, quiet=True)).value)
 
 
-def _read(text: str) -> Command:
-    command = read_command(text)
-    if command.call.name == finish.name and not _response(command):
+def _read_closing(text: str, tools: Mapping[str, Tool]) -> str:
+    try:
+        command = read_command(text, tools)
+    except Unreadable:
+        return text
+    is_answer = command.call.name == finish.name  # one more command is none
+    return refuse_leak(_response(command)) if is_answer else ""
+
+
+def _read(text: str, tools: Mapping[str, Tool]) -> Command:
+    command = read_command(text, tools)
+    if command.call.name == finish.name and not refuse_leak(_response(command)):
         raise Unreadable('finish needs your final answer, in args as "response"')
     return command
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import KW_ONLY, dataclass, field
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
 from patternry.patterns.common.defaults import default_worker
@@ -63,7 +63,7 @@ class CodeChat(Agent):
 
         async def answer_now() -> str:
             text, _ = await transcript.hear(assistant, ctx.prompt("closing"), role="assistant")
-            return split_stop_word(text)[0]
+            return split_stop_word(text, only_last=retraces_first_edition(ctx))[0]
 
         async with ctx.closing(answer_now):
             for _ in range(self.max_turns):
@@ -71,7 +71,7 @@ class CodeChat(Agent):
                 transcript.add(assistant.label, text, status=result.status)
                 if result.status != "done" and not text:
                     ctx.stop(result.status, result.reason)
-                text, ends = split_stop_word(text)
+                text, ends = split_stop_word(text, only_last=retraces_first_edition(ctx))
                 if ends and not has_new_code(transcript.messages):
                     return transcript.conclude(text or answer)
                 ctx.draft(answer or text)

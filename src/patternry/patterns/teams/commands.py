@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from patternry.core.base.json_data import as_text
+from patternry.core.parsing.edition import AS_FIRST_EDITION
+from patternry.core.parsing.leaks import find_leak
+from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import Unreadable, json_values, read_arguments
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.schemas import object_schema, with_definitions
+from patternry.patterns.common.written_calls import signatures
 
 THOUGHTS = ("text", "reasoning", "plan", "criticism", "speak")
 _THOUGHT_CHARS = 100
@@ -22,15 +26,22 @@ class Command:
     call: ToolCall
 
 
-def read_command(text: str) -> Command:
-    """Also reads AutoGPT's name for the tool, `command`."""
+def read_command(text: str, tools: Mapping[str, Tool] = {}) -> Command:
+    """Also reads AutoGPT's name for the tool, `command`, and a call in a chat template's markup."""
+    leak = find_leak(text, signatures(tools))
+    if leak and leak.calls:
+        name, arguments = leak.calls[0]
+        return Command(_thoughts(text[: leak.start].strip()), ToolCall(name=name, arguments=arguments))
     for value in json_values(text):
         chosen = value.get("tool") or value.get("command") if isinstance(value, dict) else None
         if isinstance(chosen, str):
             chosen = {**value, "name": chosen}
         if isinstance(chosen, dict) and isinstance(chosen.get("name"), str):
             arguments, problem = read_arguments(chosen.get("args", chosen.get("arguments")))
-            call = ToolCall(name=chosen["name"].strip(), arguments=arguments, problem=problem)
+            name = chosen["name"].strip()
+            if not AS_FIRST_EDITION.get():
+                name = match_name(name, tools) or name
+            call = ToolCall(name=name, arguments=arguments, problem=problem)
             return Command(_thoughts(value.get("thoughts")), call)
     raise Unreadable('it must be one complete JSON object with "thoughts" and a "tool" that has a "name"')
 

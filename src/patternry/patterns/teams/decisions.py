@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from patternry.core.base.json_data import as_text
+from patternry.core.parsing.leaks import refuse_leak
+from patternry.core.parsing.names import bare_name, match_name
 from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts, read_choice
 from patternry.patterns.common.schemas import TEXT, object_schema
 
@@ -55,7 +57,7 @@ def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:
     answer = fields.get("answer") or fields.get("final answer")
     reasoning = fields.get("reasoning", "")
     name = None
-    if _bare(selected.partition("\n")[0]) not in _NOBODY or selected in choices:
+    if bare_name(selected.partition("\n")[0]).casefold() not in _NOBODY or selected in choices:
         try:
             name = read_choice(selected.partition("\n")[0], [*choices])
         except Unreadable:
@@ -65,7 +67,7 @@ def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:
     if name is None:
         if not answer:
             raise Unreadable("it must either select a member and give a task, or give the answer")
-        return Decision(selected=None, text=answer, reasoning=reasoning)
+        return Decision(selected=None, text=refuse_leak(answer), reasoning=reasoning)
     task = task or fields.get("question", "")
     if not task:
         raise Unreadable(f"it gives {name} no task")
@@ -87,20 +89,20 @@ def _fields(text: str, choices: Sequence[str]) -> Mapping[str, str]:
     for value in json_values(text[: min(deciding, default=len(text))]):
         if isinstance(value, dict) and (found := _from_json(value)).keys() & {"selected", "answer", "final answer"}:
             return found
-    return _from_labels(text, parts, {name.casefold() for name in (*choices, *_NOBODY)})
+    return _from_labels(text, parts, [*choices, *_NOBODY])
 
 
 def _unfenced(text: str) -> str:
     return text.partition("\n")[2].removesuffix("```") if text.startswith("```") and text.endswith("```") else text
 
 
-def _from_labels(text: str, parts: list[tuple[str, str, int]], names: set[str]) -> dict[str, str]:
+def _from_labels(text: str, parts: list[tuple[str, str, int]], names: list[str]) -> dict[str, str]:
     """A line of code, of an answer or of a task may well begin with a word such as "Task:", and is then part of it."""
     pieces: dict[str, list[str]] = {}
     latest, in_code = "", False
     ends = [start for _, _, start in parts[1:]] + [len(text)]
     for (label, value, start), end in zip(parts, ends, strict=False):
-        is_order = label == "selected" and _bare(value.partition("\n")[0]) in names
+        is_order = label == "selected" and _is_one_of(value.partition("\n")[0], names)
         if in_code or (latest.endswith("answer") and label != "reasoning" and not is_order):
             pieces[latest].append(text[start:end])
         elif label in pieces and (is_order or label == "reasoning"):
@@ -113,8 +115,8 @@ def _from_labels(text: str, parts: list[tuple[str, str, int]], names: set[str]) 
     return {label: "".join(texts).strip() for label, texts in pieces.items()}
 
 
-def _bare(name: str) -> str:
-    return name.strip("\"'`*[](). \r").casefold()
+def _is_one_of(written: str, names: list[str]) -> bool:
+    return any(match_name(bare_name(written), [name]) is not None for name in names)
 
 
 def _from_json(value: dict[str, Any]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, StepError, require_count, unknown_name
 from patternry.core.base.threads import invoke
 from patternry.core.types.messages import Task
@@ -79,7 +79,10 @@ class GroupChat(Agent):
             if failures >= len(team):
                 ctx.stop("failed", problem)
             # A program's output is not the executor's own word, and code that has not run proves nothing yet.
-            text, ends = (output_of(text), False) if isinstance(speaker, CodeExecutor) else split_stop_word(text)
+            if isinstance(speaker, CodeExecutor):
+                text, ends = output_of(text), False
+            else:
+                text, ends = split_stop_word(text, only_last=retraces_first_edition(ctx))
             ends = ends and not (runs_code and has_new_code(transcript.messages))
             answer = text or answer
             ctx.draft(answer)

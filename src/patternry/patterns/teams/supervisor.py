@@ -7,9 +7,10 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.base.text import shorten
+from patternry.core.parsing.edition import reading_as_first_edition
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools, flatten
 from patternry.core.types.conversation import Conversation
@@ -169,7 +170,8 @@ class _Ledger:
         schema = object_schema(answer={"type": "string"}) if self._is_small else None
         text = (await self._ctx.ask(self._conversation, role="supervisor", schema=schema, quiet=True)).text
         try:
-            decision = read_decision(text, self._staff.choices, 0)
+            with reading_as_first_edition(retraces_first_edition(self._ctx)):
+                decision = read_decision(text, self._staff.choices, 0)
         except Unreadable:
             return text
         return decision.text if decision.selected is None else ""  # one more order is no answer

@@ -7,8 +7,10 @@ from functools import partial
 from typing import Any
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ReplyError
+from patternry.core.parsing.edition import reading_as_first_edition
+from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import Unreadable, json_values, read_choice
 from patternry.core.types.messages import Task
 from patternry.patterns.common.function import Function, Worker, as_agent
@@ -38,11 +40,12 @@ async def classify(
         agent = as_agent(classifier)
         if isinstance(agent, Function):
             text = (await ctx.run(agent, task, quiet=True)).text.strip()
-            by_fold = {name.casefold(): name for name in names}
             given = _listed(text) if text.startswith("[") else [text] if text else []
-            return [label if label in names else by_fold.get(label.casefold(), label) for label in given or []]
+            with reading_as_first_edition(retraces_first_edition(ctx)):
+                return [match_name(label, names) or label for label in given or []]
         result = await ctx.run(agent, prompt, role="classifier", tools=(), quiet=True, check=False)
-        return _read_answer(result.text, names, most)
+        with reading_as_first_edition(retraces_first_edition(ctx)):
+            return _read_answer(result.text, names, most)
     except (ReplyError, Unreadable) as error:
         ctx.warn(f"The task could not be classified. {error}")
         return []
