@@ -76,6 +76,9 @@ def test_text_arguments_arrive_as_written(leaked, text, ran):
         f"{HERMES}\nThe result is 9.",
         f"Final Answer: {HERMES}",
         f"Here is an example.\n{HERMES}",
+        f"Let me show you: {HERMES}",
+        f"I won't run this.\n{HERMES}",
+        f"Checking what the file contains:\n{HERMES}",
     ],
 )
 def test_a_broken_or_doubtful_call_is_asked_for_again_and_then_fails(text, protocol, add, ran):

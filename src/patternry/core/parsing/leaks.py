@@ -43,6 +43,10 @@ _SHOWING = re.compile(
     re.IGNORECASE,
 )
 _ACTING = re.compile(r"\b(?:let me|let['’]s|I['’]ll|I will|I need|I['’]m going|I am going|calling)\b", re.IGNORECASE)
+_AT_WORK = re.compile(r"^\W*+(?:\w+ing|now|first|next)\b|\b(?:I|we)\b", re.IGNORECASE)
+_HOLDING_BACK = re.compile(
+    r"\b(?:example|show|quot|illustrat|would\b|never\b|not (?:run|call))|n['’]t (?:run|call)", re.I
+)
 
 
 class Leak(NamedTuple):
@@ -79,19 +83,21 @@ def _is_meant(text: str, start: int) -> bool | None:
     before = text[max(start - _LEAD, 0) : start]
     lead = before.rstrip()
     if not lead:
-        return not re.search(r"[>}\]] (?:is|are|means|tells|shows) [^<>{}\n]*+$", text[start:].partition("\n")[0])
+        line = text[start : start + 10 * _LEAD].partition("\n")[0]
+        return not re.search(r'[>}\]] (?:is|are|means|tells|shows) [^<>{}\]"]*+$', line)
     sentence = _SENTENCE_END.split(lead)[-1]
     shows, acts = _SHOWING.search(sentence), _ACTING.search(sentence)
+    ends_in_markup = text[-_LEAD:].rstrip().endswith((">", "}", "]"))
     is_finished = lead.endswith((*".!?。！…", "|>", "</think>", "[/THINK]")) and not lead.endswith("e.g.")
     if is_finished or acts:
-        return None if shows else True
+        return None if shows or _HOLDING_BACK.search(lead) else True
     if shows:
-        return False
+        return None if _AT_WORK.search(sentence) and ends_in_markup else False
     if lead.endswith((":", "：")):
         return None
     if "\n" in before[len(lead) :]:
-        return True
-    return None if text[-_LEAD:].rstrip().endswith((">", "}", "]")) else False  # in mid-sentence
+        return None if _HOLDING_BACK.search(lead) else True
+    return None if ends_in_markup else False  # in mid-sentence
 
 
 def _whole_json(text: str, tools: Signatures) -> Leak | None:
