@@ -11,25 +11,25 @@ PRICES = {"chain": 24.5, "tyre": 38.0, "brake pad": 9.9, "saddle": 55.0}
 DELIVERY_DAYS = {"chain": 2, "tyre": 3, "brake pad": 1, "saddle": 10}
 
 
-@tool(read_only=True)
+@tool(read_only=True, cache=True)
 def stock(part: Part) -> str:
     """How many of a part are on the shelf."""
     return f"{STOCK[part]} in stock"
 
 
-@tool(read_only=True)
+@tool(read_only=True, cache=True)
 def price(part: Part) -> str:
     """What one of a part costs."""
     return f"{PRICES[part]:.2f} euros each"
 
 
-@tool(read_only=True)
+@tool(read_only=True, cache=True)
 def delivery_time(part: Part) -> str:
     """How long the supplier takes to deliver a part."""
     return f"{DELIVERY_DAYS[part]} days"
 
 
-@tool(approval=True)
+@tool(approval=True, read_only=False)
 def order(part: Part, quantity: int, context: ToolContext) -> str:
     """Order a part from the supplier."""
     if quantity < 1:

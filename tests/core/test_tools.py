@@ -216,4 +216,5 @@ def test_each_tool_has_its_own_time_limit():
     model = ScriptedModel([[call("outlast"), call("slow"), call("quick")], "end"])
     ReAct(tools, model=model).run("Go")
     heard = [message.text for message in model.requests[1].messages[-3:]]
-    assert heard == ["in time", "slow timed out after 0.1 seconds.", "quick timed out after 0.01 seconds."]
+    first = [text.partition(" Its outcome")[0] for text in heard]
+    assert first == ["in time", "slow timed out after 0.1 seconds.", "quick timed out after 0.01 seconds."]

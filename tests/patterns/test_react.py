@@ -184,7 +184,7 @@ def test_a_repeated_call_is_warned_and_then_stopped():
     asked = []
     model = ScriptedModel(lambda request: call("search", query="x") if request.tools else "closing")
     result = ReAct([searcher(asked)], max_repeats=2, model=model).run("Go")
-    assert (asked, result.status, result.text, result.usage.model_calls) == (["x"], "limit", "closing", 4)
+    assert (asked, result.status, result.text, result.usage.model_calls) == (["x"] * 3, "limit", "closing", 4)
     assert re.match(r"(?s)real result.*Answer now", model.requests[2].messages[-1].text)
 
 

@@ -86,10 +86,10 @@ async def test_a_failure_brings_a_new_plan_while_the_rest_still_run():
     assert [entry["status"] for entry in result.state["calls"]] == ["done", "failed", "skipped", "done"]
 
 
-def test_the_joiner_replans_and_no_work_is_redone():
+def test_the_joiner_replans_and_no_cached_work_is_redone():
     replies = ['1. echo("a")', "**Replan:** b is missing", '1. echo("a")\n2. echo("$1b")', "Done."]
     with ScriptedModel(replies) as model:
-        result = LLMCompiler([echo], model=model).run("Go.")
+        result = LLMCompiler([tool(echo, cache=True)], model=model).run("Go.")
     assert "b is missing" in model.prompts[2]
     assert (results(result), result.usage.tool_calls) == ({"1": "a", "2": "ab"}, 2)
 

@@ -90,7 +90,7 @@ def test_it_stops_at_max_steps_with_what_it_has(closing, text):
 
 def test_a_loop_is_pointed_out_and_then_stopped():
     result, prompts = run(*[use("add", a=1, b=2)] * 3, "3", max_repeats=2)
-    assert ("exact call before" in prompts[2], result.usage.tool_calls) == (True, 1)
+    assert ("exact call before" in prompts[2], result.usage.tool_calls) == (True, 3)
     assert "max_repeats=2" in result.reason
 
 

@@ -15,6 +15,7 @@ from patternry.core.base.text import clean
 from patternry.core.parsing.schemas import convert
 from patternry.core.runtime import branches
 from patternry.core.runtime.branches import Handle
+from patternry.core.runtime.call_order import Place
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.toolsets import by_name, flatten
 from patternry.core.steps.approval import ask_person
@@ -153,8 +154,7 @@ class Context:
             if len(named) != 1:
                 raise ConfigError("ctx.call takes one tool and its arguments, or a model's call and the tools.")
             what, using = ToolCall(name=next(iter(named)), arguments=plain(dict(using or {}))), named
-        run_agent = partial(self.run, tools=(), quiet=True, check=False)
-        return await ToolStep(self._frame, what, using or {}, run_agent).perform()
+        return await call_in_place(self, what, using or {}, None)
 
     async def run(
         self,
@@ -253,6 +253,11 @@ class Context:
         if status not in _ENDINGS:
             raise ConfigError(unknown_name("status", status, _ENDINGS))
         raise Stop(status, reason, text)
+
+
+async def call_in_place(ctx: Context, call: ToolCall, tools: Mapping[str, Tool], place: Place | None) -> ToolResult:
+    """`ctx.call`, for a pattern that keeps the order of its calls itself."""
+    return await ToolStep(ctx._frame, call, tools, partial(ctx.run, tools=(), quiet=True, check=False)).perform(place)
 
 
 def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:

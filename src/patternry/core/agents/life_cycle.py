@@ -21,7 +21,7 @@ from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.run import Run
-from patternry.core.steps.approval import take_decisions
+from patternry.core.steps.approval import require_no_deps, take_decisions
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.events import Listener
 from patternry.core.types.limits import NO_LIMITS
@@ -81,6 +81,8 @@ async def launch(
             warned=set() if host.warned is None else host.warned,
         )
         journal.handover = host.handover
+        if run.deps is not None:
+            run.pin("deps", "", dict)
         try:
             result = await drive(root_frame(run, agent, task, settings, host.budget))
         except Exception:
@@ -107,6 +109,8 @@ async def _open_journal(
         return journal, task, settings
     past = resume.existing(run_id, lease)
     resume.check_same_task(run_id, past, task)
+    if options.get("deps") is None:
+        require_no_deps(past, decisions)
     journal = await resume.reopen(agent, past, lease, decisions, resume.settings_for(past, options))
     resume.keep_metadata(journal, options.get("metadata"))
     return journal, past.task, journal.past.settings
@@ -142,8 +146,7 @@ async def drive(frame: Frame) -> Result:
             await journal.sync()
             raise
         result = _completed(run, result_of(frame, *describe_ending(error)))
-        if isinstance(error, PatternryError):
-            error.result = result
+        vars(error)["result" if isinstance(error, PatternryError) else "_result"] = result
         with suppress(StoreError):
             await _record_end(journal, result, error)
         raise
@@ -156,6 +159,11 @@ async def drive(frame: Frame) -> Result:
     if result.text and run.last_streamed != result.text and result.status != "waiting":
         run.emit("text", "", frame.label, result.text)
     return result
+
+
+def result_behind(error: BaseException) -> Result | None:
+    """The work so far of the run that `error` ended."""
+    return vars(error).get("result" if isinstance(error, PatternryError) else "_result")
 
 
 def _completed(run: Run, result: Result) -> Result:

@@ -16,6 +16,7 @@ from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import EDITION, FORMAT, Lease
 from patternry.core.journal.trace import build_trace
 from patternry.core.journal.writer import Journal
+from patternry.core.runtime.frame import MAX_NESTING
 from patternry.core.steps.approval import take_decisions
 from patternry.core.types.agent_spec import AgentSpec, settings_of
 from patternry.core.types.limits import NO_LIMITS, Limits
@@ -112,14 +113,16 @@ def _allowances(agent: AgentSpec, settings: Mapping[str, Any]) -> Allowances:
     return dict(_numbers_in(agent, ""), run=settings["limits"])
 
 
-def _numbers_in(holder: AgentSpec | Limits, path: str) -> Iterator[tuple[str, object]]:
+def _numbers_in(holder: AgentSpec | Limits, path: str, depth: int = 0) -> Iterator[tuple[str, object]]:
     """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
+    if depth > 2 * MAX_NESTING:  # running them is refused sooner, but a deep branch may never run
+        raise ConfigError(f"Agents are nested more than {MAX_NESTING} deep. Use a flatter tree.")
     children = holder.children() if isinstance(holder, AgentSpec) else {}
     for place, value in settings_of(holder).items():
         if type(value) in (int, float):
             yield f"{path}.{place}", plain(value)
         elif isinstance(value, Limits) or place in children:
-            yield from _numbers_in(children.get(place, value), f"{path}.{place}")
+            yield from _numbers_in(children.get(place, value), f"{path}.{place}", depth + 1)
 
 
 def write_end(journal: Journal, result: Result, *, retry_from: int | None = None) -> None:

@@ -7,6 +7,7 @@ import queue
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Self
 
+from patternry.core.agents.life_cycle import result_behind
 from patternry.core.base.threads import Background
 from patternry.core.types.events import Event, Listener
 from patternry.core.types.result import Result
@@ -14,13 +15,27 @@ from patternry.core.types.result import Result
 Start = Callable[[Listener], Coroutine[Any, Any, Result]]
 
 
+class _Launch:
+    """Apart from the stream, so that the run holds no reference to it and dropping it still cancels."""
+
+    def __init__(self, start: Start) -> None:
+        self._start = start
+        self.result: Result | None = None
+
+    async def __call__(self, listener: Listener) -> Result:
+        try:
+            self.result = await self._start(listener)
+        except BaseException as error:
+            self.result = result_behind(error)
+            raise
+        return self.result
+
+
 class Stream:
     """The run starts with the first event asked for. Closing the stream cancels it, and so does dropping it."""
 
     def __init__(self, start: Start) -> None:
-        self.result: Result | None = None
-        """Set once the last event has come."""
-        self._start = start
+        self._start = _Launch(start)
         self._sync: Generator[Event] | None = None
         self._async: AsyncGenerator[Event] | None = None
 
@@ -29,18 +44,19 @@ class Stream:
 
     def __next__(self) -> Event:
         self._sync = self._sync or _blocking_events(self._start)
-        return self._seen(next(self._sync))
+        return next(self._sync)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Event:
         self._async = self._async or _events(self._start)
-        return self._seen(await anext(self._async))
+        return await anext(self._async)
 
-    def _seen(self, event: Event) -> Event:
-        self.result = event.result
-        return event
+    @property
+    def result(self) -> Result | None:
+        """Set once the run has ended, also if closing the stream cancelled it."""
+        return self._start.result
 
     def close(self) -> None:
         if self._sync:
@@ -83,15 +99,9 @@ async def _events(start: Start) -> AsyncGenerator[Event]:
 def _blocking_events(start: Start) -> Generator[Event]:
     events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
 
-    async def work() -> Result:
-        try:
-            return await start(events.put)
-        finally:
-            events.put(None)
-
-    background = Background(work())
+    background = Background(start(events.put), events)
     try:
-        while event := events.get():
+        while event := background.receive():
             yield event
         yield _last(background.result())
     finally:

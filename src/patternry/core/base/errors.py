@@ -71,12 +71,12 @@ class Diverged(PatternryError):
         self.step = step
 
 
-def unknown_name(kind: str, name: object, known: Iterable[str]) -> str:
+def unknown_name(kind: str, name: object, known: Iterable[str], *, cutoff: float = 0.6) -> str:
     """Say that `name` is no known `kind`, with the nearest spelling and all the choices."""
     from difflib import get_close_matches
 
     choices = list(known)
-    nearest = get_close_matches(str(name), choices, n=1)
+    nearest = get_close_matches(str(name), choices, n=1, cutoff=cutoff)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return f"Unknown {kind} {name!r}.{hint} Available: {', '.join(choices) or 'none'}."
 

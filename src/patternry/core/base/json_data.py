@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from decimal import Decimal
 from functools import partial
 from hashlib import blake2b
 from os import PathLike, fspath
@@ -50,7 +52,7 @@ def plain(value: object, *, strict: bool = False) -> Any:
     """`value` as it reads back from JSON. Other objects become their `str`, or a `TypeError` if `strict`."""
     if isinstance(value, str):
         return clean(str.__str__(value))
-    if value is None or type(value) in (int, bool):
+    if value is None or type(value) is bool:
         return value
     try:
         return msgspec.json.decode((_strict if strict else _lenient).encode(value))
@@ -59,7 +61,21 @@ def plain(value: object, *, strict: bool = False) -> Any:
             raise TypeError(str(error)) from error
         if isinstance(error, RecursionError):
             return "(This value is nested too deeply to be shown, or holds itself.)"
+        return _piece_by_piece(value)
+
+
+def _piece_by_piece(value: object) -> Any:
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {as_text(name): plain(item) for name, item in value.items()}
+    if isinstance(value, int):  # too long for `str`
+        digits = int(value.bit_length() * math.log10(2))
+        return f"{Decimal(value):f}" if digits < 20_000 else f"(A number of about {digits:,} digits.)"
+    try:
         return clean(str(value))
+    except ValueError:
+        return f"(A {type(value).__name__} that cannot be written as text.)"
 
 
 def as_text(value: object) -> str:

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
 from patternry.core.base.errors import ConfigError, PatternryError
+from patternry.core.runtime.call_order import CallOrder
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import SCOPE, Scope, current_scope
 from patternry.core.types.signals import Abandoned, Interrupt, LimitReached, Paused, Signal, Suspended
@@ -20,7 +21,9 @@ _BRANCH: ContextVar[Handle[Any] | None] = ContextVar("patternry_branch", default
 class Handle(Generic[T]):
     """A running branch. Await it for its value, as often and from as many branches as you like."""
 
-    def __init__(self, run: Run, key: str, work: Awaitable[T], closing: int | None) -> None:
+    def __init__(
+        self, run: Run, key: str, work: Awaitable[T], closing: int | None, order: CallOrder | None = None
+    ) -> None:
         self.key = key
         self._run = run
         self._work = work
@@ -28,11 +31,11 @@ class Handle(Generic[T]):
         self._error: BaseException | None = None
         self._cancelled = False
         self._spawned: list[Handle[Any]] = []
-        self._task = asyncio.create_task(self._main(closing))
+        self._task = asyncio.create_task(self._main(closing, order))
         self._task.add_done_callback(self._ended)
 
-    async def _main(self, closing: int | None) -> None:
-        SCOPE.set(Scope(self.key, closing))
+    async def _main(self, closing: int | None, order: CallOrder | None) -> None:
+        SCOPE.set(Scope(self.key, closing, order))
         _BRANCH.set(self)
         try:
             self._value = await self._work
@@ -109,7 +112,10 @@ def _below_current_branch(handle: Handle[T]) -> Handle[T]:
 
 async def gather(run: Run, works: Sequence[Awaitable[Any]], return_exceptions: bool) -> list[Any]:
     key, closing = _open(run, works)
-    handles = [_below_current_branch(Handle(run, f"{key}.{n}", work, closing)) for n, work in enumerate(works, 1)]
+    order = CallOrder()
+    handles = [
+        _below_current_branch(Handle(run, f"{key}.{n}", work, closing, order)) for n, work in enumerate(works, 1)
+    ]
 
     def ends_all(error: BaseException | None) -> bool:
         if error is None or isinstance(error, Interrupt):

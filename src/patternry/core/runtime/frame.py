@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ from patternry.core.types.messages import Message, Task
 from patternry.core.types.model import Model
 from patternry.core.types.tool import Tool, ToolLike
 
-_MAX_NESTING = 50
+MAX_NESTING = 50
 
 
 class Frame:
@@ -57,7 +58,7 @@ class Frame:
         )
         self._model = model
         self._lent = (getattr(agent, "tools", ()), lent) if agent.lends_tools else lent
-        self._toolsets = 0
+        self._toolsets: Counter[str] = Counter()
         self._latest_text = ""
         self._latest_rank: tuple[bool, list[int]] = (False, [])
 
@@ -72,8 +73,8 @@ class Frame:
         quiet: bool,
     ) -> Frame:
         """The frame of an agent that runs as the current scope's next step."""
-        if self.budget.depth >= _MAX_NESTING:
-            raise ConfigError(f"Agents are nested more than {_MAX_NESTING} deep. Does one run itself without end?")
+        if self.budget.depth >= MAX_NESTING:
+            raise ConfigError(f"Agents are nested more than {MAX_NESTING} deep. Does one run itself without end?")
         key, journal = current_scope().next_key(), self.journal
         return Frame(
             self.run,
@@ -133,8 +134,10 @@ class Frame:
         return Conversation([*([] if prompt[0].role == "system" else opening), *prompt], pinned=prompt[-1:])
 
     async def tools(self, own: ToolLike) -> dict[str, Tool]:
-        self._toolsets += 1
-        place = f"{self.key}/{self._toolsets}"
+        scope = SCOPE.get()  # branches get here in any order, so each counts its own
+        key = scope.key if scope and not self.journal.past.first_edition else self.key
+        self._toolsets[key] += 1
+        place = f"{key}/{self._toolsets[key]}"
         tools = await open_tools(self.run, own, place)
         lent = await open_tools(self.run, self._lent, f"{place}/lent")
         tools |= {name: tool for name, tool in lent.items() if name not in tools}

@@ -8,9 +8,11 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from patternry.core.journal.doubts import Doubt, open_doubts
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.scope import RUN_BEGAN
@@ -50,6 +52,10 @@ class Run:
     """A person is asked one thing at a time."""
     connecting: asyncio.Lock = field(default_factory=asyncio.Lock)
     warned: set[str] = field(default_factory=set)
+
+    @cached_property
+    def doubts(self) -> dict[str, Doubt]:
+        return open_doubts(self.journal.past, self.id)
 
     async def __aenter__(self) -> None:
         """What the block has the run `hold` is closed at its end."""

@@ -12,7 +12,7 @@ from patternry.core.runtime.registry import named_tools
 from patternry.core.runtime.run import Run
 from patternry.core.types.tool import Tool, ToolLike, ToolSource, tool
 
-_RECORDED = ("name", "description", "parameters", "read_only", "poll")
+_RECORDED = ("name", "description", "parameters", "read_only", "poll", "cache")
 
 
 async def open_tools(run: Run, items: ToolLike, place: str) -> dict[str, Tool]:
@@ -29,8 +29,9 @@ async def _connect(run: Run, source: ToolSource, key: str) -> list[Tool]:
         if id(source) not in run.connected:
             run.connected[id(source)] = source, list(await run.hold(source.connect()))
     tools = run.connected[id(source)][1]
-    run.pin("tools", key, lambda: {"tools": [{name: getattr(tool, name) for name in _RECORDED} for tool in tools]})
-    return tools
+    listed = run.pin("tools", key, lambda: {"tools": [{name: getattr(t, name) for name in _RECORDED} for t in tools]})
+    places = {entry["name"]: place for place, entry in enumerate(listed["tools"])}
+    return sorted(tools, key=lambda tool: places.get(tool.name, len(places)))  # a server may list them in any order
 
 
 def _never(**_: Any) -> NoReturn:

@@ -11,6 +11,7 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.json_data import fingerprint
 from patternry.core.base.text import clean
 from patternry.core.base.threads import invoke
+from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Record
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime.frame import Frame
@@ -75,6 +76,17 @@ def _record(journal: Journal, pending: Pending, decision: object) -> Decision:
     checked = _checked(pending, decision)
     journal.write("decision", pending.id, {"value": checked, "step": pending.step})
     return checked
+
+
+def missing_deps(tool: str) -> ConfigError:
+    return ConfigError(f"This run was given deps, and {tool} needs them. Resume it from Python with deps=... again.")
+
+
+def require_no_deps(past: Recording, given: Mapping[str, Decision]) -> None:
+    """Refuse to approve a call that would fail for want of deps, while the request is still open."""
+    for request in past.open_requests:
+        if given.get(request.id) is True and past.steps[request.step].data.get("needs_deps"):
+            raise missing_deps(str(request.tool))
 
 
 def take_decisions(journal: Journal, given: Mapping[str, Decision]) -> None:

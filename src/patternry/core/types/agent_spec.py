@@ -108,7 +108,10 @@ def settings_of(holder: AgentSpec | Limits) -> dict[str, Any]:
 
 def descendants(agent: A) -> list[A]:
     """`agent`, and every agent at any depth below it."""
-    return [agent, *(below for child in agent.children().values() for below in descendants(child))]
+    found = [agent]
+    for member in found:
+        found += member.children().values()
+    return found
 
 
 def with_children(agent: A, children: Mapping[str, AgentSpec]) -> A:

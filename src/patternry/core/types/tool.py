@@ -28,7 +28,7 @@ class ToolContext:
     deps: Any
     run_id: str
     idempotency_key: str
-    """The same when this very call runs again after a crash, and different for every other call."""
+    """The same when this very call runs again after a crash or a timeout, and different for every other call."""
     find_workspace: Callable[[], Path] = field(repr=False)
 
     @property
@@ -47,11 +47,15 @@ class Tool:
     approval: bool | ApprovalRule = False
     """True asks a person each time. A rule takes the arguments and returns "allow", "deny" or "ask"."""
     once: bool = False
-    """After a crash in mid-call, a person decides whether it runs again."""
+    """After a crash or a timeout in mid-call, a person decides whether it runs again."""
     read_only: bool | None = None
-    """True lets searches and critics use it. False says that it changes what other tools would return."""
+    """True lets searches and critics use it. False keeps it in its place among the calls of a turn."""
+    cache: bool = False
+    """A repeated identical call reuses its result, unless a tool that may have changed it has run since."""
     poll: bool = False
-    """A repeated identical call really runs again."""
+    """The same result again is no sign that the model is going in circles."""
+    inline: bool = False
+    """A blocking function runs on the thread that started the run, not on one of its own. It cannot be timed out."""
     timeout: float | None = 120.0
     max_output: int = 20_000
     context_parameter: str | None = None
@@ -109,7 +113,9 @@ class ToolOptions(TypedDict, total=False):
     approval: bool | ApprovalRule
     once: bool
     read_only: bool | None
+    cache: bool
     poll: bool
+    inline: bool
     timeout: float | None
     max_output: int
 

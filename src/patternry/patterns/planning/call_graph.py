@@ -8,12 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from patternry.core.agents.context import Context, offer_evidence
+from patternry.core.agents.context import Context, call_in_place, offer_evidence, retraces_first_edition
 from patternry.core.base.json_data import as_text, fingerprint
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.branches import Handle
+from patternry.core.runtime.call_order import CallOrder, Place
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool, ToolResult
+from patternry.patterns.common.actions import may_change_things
 
 MOST_CALLS = 500
 """In one plan."""
@@ -111,6 +113,10 @@ class CallGraph:
         self._blocked: dict[str, Planned] = {}
         self._problems: list[str] = []
         self._by_identity: dict[str, Node] = {}
+        self._order = CallOrder()
+        self._changes: list[Node] = []
+        """The calls that may have changed what others returned."""
+        self._is_repair = self._is_old = False
         self._state: dict[str, dict[str, Any]] = {}
         self._note()
 
@@ -126,6 +132,8 @@ class CallGraph:
         self._problems.append(problem)
 
     def add(self, planned: Planned) -> None:
+        if not self.plan_size:
+            self._is_old = retraces_first_edition(self.ctx, skip=-1)  # the step just taken is the planner's
         if planned.id in self._written or planned.id in self._blocked:
             return self.reject(f"{planned.notation.mark.format(planned.id)} is defined twice")
         if self.plan_size >= MOST_CALLS:
@@ -140,7 +148,7 @@ class CallGraph:
         known = [name for name in (*self._earlier, *self._written) if self._find(name)]
         problems = [*self._problems, *_dangling(list(self._blocked.values()), known)]
         self._earlier, self._written, self._blocked, self._problems = dict(self.nodes), {}, {}, []
-        self._round += 1
+        self._round, self._is_repair = self._round + 1, bool(problems)
         return "; ".join(list(dict.fromkeys(problems))[:5])
 
     async def outcomes(self) -> AsyncGenerator[Node]:
@@ -187,14 +195,37 @@ class CallGraph:
         node = Node(name, planned, inputs, self._round)
         identity, tool = fingerprint(planned.tool, node.arguments), self.tools.get(planned.tool)
         twin = self._by_identity.get(identity)
-        if twin and twin.round < self._round and twin.status in ("pending", "done") and not (tool and tool.poll):
-            self._written[planned.id] = twin  # a new plan never redoes work
+        if twin := self._restated(node, twin, tool):
+            self._written[planned.id] = twin
             return
-        node.handle = self.ctx.spawn(self._run(node))
+        node.handle = self.ctx.spawn(self._run(node, self._order.join(tool)))
+        self._changes += [node] * may_change_things(tool)
         self.nodes[name] = self._written[planned.id] = self._by_identity[identity] = node
         self._note(node)
 
-    async def _run(self, node: Node) -> ToolResult | None:
+    def _restated(self, node: Node, twin: Node | None, tool: Tool | None) -> Node | None:
+        """The call of an earlier plan that `node` only writes down again. Any other call really runs."""
+        if not twin or twin.round == self._round or twin.status not in ("pending", "done") or (tool and tool.poll):
+            return None
+        if self._is_old or tool is None:
+            return twin
+        if self._is_repair and not tool.read_only:  # asked to mend a plan, a model often writes all of it again
+            same_line = self._earlier.get(node.planned.id)
+            if same_line and (same_line.planned.tool, same_line.arguments) == (node.planned.tool, node.arguments):
+                return same_line if same_line.status in ("pending", "done") else None
+        is_write = tool.read_only is False or tool.once or tool.approval
+        if is_write and (self._is_repair or twin.status == "pending"):
+            return twin
+        is_fresh = all(
+            other is twin or (other.round < twin.round and other.status == "done") for other in self._changes
+        )
+        return twin if is_fresh and (tool.cache or self._is_repair or twin.status == "pending") else None
+
+    async def _run(self, node: Node, place: Place) -> ToolResult | None:
+        with place:
+            return await self._call(node, place)
+
+    async def _call(self, node: Node, place: Place) -> ToolResult | None:
         values = {}
         for name, source in node.inputs.items():
             result = await source.handle
@@ -204,7 +235,7 @@ class CallGraph:
         arguments = node.planned.notation.substitute(node.planned.arguments, values.__getitem__)
         if tool := self.tools.get(node.planned.tool):
             arguments = _with_text_where_due(arguments, tool)
-        return await self.ctx.call(ToolCall(name=node.planned.tool, arguments=arguments), self.tools)
+        return await call_in_place(self.ctx, ToolCall(name=node.planned.tool, arguments=arguments), self.tools, place)
 
     def _skip_dependents(self) -> None:
         for node in self.nodes.values():  # inputs come before the calls that need them

@@ -12,7 +12,7 @@ from typing import Any
 
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ToolError
-from patternry.core.base.threads import invoke
+from patternry.core.base.threads import invoke, invoke_inline
 from patternry.core.runtime.toolsets import flatten
 from patternry.core.types.tool import Tool, ToolContext, ToolLike, ToolSource
 from patternry.patterns.common.workers import rebuilt
@@ -86,7 +86,7 @@ def intercepted(tool: Tool, around: Callable[..., Any]) -> Tool:
 
     @wraps(tool.function)
     async def function(**arguments: Any) -> Any:
-        return await around(arguments, lambda: invoke(tool.function, **arguments))
+        return await around(arguments, lambda: (invoke_inline if tool.inline else invoke)(tool.function, **arguments))
 
     return replace(tool, function=function)
 
