@@ -97,7 +97,9 @@ def test_a_denial_and_tools_that_use_no_deps_need_none(tmp_path):
         return context.idempotency_key
 
     tools = [tool(refund, approval=True), tool(stamp, approval=True), files(approval=True)]
-    agent = caller("react", tools, [[call("refund", cents=5), call("stamp"), call("write_file", path="a", content="b")]])
+    agent = caller(
+        "react", tools, [[call("refund", cents=5), call("stamp"), call("write_file", path="a", content="b")]]
+    )
     store = MemoryStore()
     pending = agent.run("Go", store=store, run_id="run", deps=[], workspace=tmp_path).pending
     decisions = {request.id: request.tool != "refund" for request in pending}

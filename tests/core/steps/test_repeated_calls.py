@@ -92,7 +92,11 @@ def test_polling_is_no_loop():
 def test_the_same_result_again_is_a_loop_unless_the_tool_polls(poll, status):
     model = ScriptedModel(lambda request: call("status") if request.tools and len(request.messages) < 12 else "Busy.")
     result = ReAct([tool(lambda: "running", name="status", poll=poll)], model=model).run("Wait for it")
-    assert (result.status, "Answer now" in model.prompts[2], "Answer now" in model.prompts[1]) == (status, not poll, False)
+    assert (result.status, "Answer now" in model.prompts[2], "Answer now" in model.prompts[1]) == (
+        status,
+        not poll,
+        False,
+    )
 
 
 @pytest.mark.parametrize("pattern", CALLERS)

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 from patternry import Agent, MemoryStore, ToolContext, replay, tool
+from patternry.core.types.tool import ToolSource
 from patternry.testing import call
 from tests.patterns.callers import caller
-
-from patternry.core.types.tool import ToolSource
 
 
 def count(context: ToolContext) -> str:

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from patternry import LLMCompiler, Model, Reply, ReWOO
+from patternry import LLMCompiler, Model, Reply, ReWOO, tool
 from patternry.core.types.messages import assistant
 from patternry.testing import ScriptedModel
 
