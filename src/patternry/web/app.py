@@ -27,6 +27,7 @@ from patternry.core.runtime import registry
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.model import Model
 from patternry.core.types.tool import ToolLike
+from patternry.web.chat.runs import ChatRuns
 from patternry.web.guards import Guards, Refusal, host_name
 from patternry.web.library import Library
 from patternry.web.manager import Manager
@@ -90,8 +91,10 @@ def create_app(
         generate_unique_id_function=lambda route: route.name,
         exception_handlers=dict.fromkeys((Refusal, PatternryError, HTTPException, RequestValidationError), _explain),
     )
+    views = Views(opened)
+    chats = ChatRuns(manager, library, views)
     app.state.services = Services(
-        store=opened, library=library, manager=manager, views=Views(opened), reports=home / "compare"
+        store=opened, library=library, manager=manager, views=views, chats=chats, reports=home / "compare"
     )
     app.add_middleware(Guards, token=token, hosts=hosts)
     _add_routes(app)

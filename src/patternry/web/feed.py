@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import Any, ClassVar
 
 import msgspec
@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from patternry.core.base.json_data import plain
 
 MAX_BYTES = 16 * 2**20
+_PORTION = 32 * 2**10
 QUIET_SECONDS = 15.0
 KEEP_ALIVE = b": still here\n\n"
 
@@ -22,6 +23,19 @@ def frame(event: dict[str, Any], event_id: str | None = None) -> bytes:
     """One server-sent event. JSON holds no line break, so no text can end it early."""
     head = f"id: {event_id}\n".encode() if event_id else b""
     return head + b"data: " + msgspec.json.encode(plain(event)) + b"\n\n"
+
+
+def in_portions(frames: Iterable[bytes]) -> Iterator[bytes]:
+    """The same bytes, a little at a time: whatever is handed to a client that has stopped reading stays in memory."""
+    portion = b""
+    for whole in frames:
+        for start in range(0, len(whole), _PORTION):
+            portion += whole[start : start + _PORTION]
+            if len(portion) >= _PORTION:
+                yield portion
+                portion = b""
+    if portion:
+        yield portion
 
 
 class EventStream(StreamingResponse):
@@ -64,6 +78,13 @@ class Feed:
         self.closed = True
         self._grown.set()
 
+    def _batch(self, start: int) -> list[bytes]:
+        end, size = start, 0
+        while end < len(self._frames) and size < _PORTION:
+            size += len(self._frames[end])
+            end += 1
+        return self._frames[start:end]
+
     async def follow(self, last_id: str = "") -> AsyncIterator[bytes]:
         """What came after `last_id`. If that is no longer known, a `reset` event and then all that is kept."""
         name, _, count = last_id.partition("-")
@@ -75,8 +96,10 @@ class Feed:
                 seen = self._dropped
                 yield frame({"kind": "reset"})
             elif seen < total:
-                batch, seen = self._frames[seen - self._dropped :], total
-                yield b"".join(batch)
+                batch = self._batch(seen - self._dropped)
+                seen += len(batch)
+                for portion in in_portions(batch):
+                    yield portion
             elif self.closed:
                 return
             else:

@@ -25,8 +25,9 @@ from patternry.core.steps.approval import take_decisions
 from patternry.core.types.events import Event, Listener
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
-from patternry.core.types.result import Decision, Pending, Result
+from patternry.core.types.result import Decision, Pending
 from patternry.core.types.signals import Suspended
+from patternry.web.chat.wishes import Wishes
 from patternry.web.feed import MAX_BYTES, Feed
 from patternry.web.guards import Refusal
 from patternry.web.inflight import Note, Notes
@@ -48,7 +49,8 @@ class Live:
     """Set once the run is in the store, or has failed to get there."""
     pending: dict[str, Pending] = field(default_factory=dict)
     watcher: Listener | None = None
-    result: Result | None = None
+    handover: threading.Event = field(default_factory=threading.Event)
+    """Once it is set, calls in flight finish, and the run is left unfinished in the store."""
     error: Exception | None = None
     task: asyncio.Task[None] = field(init=False)
 
@@ -69,14 +71,10 @@ class Manager:
         self.store, self.max_runs = store, max_runs
         self.live: dict[str, Live] = {}
         self._library, self._deps = library, deps
-        self._handover = threading.Event()
+        self.stopping = False
         self._notes = Notes(folder)
         self._finished: dict[str, tuple[float, Feed]] = {}
         self._recovery: asyncio.Task[None] | None = None
-
-    @property
-    def stopping(self) -> bool:
-        return self._handover.is_set()
 
     def feed(self, run_id: str, updated: float) -> Feed | None:
         """The events of the run's latest stretch, if this server worked on it. `updated` is the store's time."""
@@ -130,11 +128,16 @@ class Manager:
             live.note.decisions.update(decisions)
             self._notes.keep(live.note)
             return
-        await self._begun(self._spawn(Note(run_id, dict(decisions)), self._library.rebuild(past, agent), None, limits))
+        await self._begun(self._spawn(Note(run_id, dict(decisions)), self.rebuild(past, agent), None, limits))
+
+    def rebuild(self, past: Recording, agent: str | None, model: str | None = None) -> Built:
+        built = self._library.with_model(self._library.rebuild(past, agent), model)
+        return Wishes.of_run(past.metadata).applied_to(built)
 
     async def cancel(self, run_id: str) -> None:
         if live := self.live.get(run_id):
             await live.begun.wait()
+            live.handover.clear()  # so that it records its own ending
             live.task.cancel()
             await asyncio.wait([live.task])
         if cluster := Cluster._of_run(self.store, Recording(await self.store.read(run_id)).metadata):
@@ -179,7 +182,9 @@ class Manager:
 
     async def stop(self) -> None:
         """Leave every run unfinished in the store, for `recover`. Calls in flight get a moment to finish."""
-        self._handover.set()
+        self.stopping = True
+        for live in self.live.values():
+            live.handover.set()
         if self._recovery:
             self._recovery.cancel()
         tasks = [live.task for live in self.live.values()]
@@ -209,18 +214,18 @@ class Manager:
 
     async def _work(self, live: Live, built: Built, task: Task | None, options: RunOptions) -> None:
         run_id, decisions = live.note.run_id, dict(live.note.decisions)
-        host = Host(listener=live.hear, handover=self._handover)
+        host = Host(listener=live.hear, handover=live.handover)
+        is_left = False
         try:
             while True:
                 result = await launch(built.agent, task, run_id, decisions, options, host)
                 asked = {pending.id for pending in result.pending}
                 decisions = {name: value for name, value in live.note.decisions.items() if name in asked}
                 if not decisions:
-                    live.result = result
                     break
                 live.feed.add({"kind": "reset"})  # the steps so far are about to be told again
         except Suspended:
-            pass
+            is_left = True
         except Exception as error:
             live.error = error
             if live.begun.is_set() and not self.stopping:
@@ -229,7 +234,7 @@ class Manager:
             del self.live[run_id]
             live.begun.set()
             live.feed.close()
-            if not self.stopping and not isinstance(live.error, RunBusy):
+            if not (self.stopping or is_left or isinstance(live.error, RunBusy)):
                 self._notes.drop(run_id)
                 self._keep_feed(run_id, live.feed)
 

@@ -12,6 +12,7 @@ from fastapi import Path as InPath
 
 from patternry.core.agents.options import check_run_id
 from patternry.core.journal.store import Store
+from patternry.web.chat.runs import ChatRuns
 from patternry.web.library import Library
 from patternry.web.manager import Manager
 from patternry.web.views import Views
@@ -23,6 +24,7 @@ class Services:
     library: Library
     manager: Manager
     views: Views
+    chats: ChatRuns
     reports: Path
     tickets: dict[str, tuple[float, Path]] = field(default_factory=dict)
     """Each lets a frame load one report, once, until its time."""

@@ -19,7 +19,9 @@ from patternry.core.journal.recording import spent_by
 from patternry.core.journal.store import Record, Store
 from patternry.core.journal.trace import Step, build_trace
 from patternry.stores.folders import own_workspace
+from patternry.web.feed import frame
 from patternry.web.guards import Refusal
+from patternry.web.locks import Locks
 
 ROOT = "root"
 """The root step's key in a URL. In the journal it is empty."""
@@ -46,6 +48,10 @@ class View:
         result = self.trace.result
         fields = {name: getattr(result, name) for name in ("run_id", "status", "reason", "text", "output", "state")}
         return fields | {"usage": result.usage.to_dict(), "pending": result.pending}
+
+    @cached_property
+    def last_event(self) -> bytes:
+        return frame({"kind": "result", "run_id": self.trace.result.run_id, "result": self.result()})
 
     def overview(self, *, active: bool) -> dict[str, Any]:
         past, last, now = self.trace.past, self.records[-1], time.time()
@@ -137,8 +143,13 @@ class Views:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._kept: dict[str, View] = {}
+        self._locks = Locks()
 
     async def open(self, run_id: str) -> View:
+        async with self._locks[run_id]:  # clients that come together then share one copy of the run
+            return await self._refreshed(run_id)
+
+    async def _refreshed(self, run_id: str) -> View:
         view = self._kept.get(run_id)
         known = view.records if view else []
         added = await self._store.read(run_id, start=max(len(known) - 1, 0))

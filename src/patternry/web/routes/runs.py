@@ -19,7 +19,7 @@ from patternry.core.agents.resume import check_same_task
 from patternry.core.base.errors import RunNotFound, StoreError
 from patternry.core.base.text import clean
 from patternry.web import schemas
-from patternry.web.feed import KEEP_ALIVE, EventStream, frame
+from patternry.web.feed import KEEP_ALIVE, EventStream, frame, in_portions
 from patternry.web.services import RunId, Server, Services, json_response
 
 router = APIRouter(tags=["runs"])
@@ -101,7 +101,8 @@ async def _events(server: Services, run_id: str, last_id: str) -> AsyncIterator[
                 continue
             active, view = await server.manager.is_active(run_id), await server.views.open(run_id)
             if view.trace.past.end is not None:
-                yield frame({"kind": "result", "run_id": run_id, "result": view.result()})
+                for portion in in_portions([view.last_event]):
+                    yield portion
                 return
             progress = {"kind": "progress", "run_id": run_id, "data": {"records": len(view.records), "active": active}}
             yield KEEP_ALIVE if progress == told else frame(progress)
@@ -134,8 +135,7 @@ async def cancel_run(server: Server, run_id: RunId) -> Response:
 @router.post("/runs/{run_id:path}/fork", status_code=201, response_model=schemas.Run)
 async def fork_run(server: Server, run_id: RunId, body: schemas.Fork) -> Response:
     """A new run that keeps the steps before `at` and goes on live."""
-    library, past = server.library, (await server.views.open(run_id)).trace.past
-    built = library.with_model(library.rebuild(past, body.agent), body.model)
+    built = server.manager.rebuild((await server.views.open(run_id)).trace.past, body.agent, body.model)
     server.manager.require_room()
     metadata = {name: value for name, value in built.metadata.items() if name != "cluster"}  # a fork runs here
     new_id = await copy_until(server.store, run_id, body.at, metadata=metadata)

@@ -1,0 +1,1 @@
+"""What stands behind /v1/chat/completions."""
