@@ -159,7 +159,8 @@ def test_our_server_over_http_needs_its_token(tmp_path):
     command = ["-m", "patternry", "serve", "--mcp", "--agent", "loud.py:agent", "--port", "{port}"]
     with listening(*command, cwd=tmp_path, env=os.environ | {"PATTERNRY_TOKEN": "a-long-enough-token"}) as url:
         source = mcp(f"{url}/mcp", headers={"Authorization": "Bearer a-long-enough-token"})
-        assert told([source], call("Loud_one", task="hello"))[0].text == "HELLO"
+        text, data = told([source], call("Loud_one", task="hello"))[0].text.splitlines()
+        assert (text, json.loads(data)["status"]) == ("HELLO", "done")
         with pytest.raises(ConfigError, match="401"):
             told([source(headers={"Authorization": "Bearer wrong"})])
     with pytest.raises(ConfigError, match="Give a token"):
