@@ -14,6 +14,7 @@ from typing import Any
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
+from patternry.cluster.heartbeats import attend
 from patternry.cluster.workflow import STRETCH, Job
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.life_cycle import Host, launch
@@ -28,7 +29,6 @@ from patternry.stores.postgres import PostgresStore
 
 log = logging.getLogger("patternry.cluster")
 
-HEARTBEAT_SECONDS = 1.0
 _COURTESY_SECONDS = 2.0
 _MAX_FRUITLESS = 10
 _PROGRESS = frozenset({"model", "tool", "step", "decision", "end"})
@@ -55,7 +55,7 @@ class Stretches:
         self._handovers.add(handover)
         work = asyncio.create_task(self._work(job, handover))
         try:
-            await _attend(work)
+            await attend(work, job, self._store)
         except asyncio.CancelledError:
             handover.set()
             why = activity.cancellation_details()
@@ -114,11 +114,6 @@ class Stretches:
             return "failed"
         log.info("Run %r: %s", run_id, "handed over" if status == "running" else status)
         return status
-
-
-async def _attend(work: asyncio.Task[str]) -> None:
-    while not (await asyncio.wait([work], timeout=HEARTBEAT_SECONDS))[0]:
-        activity.heartbeat()
 
 
 def _fruitless_stretches(past: Recording) -> int:

@@ -10,7 +10,8 @@ from datetime import timedelta
 from temporalio.client import Client
 from temporalio.worker import Worker
 
-from patternry.cluster.stretch import HEARTBEAT_SECONDS, Stretches, log
+from patternry.cluster.heartbeats import QUICKEST_SECONDS
+from patternry.cluster.stretch import Stretches, log
 from patternry.cluster.workflow import RunWorkflow
 
 
@@ -24,7 +25,7 @@ async def work(
         activities=[stretches.stretch],
         max_concurrent_activities=concurrency,
         max_cached_workflows=0,  # a waiting run then takes no memory here, and no run prefers a worker that has died
-        max_heartbeat_throttle_interval=timedelta(seconds=2 * HEARTBEAT_SECONDS),
+        max_heartbeat_throttle_interval=timedelta(seconds=QUICKEST_SECONDS),
         graceful_shutdown_timeout=timedelta(seconds=drain_seconds),
         disable_eager_activity_execution=True,
     )
