@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from patternry import __version__
+from patternry.cli import INTERRUPTED, is_interrupt
 from patternry.cli.commands import COMMANDS
 from patternry.cli.terminal import say
 from patternry.core.base.errors import ConfigError, PatternryError
 
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+FAILED, WRONG_USAGE = 1, 2
 
 
 def _app() -> App:
@@ -43,6 +44,8 @@ def run_command(arguments: Sequence[str]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
     except Exception as error:
+        if is_interrupt(error):
+            return INTERRUPTED
         if "--traceback" in flags:
             raise
         return _report(error)
