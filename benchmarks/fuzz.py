@@ -51,12 +51,12 @@ with instrumented():
     from patternry.core.parsing.names import match_name
     from patternry.core.parsing.replies import Unreadable
     from patternry.evals import load_cases
-    from patternry.evals.scoring.answers import final_number
     from patternry.models.events import EventReader
     from patternry.models.failures import Failure
     from patternry.models.http.connection import Broken
     from patternry.models.http.parsing import Response
     from patternry.patterns.common import verdicts, written_calls
+    from patternry.patterns.common.answers import by_answer, by_number, final_number
     from patternry.patterns.common.fences import find_blocks, with_languages
     from patternry.patterns.common.outlines import read_steps
     from patternry.patterns.planning import call_syntax, storm
@@ -67,7 +67,6 @@ with instrumented():
     from patternry.patterns.teams.commands import read_command
     from patternry.patterns.teams.decisions import read_decision
     from patternry.patterns.teams.stop_word import split_stop_word
-    from patternry.patterns.workflows.answers import by_answer, by_number
     from tests.leaked_calls import FORMS
     from tests.models import vendors
 

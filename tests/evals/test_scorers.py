@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from patternry import ConfigError, Direct
 from patternry.evals import Case, Judge, compare, load_cases
-from patternry.evals.scoring.answers import final_number
 from patternry.evals.scoring.choosing import choose_scorer
+from patternry.patterns.common.answers import final_number
 from patternry.testing import ScriptedModel
 from tests.support import program, shared_data
 
@@ -40,6 +40,34 @@ def scored(scorer, answer, expected, task=OPTIONS):
         ("number", "180", "18", 0),
         ("number", "10000001", "10000000", 0),
         ("number", "No idea", "18", 0),
+        *(
+            (scorer, answer, expected, score)
+            for scorer in (None, "exact", "number")
+            for answer, expected, score in [
+                ("2.5 million", "2500000", 1),
+                ("three", "3", 1),
+                ("Answer: two hundred and forty-one", "241", 1),
+                ("two thirds", "2", 0),
+                ("I do not know which one", "1", 0),
+                ("\\sqrt{8}", "2\\sqrt{2}", 1),
+                ("So it is $\\boxed{\\dfrac{\\sqrt2}{2}}$.", "1/√2", 1),
+                ("Answer: \\frac{\\pi}{2}", "0.5\\pi", 1),
+                ("\\sqrt[3]{16}", "2^{4/3}", 1),
+                ("2\\sqrt{3}", "2\\sqrt{2}", 0),
+                ("\\boxed{2\\sqrt{3}}", "2", 0),
+                ("\\boxed{9^{9^{9^{9}}}}", "2\\sqrt{2}", 0),
+                ("Answer: \\sqrt{", "2\\sqrt{2}", 0),
+                ("Answer: 2\\frac{1}{2}", "5/2", 1),
+            ]
+        ),
+        ("number", "The answer is 8 values of $\\sqrt{x}$.", "8", 1),
+        ("number", "\\boxed{5 \\text{ m}^2}", "5", 1),
+        ("number", "Answer: \\sqrt{8} metres", "2\\sqrt{2}", 1),
+        ("exact", "1.10", "1.1", 0),
+        ("number", "There are three apples.", "3", 1),
+        ("number", "2.5 million", "2.5", 0),
+        ("choice", "**C** is right", "C", 1),
+        ("choice", "**C** is wrong", "C", 0),
         ("choice", "(B)", "B", 1),
         ("choice", "A blue jay, I think.", "(B)", 1),
         ("choice", "(A) is wrong, so the answer is (B).", "(B)", 1),
@@ -56,6 +84,21 @@ def scored(scorer, answer, expected, task=OPTIONS):
 )
 def test_text_scorers(scorer, answer, expected, score):
     assert scored(scorer, answer, expected).score == pytest.approx(score)
+
+
+def test_a_letter_in_bold_is_the_choice_even_if_the_task_lists_no_options():
+    assert scored(None, "I think that **C** is right.", "C", task="Which?").correct
+
+
+def test_a_task_that_speaks_of_millions_may_expect_their_count():
+    assert scored("number", "2.5 million", "2.5", task="How many millions?").correct
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.sampled_from(["\\sqrt", "\\frac", "\\pi", "\\", *"{}[]()^9.-√ ,x"])).map("".join))
+async def test_any_formula_is_scored(formula):
+    case = Case("Which?", "7\\sqrt{11}")
+    assert (await choose_scorer("number", [case]).score(f"Answer: {formula}", case, None)).score == 0
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patternry.patterns.workflows.answers import by_answer, by_number
+from patternry.patterns.common.answers import by_answer, by_number
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import asyncio
 import itertools
 import json
 from collections import Counter
@@ -6,7 +7,7 @@ from fractions import Fraction
 
 import pytest
 
-from patternry import ConfigError, Direct, ModelError, Vote
+from patternry import ConfigError, Direct, Limits, MemoryStore, ModelError, Vote
 from patternry.testing import ScriptedModel
 from tests.patterns.workflows.helpers import meeting
 from tests.support import shared_data
@@ -25,6 +26,32 @@ def test_equal_answers_are_grouped_and_the_agreement_is_reported():
         {"answer": "7", "votes": 1, "samples": [1]},
     ]
     assert (result.state["agreement"], result.state["tie"]) == (0.75, False)
+
+
+@pytest.mark.parametrize("normalise", ["answer", "number"])
+def test_fractions_and_formulas_are_not_taken_for_their_first_digits(normalise):
+    replies = [
+        "1/3",
+        "1/2",
+        "\\boxed{\\frac{1}{2}}",
+        "Answer: .5",
+        "1 1/2",
+        "2\\sqrt{2}",
+        "2\\sqrt{3}",
+        "2 million",
+        "2",
+    ]
+    result = voting(replies, normalise=normalise, early_stop=False).run("How much?")
+    assert (result.text, [group["votes"] for group in result.state["votes"]]) == ("1/2", [3, 1, 1, 1, 1, 1, 1])
+
+
+def test_under_a_limit_a_huge_vote_starts_few_samples():
+    store = MemoryStore()
+    result = Vote(samples=30_000, model=ScriptedModel(lambda _: "7")).run(
+        "?", limits=Limits(model_calls=3), store=store
+    )
+    assert (result.status, result.text, result.state["drawn"]) == ("limit", "7", 3)
+    assert len(asyncio.run(store.read(result.run_id))) < 2000
 
 
 def test_a_tie_goes_to_the_earlier_sample():

@@ -12,11 +12,12 @@ from patternry.core.base.json_data import as_text, fingerprint, plain
 from patternry.core.base.text import clean
 from patternry.core.journal.recording import state_change
 from patternry.core.journal.store import Record
+from patternry.core.parsing.edition import FIRST_EDITION_SCHEMAS
 from patternry.core.parsing.schemas import read_value
 from patternry.core.runtime import branches
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, Scope
-from patternry.core.steps.final_answer import settle_answer
+from patternry.core.steps.final_answer import ended_first_edition, settle_answer
 from patternry.core.types.messages import assistant
 from patternry.core.types.result import Escalation, Result, Status
 from patternry.core.types.signals import Interrupt, LimitReached, Paused, Stop
@@ -31,6 +32,7 @@ async def execute(frame: Frame, solve: Solve) -> Result:
 
     outer = SCOPE.get() if frame.parent else None
     token = SCOPE.set(Scope(frame.key, outer.closing if outer else None))
+    schemas = FIRST_EDITION_SCHEMAS.set(journal.past.first_edition > 0)
     try:
         result = await _conclude(frame, solve, record.clock if record else journal.clock.now())
         ending = journal.past.inherited_ending(frame.key)
@@ -45,6 +47,7 @@ async def execute(frame: Frame, solve: Solve) -> Result:
         raise
     finally:
         SCOPE.reset(token)
+        FIRST_EDITION_SCHEMAS.reset(schemas)
     _finish(frame, result, replayed)
     return result
 
@@ -165,7 +168,7 @@ def result_of(frame: Frame, status: Status, reason: str = "", text: str | None =
     output: Any = text
     if frame.agent.output is not None:
         try:
-            output = read_value(text, frame.agent.output)
+            output = read_value(text, frame.agent.output, first_edition=ended_first_edition(frame, text))
         except ValueError:
             output = None
     turns = [turn for turn in frame.transcript or frame.task.messages if turn.role != "system"]

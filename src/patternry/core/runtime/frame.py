@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.templates import render
 from patternry.core.base.text import clean
 from patternry.core.budget.tree import BudgetNode
+from patternry.core.parsing.signatures import Arguments
 from patternry.core.runtime import registry
 from patternry.core.runtime.branches import Handle
 from patternry.core.runtime.run import Run
@@ -143,6 +145,9 @@ class Frame:
         tools |= {name: tool for name, tool in lent.items() if name not in tools}
         for capped, likely in self.budget.misspelt_tools(tools):
             self.warn(f"Limits.per_tool caps {capped!r}, which {self.label} lacks. Did you mean {likely!r}?")
+        for name, tool in tools.items() if self.journal.past.first_edition else ():  # prompts hold their schemas
+            if isinstance(tool.validator, Arguments) and tool.parameters == tool.validator.schema():
+                tools[name] = replace(tool, parameters=tool.validator.schema(bounds=False))
         self.signatures |= {name: tool.parameters for name, tool in tools.items()}
         return tools
 

@@ -11,7 +11,7 @@ from patternry.core.parsing.schemas import read_value
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
 from patternry.core.steps.ask import ask
-from patternry.core.types.messages import Task
+from patternry.core.types.messages import Task, assistant
 from patternry.core.types.model import ModelError
 from patternry.core.types.signals import LimitReached, Stop
 
@@ -20,11 +20,19 @@ async def settle_answer(frame: Frame, answer: object) -> None:
     """Make `answer` the draft, restated if it is not of the agent's `output` type."""
     frame.draft = text = "" if answer is None else as_text(answer)
     if (kind := frame.agent.output) is not None:
+        scope = current_scope()
+        was_restated = frame.journal.past.inherited_steps.get(scope.key, 0) > scope.taken
         try:
-            read_value(text, kind)
+            read_value(text, kind, first_edition=was_restated or ended_first_edition(frame, text))
         except ValueError as problem:
             repair = Task(frame.prompt("output_repair", task=frame.task.text, answer=text, problem=str(problem)))
             frame.draft = (await ask(frame, frame.conversation(repair), output=kind, quiet=True)).text
+
+
+def ended_first_edition(frame: Frame, text: str) -> bool:
+    """Whether the first release ended this agent with `text`. The run went on with the value that it read then."""
+    ending = frame.journal.past.inherited_ending(frame.key)
+    return ending is not None and ending["answer"] == assistant(text).digest
 
 
 class Closing:

@@ -12,10 +12,12 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.runtime.registry import resolve_model
 from patternry.core.types.model import Model
 from patternry.evals.data.cases import Case
-from patternry.evals.scoring.answers import HALF_WIDTH, marked_answer, normal
 from patternry.evals.scoring.base import Scorer, accepted
 from patternry.evals.scoring.graders import Custom, Judge, Judged, Tests
 from patternry.evals.scoring.matching import F1, NO_VALUE, Choice, Contains, Exact, Number, expected_number
+from patternry.evals.scoring.phrases import normal
+from patternry.patterns.common.answers import stated_line
+from patternry.patterns.common.numbers import HALF_WIDTH
 
 ScorerLike = str | Judge | Scorer | Callable[..., Any] | None
 
@@ -58,7 +60,7 @@ def _guess(cases: Sequence[Case]) -> str:
         )
     if all(re.search(r"^[ \t]*assert\b", text, re.MULTILINE) for text in answers):
         return "tests"
-    finals = [(marked_answer(text) or text).strip() for text in answers]
+    finals = [(stated_line(text) or text).strip() for text in answers]
     numbers = [text for text in finals if _BARE_NUMBER.fullmatch(text.translate(HALF_WIDTH))]
     # A stray "n/a" must not change the scorer without a word: `number` will name it.
     numeric = sum(expected_number(text) is not None or "," in text or "(" in text for text in numbers)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, ReplyError, require_count
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.replies import Unreadable
@@ -203,8 +203,9 @@ class LATS(Agent):
         return node
 
     async def _reward(self, search: Search, answer: str) -> tuple[float, str]:
+        read = partial(read_value, first_edition=retraces_first_edition(search.ctx))
         try:
-            value = answer if self.output is None else read_value(answer, self.output)
+            value = answer if self.output is None else read(answer, self.output)
         except Unreadable as error:
             return 0.0, f"The answer is not in the required form: {error}"
         verdict = await search.judge(value)

@@ -168,7 +168,7 @@ class Desk(Agent):
 
 
 def _reports(ctx: Context, outcomes: Sequence[Outcome]) -> dict[str, Report]:
-    reports = {outcome.worker: read_report(outcome.text) for outcome in outcomes if outcome.answered}
+    reports = {outcome.worker: read_report(ctx, outcome.text) for outcome in outcomes if outcome.answered}
     missing = {outcome.worker: outcome.reason for outcome in outcomes if not outcome.answered}
     ctx.note(reports=reports, missing=missing)
     if not reports:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Annotated, Any
 
 import msgspec
 
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task
+from patternry.patterns.common.answers import plain_form
 from patternry.patterns.common.checks import Check
-from patternry.patterns.workflows.answers import numbers_in, plain_form
+from patternry.patterns.common.numbers import numbers_in
 
 Settle = Sequence[str] | Callable[..., Any] | None
 
@@ -54,12 +55,13 @@ class Conflict(msgspec.Struct, frozen=True):
     settled: Any
 
 
-def read_report(text: str) -> Report:
+def read_report(ctx: Context, text: str) -> Report:
     """A function, or a helper that stopped short, may give plain text."""
+    read = partial(read_value, text, first_edition=retraces_first_edition(ctx))
     with suppress(ValueError):
-        return read_value(text, Report)  # type: ignore[no-any-return]
+        return read(Report)  # type: ignore[no-any-return]
     with suppress(ValueError):
-        listed = read_value(text, _ListedReport)
+        listed = read(_ListedReport)
         return Report(listed.answer, {figure.name: figure.value for figure in listed.figures})
     return Report(text)
 

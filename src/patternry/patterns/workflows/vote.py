@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal
 
 import msgspec
 
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
+from patternry.core.agents.first_edition import inherited_branches, inherited_state
 from patternry.core.base.errors import ConfigError, StepError, require_count, unknown_name
 from patternry.core.base.json_data import as_text
 from patternry.core.types.messages import Task
+from patternry.patterns.common.answers import NORMALISERS
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.function import Worker, as_agent
-from patternry.patterns.workflows.answers import NORMALISERS
 from patternry.patterns.workflows.outcomes import Outcome, give_up, run_worker
+
+_LARGEST_WAVE = 256  # starting a wave keeps the event loop busy, even if a limit then refuses every call
 
 
 class _Group(msgspec.Struct):
@@ -34,7 +38,7 @@ class Vote(Agent):
     normalise: Literal["answer", "number"] | Callable[..., Any] = "answer"
     """Makes equal answers equal. A function takes a sample's output, and returns None if it holds no answer."""
     early_stop: bool = True
-    """Draw samples in waves, and none once the winner cannot change. False draws them all at once."""
+    """Draw samples in waves, and none once the winner cannot change. False draws them all."""
 
     roles = ("worker",)
     default_prompts = {"sample": '{task}\n\nThink briefly, then end with "Answer:" and the answer alone.'}
@@ -53,25 +57,33 @@ class Vote(Agent):
             task = task.with_text(ctx.prompt("sample", task=task.text))
         drawn: dict[int, Outcome] = {}
         answers: dict[int, str] = {}
+        tally: dict[str, _Group] = {}
+        groups: list[_Group] = []
+        recorded = inherited_state(ctx)  # the first release told answers apart by other rules
 
         async def draw(sample: int) -> None:
             drawn[sample] = outcome = await run_worker(ctx, f"sample {sample}", agent, task)
             if outcome.answered and (answer := await self._normalised(ctx, outcome)):
+                if not answers:
+                    ctx.draft(outcome.text)
                 answers[sample] = answer
-            groups = _tally(answers)
-            ctx.note(votes=groups, drawn=len(drawn), agreement=groups[0].votes / len(drawn) if groups else 0.0)
-            ctx.note(tie=len(groups) > 1 and groups[0].votes == groups[1].votes)
-            if groups:
-                ctx.draft(drawn[groups[0].samples[0]].text)
 
         while left := self.samples - len(drawn):
-            wave = _fewest_to_decide(_tally(answers), left) if self.early_stop else left
-            if not wave:
+            wanted = _fewest_to_decide(groups, left) if self.early_stop else left
+            size = min(inherited_branches(ctx), left) or min(wanted, _LARGEST_WAVE)
+            if not size:
                 break
-            await ctx.gather(*(draw(len(drawn) + place) for place in range(1, wave + 1)))
-        if not answers:
+            wave = range(len(drawn) + 1, len(drawn) + size + 1)
+            try:
+                await ctx.gather(*map(draw, wave))
+            finally:  # a limit may end the wave
+                groups = _counted(tally, [(sample, answers[sample]) for sample in wave if sample in answers])
+                if recorded.get("drawn") == len(drawn):
+                    groups = msgspec.convert(recorded["votes"], list[_Group])
+                _report(ctx, groups, drawn)
+        if not groups:
             give_up(ctx, [drawn[sample] for sample in sorted(drawn)])
-        return drawn[_tally(answers)[0].samples[0]].text
+        return drawn[groups[0].samples[0]].text
 
     async def _normalised(self, ctx: Context, outcome: Outcome) -> str | None:
         if isinstance(self.normalise, str):
@@ -84,13 +96,22 @@ class Vote(Agent):
         return None if answer is None else as_text(answer)
 
 
-def _tally(answers: Mapping[int, str]) -> list[_Group]:
-    """The winner first."""
-    samples: dict[str, list[int]] = {}
-    for sample in sorted(answers):
-        samples.setdefault(answers[sample], []).append(sample)
-    groups = [_Group(answer, len(voters), voters) for answer, voters in samples.items()]
-    return sorted(groups, key=lambda group: -group.votes)
+def _counted(tally: dict[str, _Group], votes: Sequence[tuple[int, str]]) -> list[_Group]:
+    """Add `votes` to `tally`, and give its groups with the winner first."""
+    for sample, answer in votes:
+        group = tally.setdefault(answer, _Group(answer, 0, []))
+        group.votes += 1
+        group.samples.append(sample)
+    return sorted(tally.values(), key=attrgetter("votes"), reverse=True)
+
+
+def _report(ctx: Context, groups: list[_Group], drawn: dict[int, Outcome]) -> None:
+    if drawn:
+        agreement = groups[0].votes / len(drawn) if groups else 0.0
+        tie = len(groups) > 1 and groups[0].votes == groups[1].votes
+        ctx.note(votes=groups, drawn=len(drawn), agreement=agreement, tie=tie)
+    if groups:
+        ctx.draft(drawn[groups[0].samples[0]].text)
 
 
 def _fewest_to_decide(groups: list[_Group], left: int) -> int:
