@@ -53,8 +53,7 @@ with instrumented():
     from patternry.evals import load_cases
     from patternry.models.events import EventReader
     from patternry.models.failures import Failure
-    from patternry.models.http.connection import Broken
-    from patternry.models.http.parsing import Response
+    from patternry.models.outcomes import Response
     from patternry.patterns.common import verdicts, written_calls
     from patternry.patterns.common.answers import by_answer, by_number, final_number
     from patternry.patterns.common.fences import find_blocks, with_languages
@@ -101,8 +100,7 @@ def link_to(api):
 def check_events(data):
     whole, cut = EventReader(), EventReader()
     assert [e for piece in in_pieces(data, 7) for e in cut.feed(piece)] + cut.end() == whole.feed(data) + whole.end()
-    response = Response()
-    response.status, response.body = 200, data
+    response = Response(200, {}.get, data)
     for link in map(link_to, vendors.APIS):
         try:
             link._reply(response, None).send(None)  # with no listener it never waits
@@ -113,19 +111,6 @@ def check_events(data):
             assert str(link.explain(failure)).isprintable()
         except ModelError as error:
             assert str(error).isprintable()
-
-
-def check_http(data):
-    def read(pieces):
-        response, body = Response(), []
-        with suppress(Broken):
-            for piece in [*pieces, b""]:
-                body.append(response.feed(piece))
-                if response.is_whole:
-                    return response.status, b"".join(body)
-
-    whole, cut = read(in_pieces(data, 65_536)), read(in_pieces(data, 5))
-    assert whole is None or whole == cut  # bytes after a reply spoil it only if they come with it
 
 
 def each_of(*readers):
@@ -204,15 +189,6 @@ PARSERS = {
             '{"error": {"message": "No", "code": 429, "details": [{"retryDelay": "1s"}]}}',
         ),
         JSON + encoded("data:", "\n\n", "\r", "[DONE]", "<", *re.findall(r".+\n\n", "".join(STREAMS))),
-    ),
-    "http": Parser(
-        check_http,
-        [
-            OK + b"Content-Length: 2\r\n\r\n{}",
-            b"HTTP/1.1 100 Continue\r\n\r\n" + OK + b"Transfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\nA: b\r\n\r\n",
-            OK + b"Content-Encoding: gzip\r\n\r\n" + ZIPPED,
-        ],
-        [OK, ZIPPED, *encoded(*"a0 :;", "\r\n", "A: b\r\n", "1\r\nx\r\n", "HTTP/1.1 100 Continue\r\n\r\n")],
     ),
     "replies": Parser(
         each_of(

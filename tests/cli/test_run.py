@@ -129,7 +129,7 @@ def test_help_imports_no_pattern_and_nothing_heavy(cli):
         "patternry.core.agents.agent",
         "cyclopts",
         "rich",
-        "httptools",
+        "aiohttp",
         "pydantic",
         "numpy",
         "fastapi",

@@ -6,6 +6,7 @@ import socket
 import ssl
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -139,11 +140,18 @@ def test_a_provider_is_one_method_and_an_entry_point(tmp_path, monkeypatch, run)
     assert (result.text, result.usage.by_model["grey"].tokens) == ("grey: Hello", 7)
 
 
-def test_one_connection_serves_many_runs_models_and_event_loops(serve, run):
+async def test_one_connection_serves_many_runs_and_models_on_an_event_loop(serve):
     vendor = serve("chat", lambda _: "Hi")
     for number in range(20):
-        run(Direct(model=vendor.model(f"m{number}")), "Hello")
-    assert vendor.connections < 10  # a request may set out just before the last one's connection is back in the pool
+        await Direct(model=vendor.model(f"m{number}")).arun("Hello")
+    assert vendor.connections == 1
+
+
+def test_one_model_serves_many_threads_and_event_loops(serve):
+    agent = Direct(model=serve("chat", lambda body: body["messages"][-1]["content"]).model(retries=0))
+    tasks = [f"Task {number}" for number in range(40)]
+    with ThreadPoolExecutor(8) as threads:
+        assert [result.text for result in threads.map(agent.run, tasks)] == tasks
 
 
 def test_a_name_follows_a_change_of_key_between_runs(serve, monkeypatch):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from patternry import Direct, ModelError, ReAct
 from patternry.models.events import EventReader
-from patternry.models.http import parsing
+from patternry.models.http import transport
 from patternry.testing import HttpReply
 from tests.models.vendors import HELLO, Say, body, events, ignore
 
@@ -89,7 +89,7 @@ def test_one_endless_line_in_tiny_chunks_does_not_hang():
 
 
 async def test_a_reply_past_the_size_limit_is_refused_for_good(serve, monkeypatch):
-    monkeypatch.setattr(parsing, "MAX_REPLY_BYTES", 2**20)
+    monkeypatch.setattr(transport, "MAX_REPLY_BYTES", 2**20)
     endless = iter(lambda: b": keep-alive\n" * 5000, None)
     vendor = serve("chat", [HttpReply(endless, headers={"content-type": "text/event-stream"})])
     with pytest.raises(ModelError, match="over 1 MB") as caught:

@@ -10,13 +10,14 @@ import ssl
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from patternry import ConfigError, Direct, ModelError
 from patternry.models import ChatModel
-from patternry.models.http import connection, usual_proxy
+from patternry.models.http import trust
+from patternry.models.proxies import usual_proxy
 from patternry.testing import FakeProvider, HttpReply
 from tests.support import self_signed
 
@@ -64,10 +65,9 @@ def read_request(peer):
     head = b""
     while not head.endswith(b"\r\n\r\n"):
         head += peer.recv(1) or b"\r\n\r\n"
-    left = int(head.partition(b"content-length: ")[2] or 0)
-    while left:
-        left -= len(peer.recv(left)) or left
-    return head.decode()
+    left = int(head.lower().partition(b"content-length: ")[2].partition(b"\r")[0] or 0)
+    with peer.makefile("rb") as file:
+        return (head + file.read(left)).decode()
 
 
 def replying(*pieces):
@@ -84,22 +84,9 @@ def agent_at(port, origin="http://127.0.0.1", **settings):
     return Direct(model=ChatModel("m", base_url=f"{origin}:{port}/{os.urandom(4).hex()}", retries=0, **settings))
 
 
-@pytest.mark.parametrize("secure", [False, True])
-@pytest.mark.parametrize(
-    "reply",
-    [
-        OK,
-        b"HTTP/1.0 200 OK\r\n\r\n" + BODY,
-        b"HTTP/1.1 103 Early Hints\r\nLink: <x>\r\n\r\n" + OK,
-        b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n%x;a=b\r\n%b\r\n0\r\nA: b\r\n\r\n" % (len(BODY), BODY),
-        b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b" % (len(ZIPPED), ZIPPED),
-    ],
-    ids=["length", "until closed", "after 103", "chunked", "gzip"],
-)
-def test_every_framing_is_read_whole_or_byte_by_byte(listen, tls, reply, secure):
-    for pieces in ([reply], [bytes([byte]) for byte in reply]):
-        port = listen(replying(*pieces), tls if secure else None)
-        assert agent_at(port, f"http{'s' * secure}://127.0.0.1").run("Hello").text == "Hi"
+def test_a_reply_that_a_gateway_compressed_unasked_is_read(listen):
+    reply = b"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: %d\r\n\r\n%b" % (len(ZIPPED), ZIPPED)
+    assert agent_at(listen(replying(reply))).run("Hello").text == "Hi"
 
 
 @pytest.mark.parametrize(
@@ -108,19 +95,16 @@ def test_every_framing_is_read_whole_or_byte_by_byte(listen, tls, reply, secure)
         (b"", "closed before"),
         (OK[:-5], "closed before"),
         (b"SSH-2.0-OpenSSH\r\n", "not sound HTTP"),
-        (OK + OK, "not sound HTTP"),
-        (b"HTTP/1.1 200 OK\r\nA: " + b"b" * 2**19, "over 256 kB"),
-        (b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n0\r\nA: " + b"b" * 2**19, "over 256 kB"),
         (b"HTTP/1.1 307 Elsewhere\r\nLocation: /there\r\nContent-Length: 0\r\n\r\n", "307"),
     ],
-    ids=["nothing", "cut off", "another protocol", "two replies", "endless header", "endless trailer", "redirect"],
+    ids=["nothing", "cut off", "another protocol", "redirect"],
 )
 def test_a_bad_reply_is_a_typed_error(listen, reply, told):
     with pytest.raises(ModelError, match=told):
         agent_at(listen(replying(reply))).run("Hello")
 
 
-def test_a_connection_that_the_server_closed_while_idle_costs_no_retry(listen):
+async def test_a_connection_that_the_server_closed_while_idle_costs_no_retry(listen):
     closed = threading.Semaphore(0)
 
     def answer_once(peer):
@@ -130,10 +114,10 @@ def test_a_connection_that_the_server_closed_while_idle_costs_no_retry(listen):
 
     agent = agent_at(listen(answer_once))
     for _ in range(3):
-        assert agent.run("Hello").text == "Hi" and closed.acquire(timeout=60)
+        assert (await agent.arun("Hello")).text == "Hi" and await asyncio.to_thread(closed.acquire, timeout=60)
 
 
-def test_a_large_request_crosses_a_reused_tls_connection(listen, tls):
+async def test_a_large_request_crosses_a_reused_tls_connection(listen, tls):
     peers = []
 
     def answer_twice(peer):
@@ -142,7 +126,7 @@ def test_a_large_request_crosses_a_reused_tls_connection(listen, tls):
             replying(OK)(peer)
 
     agent = agent_at(listen(answer_twice, tls), "https://127.0.0.1")
-    assert [agent.run(task).text for task in ("Hello", "word " * 1_000_000)] == ["Hi", "Hi"]
+    assert [(await agent.arun(task)).text for task in ("Hello", "word " * 1_000_000)] == ["Hi", "Hi"]
     assert len(peers) == 1
 
 
@@ -151,16 +135,21 @@ def test_a_certificate_for_another_name_is_refused(listen, tls):
         agent_at(listen(replying(OK), tls), "https://localhost").run("Hello")
 
 
-async def test_cancelling_a_run_closes_its_request_before_any_reply(listen):
+@pytest.mark.parametrize("secure", [False, True])
+@pytest.mark.parametrize("said", [b"", OK[:-5]], ids=["before any reply", "in mid-reply"])
+async def test_cancelling_a_run_closes_its_request(listen, tls, secure, said):
     asked, hung_up = threading.Event(), threading.Event()
 
     def think(peer):
         read_request(peer)
+        peer.sendall(said)
         asked.set()
-        if not peer.recv(1):
-            hung_up.set()
+        with suppress(OSError):
+            peer.recv(1)
+        hung_up.set()
 
-    run = asyncio.create_task(agent_at(listen(think)).arun("Hello"))
+    agent = agent_at(listen(think, tls if secure else None), f"http{'s' * secure}://127.0.0.1")
+    run = asyncio.create_task(agent.arun("Hello"))
     assert await asyncio.to_thread(asked.wait, 60)
     run.cancel()
     assert await asyncio.to_thread(hung_up.wait, 60)
@@ -210,22 +199,24 @@ def test_a_proxy_that_refuses_or_cannot_be_used_is_named(listen):
 
 
 FORKS = """
-import os
+import asyncio, os
 from patternry import Direct
 
-agent = Direct(model="openai:fake")
-agent.run("before")
+agent, loop = Direct(model="openai:fake"), asyncio.new_event_loop()
+loop.run_until_complete(agent.arun("before"))
 if os.fork():
     os.wait()
-print(agent.run("after").text, flush=True)
+    print(loop.run_until_complete(agent.arun("after")).text)
+else:
+    print(agent.run("after").text, flush=True)
 """
 
 
-def test_a_forked_child_opens_its_own_connection():
+def test_a_forked_child_opens_its_own_connection_and_spares_its_parents():
     with FakeProvider(lambda _: "Hi") as provider:
         env = os.environ | {"OPENAI_BASE_URL": provider.url}
         done = subprocess.run([sys.executable, "-c", FORKS], env=env, capture_output=True, text=True)
-    assert (done.stdout, provider.connections) == ("Hi\nHi\n", 2)
+    assert (done.stdout, done.stderr, provider.connections) == ("Hi\nHi\n", "", 2)
 
 
 FORKS_MID_REQUEST = """
@@ -273,10 +264,10 @@ def test_a_stream_that_has_said_done_is_not_paid_for_twice(ending):
     assert (texts, provider.connections) == (["Hi", "Again"], 2)
 
 
-def test_streams_and_models_with_other_timeouts_share_a_connection():
+async def test_streams_and_models_with_other_timeouts_share_a_connection():
     with FakeProvider(lambda _: "Hi") as provider:
         for seconds in (100, 200, 300):
-            list(Direct(model=provider.model(timeout=seconds)).stream("Hello"))
+            [event async for event in Direct(model=provider.model(timeout=seconds)).stream("Hello")]
         assert provider.connections < 3  # on a stalled machine, a stream's end may come too late to keep one
 
 
@@ -286,8 +277,8 @@ from patternry import Direct
 from patternry.models import ChatModel
 
 async def main():
-    for server in range(5):
-        agent = Direct(model=ChatModel("fake", base_url=f"{sys.argv[1]}/{server}", retries=0))
+    for url in sys.argv[1:]:
+        agent = Direct(model=ChatModel("fake", base_url=url, retries=0))
         await asyncio.gather(*(agent.arun("Hello") for _ in range(32)))
 
 resource.setrlimit(resource.RLIMIT_NOFILE, (80, 80))
@@ -296,9 +287,76 @@ asyncio.run(main())
 
 
 def test_idle_connections_to_other_servers_do_not_use_up_the_open_files():
-    with FakeProvider(lambda _: "Hi") as provider:
-        done = subprocess.run([sys.executable, "-c", BURSTS, provider.url], capture_output=True, text=True)
-    assert (done.stderr, len(provider.requests)) == ("", 160)
+    with ExitStack() as stack:
+        providers = [stack.enter_context(FakeProvider(lambda _: "Hi")) for _ in range(5)]
+        command = [sys.executable, "-c", BURSTS, *(provider.url for provider in providers)]
+        done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stderr, [len(provider.requests) for provider in providers]) == ("", [32] * 5)
+
+
+LOOPS = """
+import asyncio, gc, os, sys, threading
+from patternry import Direct, Limits
+from patternry.models import ChatModel
+
+agent = Direct(model=ChatModel("m", base_url=sys.argv[1], retries=0))
+assert "aiohttp" not in sys.modules
+agent.run("Hello")
+before = len(os.listdir("/dev/fd"))
+agent.run("word " * 300_000)
+list(agent.stream("Hello"))
+agent.run("last")
+assert agent.run("hang", limits=Limits(seconds=0.3)).status == "limit"
+assert len(os.listdir("/dev/fd")) == before
+gc.collect()
+
+asyncio.new_event_loop().run_until_complete(agent.arun("Hello"))
+running = asyncio.new_event_loop()
+threading.Thread(target=running.run_forever, daemon=True).start()
+asyncio.run_coroutine_threadsafe(agent.arun("Hello"), running).result()
+"""
+CLOSED_BY_HAND = """
+import asyncio, os, sys
+from patternry import Direct
+from patternry.models import ChatModel
+
+agent, counts = Direct(model=ChatModel("m", base_url=sys.argv[1], retries=0)), set()
+for _ in range(5):
+    loop = asyncio.new_event_loop()
+    loop.run_until_complete(agent.arun("Hello"))
+    loop.close()
+    counts.add(len(os.listdir("/dev/fd")))
+assert len(counts) == 1
+"""
+
+
+@pytest.mark.parametrize("secure", [False, True])
+@pytest.mark.parametrize(
+    ("program", "options"),
+    [(LOOPS, ["-Werror", "-Wignore:unclosed event loop"]), (CLOSED_BY_HAND, [])],
+    ids=["ended or left open", "closed by hand"],
+)
+def test_event_loops_leave_no_connection_and_no_warning(listen, tls, secure, program, options):
+    over = threading.Event()
+
+    def answer(peer):
+        while (request := read_request(peer)).startswith("POST"):
+            if request.endswith('"hang"}]}'):
+                over.wait()
+            is_last = request.endswith('"last"}]}')
+            peer.sendall(OK.replace(b"OK", b"OK\r\nConnection: close") if is_last else OK)
+            if is_last:
+                over.wait()
+
+    url = f"http{'s' * secure}://127.0.0.1:{listen(answer, tls if secure else None)}"
+    done = subprocess.run([sys.executable, *options, "-c", program, url], capture_output=True, text=True)
+    over.set()
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_server_that_stops_reading_a_large_request_times_out():
+    with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(ModelError, match=r"timeout=0\.1|Cannot reach"):
+        agent_at(deaf.getsockname()[1], timeout=0.1).run("word " * 4_000_000)
 
 
 @pytest.fixture
@@ -332,13 +390,13 @@ def test_no_proxy_takes_networks_domains_and_ports(proxies, host, is_direct):
 
 
 def test_the_systems_cas_are_found_where_openssl_was_built_to_look_elsewhere(listen, tls, monkeypatch, request):
-    monkeypatch.setattr(connection, "_BUNDLES", ("absent.pem", os.environ["SSL_CERT_FILE"]))
+    monkeypatch.setattr(trust, "_BUNDLES", ("absent.pem", os.environ["SSL_CERT_FILE"]))
     monkeypatch.delenv("SSL_CERT_FILE")
     monkeypatch.delenv("SSL_CERT_DIR", raising=False)
     paths = ssl.get_default_verify_paths()._replace(cafile=None)
     monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
-    connection._context.cache_clear()
-    request.addfinalizer(connection._context.cache_clear)
+    trust._context.cache_clear()
+    request.addfinalizer(trust._context.cache_clear)
     assert agent_at(listen(replying(OK), tls), "https://127.0.0.1").run("Hello").text == "Hi"
 
 

@@ -5,14 +5,9 @@ from __future__ import annotations
 import os
 from collections import Counter
 from functools import cache
-from typing import TYPE_CHECKING
 
 from patternry.models.gate import Gate
-
-if TYPE_CHECKING:
-    from patternry.models.hosted import HostedModel
-    from patternry.models.http import Transport
-    from patternry.models.refusals import Refusals
+from patternry.models.refusals import Refusals
 
 _MOST_IN_FLIGHT = 1000
 
@@ -29,16 +24,12 @@ def default_in_flight() -> int:
 class Endpoint:
     def __init__(self) -> None:
         self.gate = Gate()
-        self.transports: dict[str | None, Transport] = {}
-        """Connection pools, by proxy."""
         self.refusals: dict[str, Refusals] = {}
         """By wire format and model."""
         self.served: Counter[str] = Counter()
 
 
 _ENDPOINTS: dict[str, Endpoint] = {}
-NAMED_MODELS: dict[tuple[str, str], tuple[object, HostedModel]] = {}
-"""The models behind names, each with the environment that it was made in."""
 
 
 def _after_fork() -> None:
@@ -57,7 +48,6 @@ def endpoint_at(url: str) -> Endpoint:
 
 def forget_endpoints(origin: str) -> None:
     """For a server that has stopped, since another may get its port."""
-    NAMED_MODELS.clear()
     for url in list(_ENDPOINTS):
         if f"{url}/".startswith(f"{origin}/"):
             _ENDPOINTS.pop(url, None)

@@ -20,7 +20,7 @@ from patternry.core.types.model import Model, OnText, Reply, Request, ToolSpec
 from patternry.core.types.usage import Price
 from patternry.models import prices
 from patternry.models.failures import Failure
-from patternry.models.link import Assembler, Link
+from patternry.models.link import Assembler, Link, Wire
 from patternry.models.schemas import unwrapped, wire_name
 from patternry.models.vendors import VENDORS, Access, address, find_access, host_of
 
@@ -126,7 +126,20 @@ class HostedModel(Model):
         access = find_access(self.provider, self.base_url, self.api_key, self.api_key_env)
         if not access.key and not self.headers and (access.is_vendor or self.api_key_env):
             raise ConfigError(f"Set {access.key_source} to use {self.name}.")
-        return Link(self, access)
+        wire = Wire(
+            name=self.name,
+            api=self.api,
+            urls=(self._route(access, False), self._route(access, True)),
+            auth=self._auth(access),
+            read=self._read,
+            assembler=self._assembler,
+            headers=self.headers,
+            proxy=self.proxy,
+            timeout=self.timeout,
+            backoff=self.backoff,
+            max_in_flight=self.max_in_flight,
+        )
+        return Link(wire, access)
 
     def _read_environment(self) -> bool:
         """Now, and not at the first call. False if something is missing, which that call will report."""

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl, urlsplit
 
@@ -13,13 +15,14 @@ from patternry.core.types.model import ModelError, OnText, Reply
 from patternry.models.endpoint import default_in_flight, endpoint_at
 from patternry.models.events import EventReader, decode
 from patternry.models.failures import Failure, one_line
-from patternry.models.http import Broken, Response, Transport, usual_proxy
+from patternry.models.outcomes import Broken, Response
+from patternry.models.proxies import checked_proxy, host_and_port, usual_proxy
 from patternry.models.refusals import Refusals
 from patternry.models.replies import is_too_deep
 from patternry.models.vendors import Access
 
 if TYPE_CHECKING:
-    from patternry.models.hosted import HostedModel
+    from patternry.models.http import Transport
 
 _MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _SHORTEST_SECRET = 6  # placeholders such as "x" or "none" would blank out ordinary words
@@ -36,25 +39,47 @@ class Assembler(Protocol):
         """None if the stream ended early."""
 
 
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Wire:
+    """What a link needs of its model: how the API is spoken, and the user's settings."""
+
+    name: str
+    api: str
+    urls: tuple[str, str]
+    """For plain replies, and for streamed ones."""
+    auth: Mapping[str, str]
+    read: Callable[[dict[str, Any]], Reply]
+    assembler: Callable[[], Assembler]
+    headers: Mapping[str, str]
+    proxy: str | None
+    timeout: float
+    backoff: float
+    max_in_flight: int | None
+
+
 class Link:
-    def __init__(self, model: HostedModel, access: Access) -> None:
-        self.access, self._model = access, model
+    def __init__(self, wire: Wire, access: Access) -> None:
+        self.access, self.wire = access, wire
         endpoint = endpoint_at(access.url)
-        self.refusals = endpoint.refusals.setdefault(f"{model.api}:{model.name}", Refusals())
-        self._gate, self._cap = endpoint.gate, model.max_in_flight or default_in_flight()
+        self.refusals = endpoint.refusals.setdefault(f"{wire.api}:{wire.name}", Refusals())
+        self._gate, self._cap = endpoint.gate, wire.max_in_flight or default_in_flight()
         self._served = endpoint.served
-        self._proxy, self._proxy_source = (model.proxy, "proxy") if model.proxy else usual_proxy(access.url)
-        if self._proxy not in endpoint.transports:
-            endpoint.transports[self._proxy] = Transport(access.url, self._proxy, most_idle=default_in_flight() // 2)
-        self._transport = endpoint.transports[self._proxy]
-        self._urls = [_with_query(model._route(access, stream), access.query) for stream in (False, True)]
-        own = {name.lower(): value for name, value in model.headers.items()}
-        self._headers = tuple(({"content-type": "application/json"} | model._auth(access) | own).items())
+        proxy, self._proxy_source = (wire.proxy, "proxy") if wire.proxy else usual_proxy(access.url)
+        self._proxy = checked_proxy(proxy) if proxy else None
+
+    @cached_property
+    def _transports(self) -> list[Transport]:
+        from patternry.models.http import Transport
+
+        wire = self.wire
+        own = {name.lower(): value for name, value in wire.headers.items()}
+        headers = {"content-type": "application/json", **wire.auth, **own}
+        return [Transport(_with_query(url, self.access.query), headers, self._proxy, wire.timeout) for url in wire.urls]
 
     @property
     def served(self) -> int:
         """How many replies this model has given the process."""
-        return self._served[self._model.name]
+        return self._served[self.wire.name]
 
     async def exchange(self, body: dict[str, Any], on_text: OnText | None) -> Reply:
         """Raises `Failure` for an error that the server sent, and `ModelError` for anything else."""
@@ -63,15 +88,15 @@ class Link:
         if not self._gate.try_enter(self._cap):
             await self._gate.enter(self._cap)
         try:
-            url, on_chunk = self._urls[stream is not None], stream.feed if stream else None
-            response = await self._transport.post(url, self._headers, _encode(body), self._model.timeout, on_chunk)
+            transport = self._transports[stream is not None]
+            response = await transport.post(_encode(body), stream.feed if stream else None)
             reply = await self._reply(response, stream)
             succeeded = True
-            self._served[self._model.name] += 1
+            self._served[self.wire.name] += 1
             return reply
         except Failure as failure:
             if failure.is_throttle:
-                self._gate.slow_down(self._model.backoff if failure.retry_after is None else failure.retry_after)
+                self._gate.slow_down(self.wire.backoff if failure.retry_after is None else failure.retry_after)
             raise
         except Broken as broken:
             raise ModelError(self._describe(broken), retryable=broken.passing, billed=broken.sent) from None
@@ -80,7 +105,8 @@ class Link:
 
     def _describe(self, broken: Broken) -> str:
         reason, place, settings = one_line(self._hide(str(broken))), self.access.shown, self.access.url_source
-        if proxy := self._transport.route.proxy_place:
+        if self._proxy:
+            proxy = host_and_port(urlsplit(self._proxy))
             place, settings = f"{place} through the proxy {proxy}", f"{self._proxy_source} and {settings}"
         if broken.sent:
             return f"The reply from {place} broke off: {reason}"
@@ -116,7 +142,7 @@ class Link:
 
     def read(self, body: dict[str, Any], *, may_be_deep: bool = True) -> Reply:
         try:
-            reply = self._model._read(body)
+            reply = self.wire.read(body)
         except _MALFORMED:
             raise self.unreadable(body) from None
         if may_be_deep and is_too_deep(reply.message):
@@ -125,15 +151,15 @@ class Link:
 
     def unreadable(self, content: object) -> ModelError:
         access, said = self.access, one_line(self._hide(str(content)), 120)
-        line = f"{access.shown} sent something that is no {self._model.api} reply: {said} Check {access.url_source}."
+        line = f"{access.shown} sent something that is no {self.wire.api} reply: {said} Check {access.url_source}."
         return ModelError(line, retryable=True, billed=True)
 
     def explain(self, failure: Failure) -> ModelError:
-        return failure.as_error(self._model.name, self.access, self._hide)
+        return failure.as_error(self.wire.name, self.access, self._hide)
 
     def _hide(self, text: str) -> str:
-        access, model = self.access, self._model
-        secrets = [access.key, *(value.rpartition(" ")[2] for value in model.headers.values())]
+        access = self.access
+        secrets = [access.key, *(value.rpartition(" ")[2] for value in self.wire.headers.values())]
         secrets += [urlsplit(url).password or "" for url in (access.url, self._proxy or "")]
         secrets += [value for name, value in parse_qsl(access.query) if name != "api-version"]
         for secret in secrets:
@@ -145,7 +171,7 @@ class Link:
 class _Stream:
     def __init__(self, link: Link, on_text: OnText | None) -> None:
         self._link, self._on_text = link, on_text
-        self._reader, self._assembler = EventReader(), link._model._assembler()
+        self._reader, self._assembler = EventReader(), link.wire.assembler()
         self._saw_done = False
 
     async def feed(self, chunk: bytes) -> bool:

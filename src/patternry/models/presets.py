@@ -6,25 +6,33 @@ import os
 from collections.abc import Callable
 
 from patternry import models
-from patternry.models.endpoint import NAMED_MODELS
 from patternry.models.hosted import HostedModel
-from patternry.models.vendors import address, host_of, is_vendor_host
+from patternry.models.proxies import PROXY_VARIABLES
+from patternry.models.vendors import VENDORS, address, host_of, is_vendor_host
 
 _MOST_SHARED = 256
+_VARIABLES = (
+    *(name for vendor in VENDORS.values() for name in (*vendor.key_variables, vendor.url_variable)),
+    *("OPENAI_API_VERSION", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID", "GOOGLE_GENAI_API_VERSION"),
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", *PROXY_VARIABLES),
+)
+"""All that a model reads."""
+NAMED_MODELS: dict[tuple[str, str], tuple[list[str | None], HostedModel]] = {}
+"""The models behind names, each with the values of the variables that it was made with."""
 
 
 def _shared(make: Callable[[str], HostedModel]) -> Callable[[str], HostedModel]:
     """Runs share a model until the environment, which holds its key, address and proxy, changes."""
 
     def shared(name: str) -> HostedModel:
-        environment = getattr(os.environ, "_data", os.environ)  # comparing the public form decodes every variable
+        environment = [*map(os.environ.get, _VARIABLES)]
         made_in, model = NAMED_MODELS.get((make.__name__, name), (None, None))
         if model is None or made_in != environment:
             if model or len(NAMED_MODELS) >= _MOST_SHARED:
                 NAMED_MODELS.clear()
             model = make(name)
             if model._read_environment():
-                NAMED_MODELS[make.__name__, name] = dict(environment), model
+                NAMED_MODELS[make.__name__, name] = environment, model
         return model
 
     return shared

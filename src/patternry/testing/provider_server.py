@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from patternry.models.endpoint import forget_endpoints
+from patternry.models.presets import NAMED_MODELS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,6 +115,7 @@ class LoopbackServer:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
         forget_endpoints(self.origin)
+        NAMED_MODELS.clear()
 
     def __enter__(self) -> Self:
         return self

@@ -1,156 +1,140 @@
-"""Requests to one server, over a pool of connections that the whole process shares. Redirects are never followed."""
+"""Requests to one address. Redirects are never followed, and cancelling drops the connection."""
 
 from __future__ import annotations
 
 import asyncio
+import io
 import os
 import ssl
-import time
-import weakref
-from collections import deque
-from collections.abc import Awaitable, Callable
+from base64 import b64encode
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
 
-from patternry.models.http.connection import Broken, Connection, hang_up, is_quiet
-from patternry.models.http.parsing import Response
-from patternry.models.http.route import Route
+import aiohttp
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from patternry.core.base.errors import ConfigError
+from patternry.models.http.sessions import line_to
+from patternry.models.http.trust import tls_context
+from patternry.models.outcomes import Broken, Response
 
 OnChunk = Callable[[bytes], Awaitable[bool]]
 """Returns whether the stream has said that it is over."""
-Idle = deque[tuple[Connection, float, object]]
-"""Connections, each with the time at which it fell idle and who may use it again."""
 
+MAX_REPLY_BYTES = 128 * 2**20
 _CONNECT_SECONDS = 10.0
-_IDLE_SECONDS = 50.0  # under the minute after which many load balancers drop a connection without a word
 _PARTING_SECONDS = 1.0
-_TIED_TO_LOOP = os.name == "nt"  # there a socket serves only the event loop that first used it
-_POOLS: dict[int, Idle] = {}
+_LARGE_BODY = 2**20  # aiohttp wants a larger one as a file, to send it in pieces
+_HEADERS = {"user-agent": "patternry", "accept": "*/*", "accept-encoding": "identity"}
+_FAULTS = (aiohttp.ClientError, HttpProcessingError, OSError)
 
 
 class Transport:
-    def __init__(self, url: str, proxy: str | None, *, most_idle: int) -> None:
-        self.route, self._most_idle = Route(url, proxy), most_idle
-        self._head = lru_cache(maxsize=64)(self.route.head)
-        self._idle: Idle = deque()
-        _POOLS[id(self._idle)] = self._idle
-        weakref.finalize(self, _close_all, self._idle)
+    def __init__(self, url: str, headers: Mapping[str, str], proxy: str | None, seconds: float) -> None:
+        """`seconds` is the longest silence."""
+        address, self._proxy = _parsed(url), _parsed(proxy) if proxy else None
+        self._url, self._server = address.with_user(None), str(address.origin())
+        self._headers = _HEADERS | _basic_auth(address) | dict(headers)
+        self._headers.pop("content-length", None)
+        self._is_secure = any(hop and hop.scheme == "https" for hop in (address, self._proxy))
+        self._tls: ssl.SSLContext | None = None
+        self._seconds, self._connect_seconds = seconds, min(seconds, _CONNECT_SECONDS)
+        self._timeout = aiohttp.ClientTimeout(connect=self._connect_seconds, sock_read=seconds)
 
-    async def post(
-        self, url: str, headers: tuple[tuple[str, str], ...], body: bytes, seconds: float, on_chunk: OnChunk | None
-    ) -> Response:
-        """`seconds` is the longest silence. With `on_chunk`, a successful event stream is handed over as it arrives."""
-        user = asyncio.get_running_loop() if _TIED_TO_LOOP else os.getpid()  # a fork must not share a connection
-        head = self._head(url, headers)
-        connection = self._reuse(user) or await self._open(min(seconds, _CONNECT_SECONDS))
+    async def post(self, body: bytes, on_chunk: OnChunk | None) -> Response:
+        """With `on_chunk`, a successful event stream is handed over as it arrives. Raises `Broken`."""
+        line = await line_to(self._server)
+        line.requests += 1
         try:
-            unsent = _offer(connection, b"%bcontent-length: %d\r\n\r\n%b" % (head, len(body), body))
-            del body  # a thousand runs that wait for their replies need not each hold a copy of their prompt
-            data = await _next_bytes(connection, seconds, unsent)
-            response, pieces = Response(), []
-            while True:
-                piece = response.feed(data)
-                if not (on_chunk and piece and response.is_event_stream):
-                    pieces.append(piece)
-                elif await on_chunk(piece):
-                    await _part(connection, response)
-                    break
-                if response.is_whole:
-                    break
-                data = await _next_bytes(connection, seconds)
-        except asyncio.CancelledError:
-            hang_up(connection)  # which tells the server to stop working on it
-            raise
-        except BaseException:
-            connection.socket.close()
-            raise
-        if response.keeps_alive:
-            self._idle.append((connection, time.monotonic(), user))
-        else:
-            connection.socket.close()
-        response.body = b"".join(pieces)
-        return response
+            response = await self._send(line.session, body)
+            try:
+                is_stream = response.status == 200 and "event-stream" in response.headers.get("content-type", "")
+                content = await self._read(response.content, on_chunk if is_stream else None)
+            finally:
+                response.close()  # one that was read to its end has given its connection back already
+            return Response(response.status, response.headers.get, content)
+        finally:
+            line.requests -= 1
 
-    def _reuse(self, user: object) -> Connection | None:
-        """The latest that still works. Other threads take from the same pool, hence no look before each pop."""
-        expired = time.monotonic() - _IDLE_SECONDS
+    async def _send(self, session: aiohttp.ClientSession, body: bytes) -> aiohttp.ClientResponse:
+        if self._is_secure and not self._tls:
+            self._tls = tls_context()
         try:
-            while self._idle[0][1] < expired:
-                self._idle.popleft()[0].socket.close()
-            while True:
-                connection, _, last_user = self._idle.pop()
-                if last_user == user and is_quiet(connection):
-                    return connection
-                connection.socket.close()
-        except IndexError:
-            return None
+            # aiohttp's own clock starts once the request is sent, which it never is if the server stops reading.
+            async with asyncio.timeout(self._seconds + 2 * self._connect_seconds):
+                return await session.post(
+                    self._url,
+                    data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
+                    headers=self._headers,
+                    allow_redirects=False,
+                    proxy=self._proxy,
+                    ssl=self._tls or True,
+                    timeout=self._timeout,
+                )
+        except _FAULTS as error:
+            self._tls = None  # the user may name other CAs, and try again
+            raise self._broken(error) from None
 
-    async def _open(self, seconds: float) -> Connection:
-        _make_room(self._most_idle)
-        try:
-            async with asyncio.timeout(seconds):
-                return await self.route.open()
-        except TimeoutError:
-            raise Broken(f"no connection within {seconds:g} seconds", sent=False) from None
-        except ssl.SSLCertVerificationError as error:
-            reason = f"its certificate is not trusted: {getattr(error, 'verify_message', error)}"
-            raise Broken(f"{reason} (SSL_CERT_FILE names the CAs to trust)", sent=False, passing=False) from None
-        except OSError as error:
-            raise Broken(_reason(error), sent=False) from None
+    async def _read(self, content: aiohttp.StreamReader, on_chunk: OnChunk | None) -> bytes:
+        pieces, size = [], 0
+        while not content.at_eof():
+            try:
+                piece = await content.readany()
+            except _FAULTS as error:
+                raise self._broken(error) from None
+            if (size := size + len(piece)) > MAX_REPLY_BYTES:
+                raise Broken(f"its reply is over {MAX_REPLY_BYTES >> 20} MB", sent=True, passing=False)
+            if on_chunk is None:
+                pieces.append(piece)
+            elif await on_chunk(piece):
+                await _part(content)
+                break
+        return b"".join(pieces)
+
+    def _broken(self, error: Exception) -> Broken:
+        """In our own words, since aiohttp's may quote the address with its query."""
+        match error:
+            case aiohttp.ClientConnectorCertificateError(certificate_error=cause):
+                reason = f"its certificate is not trusted: {getattr(cause, 'verify_message', cause)}"
+                return Broken(f"{reason} (SSL_CERT_FILE names the CAs to trust)", sent=False, passing=False)
+            case aiohttp.ClientConnectorError():
+                return Broken(_reason(error.os_error), sent=False)
+            case aiohttp.ConnectionTimeoutError():
+                return Broken(f"no connection within {self._connect_seconds:g} seconds", sent=False)
+            case aiohttp.ClientHttpProxyError():
+                return Broken(f"the proxy answered with status {error.status}", sent=False, passing=error.status >= 500)
+            case TimeoutError():
+                return Broken(f"it sent nothing for timeout={self._seconds:g} seconds", sent=True)
+            case aiohttp.ClientResponseError() | HttpProcessingError():
+                return Broken("its reply is not sound HTTP", sent=True)
+            case _:
+                return Broken("the connection closed before the reply was whole", sent=True)
 
 
-def _offer(connection: Connection, request: bytes) -> bytes:
-    """Send what the socket takes at once, which is usually all, and return the rest as it goes on the wire."""
-    try:
-        sealed = connection.seal(request)
-        return sealed[connection.socket.send(sealed) :]
-    except BlockingIOError:
-        return sealed
-    except ConnectionError:  # reading will tell more
-        return b""
-    except OSError as error:
-        raise Broken(_reason(error), sent=True) from None
-
-
-async def _next_bytes(connection: Connection, seconds: float, unsent: bytes = b"") -> bytes:
-    try:
-        async with asyncio.timeout(seconds):
-            if unsent:
-                with suppress(ConnectionError):  # it may have refused a large request early, and said why
-                    await asyncio.get_running_loop().sock_sendall(connection.socket, unsent)
-            return await connection.receive()
-    except TimeoutError:
-        raise Broken(f"it sent nothing for timeout={seconds:g} seconds", sent=True) from None
-    except OSError as error:
-        raise Broken(_reason(error), sent=True) from None
-
-
-async def _part(connection: Connection, response: Response) -> None:
+async def _part(content: aiohttp.StreamReader) -> None:
     """All is said and paid for. A proper end only makes the connection fit to use again."""
-    if not response.is_whole:
-        with suppress(Broken, OSError):
+    if not content.is_eof():
+        with suppress(*_FAULTS):
             async with asyncio.timeout(_PARTING_SECONDS):
-                while not response.is_whole:
-                    response.feed(await connection.receive())
+                await content.wait_eof()
+
+
+def _parsed(url: str) -> URL:
+    try:
+        address = URL(url)
+        (address.raw_host or "").encode("idna")
+    except ValueError:
+        raise ConfigError("The model's address or its proxy has no valid host name.") from None
+    return address
+
+
+def _basic_auth(address: URL) -> dict[str, str]:
+    if address.user is None and address.password is None:
+        return {}
+    pair = f"{address.user or ''}:{address.password or ''}"
+    return {"authorization": f"Basic {b64encode(pair.encode()).decode()}"}
 
 
 def _reason(error: OSError) -> str:
     return os.strerror(error.errno) if isinstance(error, ConnectionError) and error.errno else str(error)
-
-
-def _make_room(most_idle: int) -> None:
-    """Close stale and surplus connections, so that a burst at one server leaves open files for the next."""
-    pools, expired = list(_POOLS.values()), time.monotonic() - _IDLE_SECONDS
-    for idle in pools:
-        with suppress(IndexError):
-            while idle[0][1] < expired:
-                idle.popleft()[0].socket.close()
-    if sum(map(len, pools)) > most_idle:
-        with suppress(IndexError):
-            max(pools, key=len).popleft()[0].socket.close()
-
-
-def _close_all(idle: Idle) -> None:
-    del _POOLS[id(idle)]
-    while idle:
-        idle.pop()[0].socket.close()
