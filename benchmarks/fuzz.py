@@ -178,7 +178,7 @@ def stream_of(api):
 JSON = encoded(*"{}[]\"'\\:, \n1a", '{"a":', '"a",', "null", "1e999", "\\ud800", "\0", "é")
 MARKDOWN = encoded(*"*#`_-|.()\t\r", "```", "1. ", "<think>", "</think>")
 STREAMS = [stream_of(api) for api in vendors.APIS]
-OK, ZIPPED = b"HTTP/1.1 200 OK\r\n", gzip.compress(b"{}", mtime=0)
+
 SUBTASK = {"task": "t", "deliverable": "d", "verify": "v", "executor": "Ann", "critic": "Ann", "files": ["a.py"]}
 PARSERS = {
     "events": Parser(

@@ -316,3 +316,11 @@ def test_a_private_certificate_is_refused_until_it_is_trusted(serve, tmp_path, m
     assert not caught.value.retryable
     monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
     assert Direct(model=vendor.model(base_url=f"{secure}/after")).run("Hello").text == "Hi"
+
+
+def test_events_name_the_server_and_the_model_that_answered(serve, api):
+    vendor = serve(api, [Say("Hi", model="m-2026-01"), "Hi"])
+    agent = Direct(model=vendor.model("m", base_url=vendor.origin.replace("//", "//ann:hunter22@") + "/v1?key=secret"))
+    first, unnamed = ({event.kind: event.data for event in agent.stream("Hello")} for _ in range(2))
+    assert first["model_start"]["address"] == first["model_end"]["address"] == f"{vendor.origin}/v1"
+    assert (first["model_end"]["response_model"], unnamed["model_end"]["response_model"]) == ("m-2026-01", "m")

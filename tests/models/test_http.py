@@ -215,7 +215,7 @@ else:
 def test_a_forked_child_opens_its_own_connection_and_spares_its_parents():
     with FakeProvider(lambda _: "Hi") as provider:
         env = os.environ | {"OPENAI_BASE_URL": provider.url}
-        done = subprocess.run([sys.executable, "-c", FORKS], env=env, capture_output=True, text=True)
+        done = subprocess.run([sys.executable, "-c", FORKS], env=env, capture_output=True, text=True, timeout=60)
     assert (done.stdout, done.stderr, provider.connections) == ("Hi\nHi\n", "", 2)
 
 

@@ -29,6 +29,7 @@ class Say:
     calls: tuple = ()
     finish: str = "stop"
     thinks: bool = False
+    model: str = ""
 
 
 class Vendor(LoopbackServer):
@@ -77,7 +78,8 @@ def warnings_of(seen):
 
 
 def body(api, say):
-    return {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini}[api](say)
+    whole = {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini}[api](say)
+    return whole | {"modelVersion" if api == "gemini" else "model": say.model} if say.model else whole
 
 
 def events(api, say):
@@ -126,7 +128,7 @@ def _chat_events(whole):
         deltas += [{"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in pieces]
     yield from ({"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-    yield {"choices": [], "usage": whole["usage"]}
+    yield {"choices": [], "usage": whole["usage"], "model": whole.get("model")}
     yield "[DONE]"
 
 
@@ -184,7 +186,10 @@ def _anthropic(say):
 
 
 def _anthropic_events(whole):
-    yield {"type": "message_start", "message": {"usage": whole["usage"] | {"output_tokens": 1}}}
+    yield {
+        "type": "message_start",
+        "message": {"usage": whole["usage"] | {"output_tokens": 1}, "model": whole.get("model")},
+    }
     yield {"type": "ping"}
     for index, block in enumerate(whole["content"]):
         streamed = {name: block[name] for name in ("text", "thinking", "signature") if name in block}

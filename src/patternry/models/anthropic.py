@@ -15,7 +15,7 @@ from patternry.core.types.model import ContextOverflow, Finish, ModelError, Repl
 from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, text_of, tool_call
+from patternry.models.replies import count, label, text_of, tool_call
 from patternry.models.schemas import as_object, closed, narrowed, tool_schema, wire_name
 from patternry.models.vendors import Access
 
@@ -119,7 +119,12 @@ class AnthropicModel(HostedModel):
                 layout.add_call(tool_call(block["name"], block.get("input"), block.get("id")), {})
             else:
                 layout.add_opaque(block)
-        return Reply(message=layout.message(self._origin), finish=_FINISHES.get(str(reason), "stop"), usage=usage)
+        return Reply(
+            message=layout.message(self._origin),
+            finish=_FINISHES.get(str(reason), "stop"),
+            usage=usage,
+            model=label(body.get("model")),
+        )
 
 
 def _usage(counts: Json) -> Usage | None:
@@ -158,6 +163,7 @@ class _Events:
         self._pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)
         self._usage: Json = {}
         self._reason: str | None = None
+        self._model: str | None = None
         self._stopped = False
 
     def add(self, event: Json) -> str:
@@ -170,7 +176,7 @@ class _Events:
             block = self._blocks[event["index"]] = event["content_block"]
             return text_of(block.get("text")) if block["type"] == "text" else ""
         if kind == "message_start":
-            self._usage = event["message"].get("usage") or {}
+            self._usage, self._model = event["message"].get("usage") or {}, event["message"].get("model")
         elif kind == "message_delta":  # its counts are totals so far, not additions
             self._usage |= given(**(event.get("usage") or {}))
             self._reason = event["delta"].get("stop_reason") or self._reason
@@ -189,4 +195,9 @@ class _Events:
                     block["input"] = msgspec.json.decode(whole)
                 except msgspec.DecodeError:
                     block["input"] = whole  # cut off: reading it as a call says so
-        return {"content": list(self._blocks.values()), "stop_reason": self._reason, "usage": self._usage}
+        return {
+            "content": list(self._blocks.values()),
+            "stop_reason": self._reason,
+            "usage": self._usage,
+            "model": self._model,
+        }

@@ -15,7 +15,7 @@ from patternry.core.types.model import Finish, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, text_of, tool_call
+from patternry.models.replies import count, label, text_of, tool_call
 from patternry.models.schemas import openai_format, tool_schema, wire_name
 from patternry.models.vendors import Access
 
@@ -105,6 +105,7 @@ class ChatModel(HostedModel):
             message=Message(role="assistant", text=text, calls=tuple(calls), opaque=opaque),
             finish="refusal" if refusal else _FINISHES.get(choice.get("finish_reason"), "stop"),
             usage=self._usage(body.get("usage") or {}),
+            model=label(body.get("model")),
         )
 
     def _usage(self, counts: Json) -> Usage | None:
@@ -183,9 +184,11 @@ class _Chunks:
         self._extra: Json | None = None
         self._finish: str | None = None
         self._usage: Json | None = None
+        self._about: Json = {}
 
     def add(self, event: Json) -> str:
         self._usage = event.get("usage") or (event.get("x_groq") or {}).get("usage") or self._usage
+        self._about |= {name: event[name] for name in ("model", "service_tier") if event.get(name)}
         for choice in event.get("choices") or ():
             if not choice.get("index"):
                 _raise_if_failed(choice)
@@ -249,7 +252,7 @@ class _Chunks:
             call | {"function": {"name": call["name"], "arguments": "".join(call["pieces"])}} for call in self._calls
         ]
         message |= {"reasoning_details": list(map(_joined, self._details)), "extra_content": self._extra}
-        return {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
+        return self._about | {"choices": [{"message": message, "finish_reason": self._finish}], "usage": self._usage}
 
 
 def _starts_another(call: Json, call_id: str | None, function: Json) -> bool:

@@ -16,7 +16,7 @@ from patternry.core.types.model import Finish, ModelError, Reply, Request, ToolS
 from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, text_of, tool_call
+from patternry.models.replies import count, label, text_of, tool_call
 from patternry.models.schemas import narrowed, tool_schema, wire_name
 from patternry.models.vendors import Access
 
@@ -103,7 +103,9 @@ class GeminiModel(HostedModel):
         finish: Finish = "length" if reason in ("MAX_TOKENS", "CONTINUATION") else "stop"
         if _REFUSALS.search(reason):
             finish = "refusal"
-        return Reply(message=layout.message(self._origin), finish=finish, usage=usage)
+        return Reply(
+            message=layout.message(self._origin), finish=finish, usage=usage, model=label(body.get("modelVersion"))
+        )
 
 
 def _usage(counts: Json) -> Usage | None:
@@ -137,7 +139,9 @@ class _Chunks:
         self._rest: Json = {}
 
     def add(self, event: Json) -> str:
-        self._rest |= given(usageMetadata=event.get("usageMetadata"), promptFeedback=event.get("promptFeedback"))
+        self._rest |= {
+            name: event[name] for name in ("usageMetadata", "promptFeedback", "modelVersion") if event.get(name)
+        }
         candidate = (event.get("candidates") or [{}])[0]
         self._reason = candidate.get("finishReason") or self._reason
         parts = (candidate.get("content") or {}).get("parts") or []

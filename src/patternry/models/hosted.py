@@ -182,6 +182,13 @@ class HostedModel(Model):
         form = tool.encoded[self.api] = raw(self._encode_tool(tool))
         return form
 
+    @property
+    def address(self) -> str:
+        try:
+            return self._link.access.shown
+        except ConfigError:  # which the call will report
+            return ""
+
     async def prepare(self, notify: object) -> None:
         if prices.is_priced_host(self._link.access.host) and self.price is None:
             prices.preload()

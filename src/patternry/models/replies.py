@@ -18,6 +18,11 @@ def text_of(value: object) -> str:
     return value or ""
 
 
+def label(value: object) -> str:
+    """A short name that the server chose, such as a model's. Empty if it is no such thing."""
+    return value if isinstance(value, str) and len(value) <= 200 and value.isprintable() else ""
+
+
 def tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
     values, problem = read_arguments(arguments)
     return ToolCall(name=text_of(name), arguments=values, id=str(call_id or ""), problem=problem)

@@ -15,7 +15,7 @@ from patternry.models.blocks import Layout, blocks_of
 from patternry.models.chat import billed_cost, openai_auth, openai_root
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, text_of, tool_call
+from patternry.models.replies import count, label, text_of, tool_call
 from patternry.models.schemas import openai_format, tool_schema, wire_name
 from patternry.models.vendors import Access
 
@@ -85,7 +85,8 @@ class ResponsesModel(HostedModel):
         finish: Finish = "length" if status == "incomplete" else "stop"
         if refused or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
             finish = "refusal"
-        return Reply(message=layout.message(self._origin), finish=finish, usage=self._usage(body.get("usage") or {}))
+        usage = self._usage(body.get("usage") or {})
+        return Reply(message=layout.message(self._origin), finish=finish, usage=usage, model=label(body.get("model")))
 
     def _usage(self, counts: Json) -> Usage | None:
         read, written = counts.get("input_tokens_details") or {}, counts.get("output_tokens_details") or {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
 from patternry.core.base.errors import ConfigError
@@ -36,7 +36,7 @@ VENDORS = {
 }
 
 
-@dataclass(frozen=True, slots=True, kw_only=True, repr=False)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Access:
     """An address and a key, each with the setting or variable that an error should name."""
 
@@ -49,7 +49,7 @@ class Access:
     is_vendor: bool
     """The address is the vendor's own, not a gateway or a compatible server."""
 
-    @property
+    @cached_property
     def shown(self) -> str:
         """The address without any password in it."""
         parts = urlsplit(self.url)

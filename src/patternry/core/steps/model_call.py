@@ -48,6 +48,7 @@ class _Replied(msgspec.Struct):
     reply: Reply
     seconds: float
     cut_off_by: LimitReached | None
+    address: str = ""
 
 
 class ModelStep:
@@ -91,7 +92,8 @@ class ModelStep:
         journal.go_live(self.key, _WHAT)
         model = self.frame.model(self.role)
         if run.listeners:
-            run.emit("model_start", self.key, self.agent, model=model.name, provider=model.provider, role=self.role)
+            about = {"model": model.name, "provider": model.provider, "address": model.address}
+            run.emit("model_start", self.key, self.agent, role=self.role, **about)
         try:
             replied = await self._with_fallbacks(model)
         except LimitReached as limit:
@@ -130,6 +132,7 @@ class ModelStep:
             "finish": reply.finish != "stop" and reply.finish,
             "closing": self.closing is not None,
             "capped": replied.cut_off_by and replied.cut_off_by.verdict,
+            "response_model": reply.model != replied.model and reply.model,
         }
         self._write("model", data | {name: value for name, value in details.items() if value})
 
@@ -143,7 +146,8 @@ class ModelStep:
             raise error
         self.run.emit("model_start", self.key, self.agent, "", True, model=data["model"], role=self.role)
         message, usage = self.journal.past.message(data["reply"]), msgspec.convert(data["usage"], Usage)
-        reply = Reply(message=message, finish=data.get("finish", "stop"), usage=usage)
+        name = data.get("response_model", data["model"])
+        reply = Reply(message=message, finish=data.get("finish", "stop"), usage=usage, model=name)
         cut_off_by = LimitReached.of(data["capped"]) if "capped" in data else None
         return _Replied(data["model"], reply, data["seconds"], cut_off_by)
 
@@ -153,6 +157,7 @@ class ModelStep:
             await self.stream.finish(reply, replayed=replayed)
         if self.run.listeners:
             data = {"model": replied.model, "usage": reply.usage, "finish": reply.finish, "calls": reply.calls}
+            data |= {"response_model": reply.model, "address": replied.address}
             self.run.emit("model_end", self.key, self.agent, reply.text, replayed, **data)
         if replied.cut_off_by:
             if not self.quiet and not reply.calls:
@@ -247,9 +252,10 @@ class ModelStep:
         finally:
             seconds = self.journal.clock.now() - started
             budget.settle(reservation, self.agent, model.name, spent, seconds)
-        reply = Reply(message=stream.whole(message) if stream else message, finish=reply.finish, usage=spent)
+        message = stream.whole(message) if stream else message
+        reply = Reply(message=message, finish=reply.finish, usage=spent, model=clean(reply.model) or model.name)
         cut_off_by = reservation.capped_by if reply.finish == "length" else None
-        return _Replied(model.name, reply, seconds, cut_off_by)
+        return _Replied(model.name, reply, seconds, cut_off_by, model.address)
 
     def _write_spending(self, kind: str, model: Model, usage: Usage) -> None:
         self.journal.write(

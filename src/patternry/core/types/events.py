@@ -17,11 +17,11 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     |---|---|---|
     | `agent_start` | the task | `pattern` |
     | `agent_end` | the answer | `status`, `reason`, `usage` |
-    | `model_start` | | `model`, `role` |
+    | `model_start` | | `model`, `role`; when live, `provider` and `address` |
     | `text` | a piece of the answer | |
     | `aside` | a piece of working text, such as a plan or a critique | |
     | `retract` | | this step's pieces so far were not the answer after all |
-    | `model_end` | the reply | `model`, `usage`, `finish`, `calls`; or `error` |
+    | `model_end` | the reply | `model`, `response_model`, `address`, `usage`, `finish`, `calls`; or `error` |
     | `tool_start` | | `tool`, `arguments`, `call_id` |
     | `tool_end` | the output | `tool`, `is_error` |
     | `waiting` | | `pending` |

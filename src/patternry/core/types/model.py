@@ -64,6 +64,8 @@ class Reply(msgspec.Struct, frozen=True, kw_only=True):
     value: Any = None
     warnings: tuple[str, ...] = ()
     """For the user, such as that a setting was left out."""
+    model: str = ""
+    """The provider's name for the model that answered, which may be more exact than the one asked for."""
 
     @property
     def text(self) -> str:
@@ -96,6 +98,11 @@ class Model(ABC):
     def is_small(self) -> bool:
         """Whether it needs simple prompts, and decoding that is constrained to the form of the reply."""
         return not self.native_tools
+
+    @property
+    def address(self) -> str:
+        """The server's URL, without any secret. Empty if there is none."""
+        return ""
 
     @abstractmethod
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:

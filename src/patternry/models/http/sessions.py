@@ -124,8 +124,7 @@ def _after_fork() -> None:
     """While a child holds a copy of a socket, the parent's hanging up tells the server nothing."""
     while _POOLS:
         _PARENTS_POOLS.append(pool := _POOLS.popitem()[1])
-        for line in pool.lines.values():
-            line.session.detach()
+        pool.loop.set_exception_handler(lambda *_: None)  # its sessions are the parent's to close
         for copy in [*pool.sockets]:
             copy.close()
 
