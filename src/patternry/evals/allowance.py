@@ -25,6 +25,8 @@ class Allowance:
         self.budget = BudgetNode(self.limits, None, Clock(0.0), ())
         self._started, self._seconds_kept = time.monotonic(), 0.0
         self._dearest: dict[str, float] | None = None
+        self._started_agents: set[str] = set()
+        self._finished_agents: set[str] = set()
 
     @property
     def spent(self) -> Usage:
@@ -53,13 +55,18 @@ class Allowance:
         """By a run in another process, which could reserve nothing here."""
         self.budget.add("", "", usage + Usage())
 
-    def note_finished(self, usage: Usage) -> None:
+    def note_started(self, agent: str) -> None:
+        self._started_agents.add(agent)
+
+    def note_finished(self, agent: str, usage: Usage) -> None:
+        self._finished_agents.add(agent)
         self._dearest = {meter: max(getattr(usage, meter), (self._dearest or {}).get(meter, 0)) for meter in _METERS}
 
     def covers(self, runs: int) -> bool:
         """Whether this many runs are likely to finish. Starting more would spend the rest on halves of runs."""
         limits = {meter: limit for meter in _METERS if (limit := getattr(self.budget.limits, meter)) is not None}
-        if not limits or self._dearest is None:
+        is_unknown = len(self._started_agents) > len(self._finished_agents)  # an agent's first run may be the dearest
+        if not limits or is_unknown or self._dearest is None:
             return not limits
         spent = self.spent
         return all(getattr(spent, meter) + runs * self._dearest[meter] <= limit for meter, limit in limits.items())

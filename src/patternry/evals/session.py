@@ -150,6 +150,8 @@ class Session:
                 while running and (len(running) >= self.concurrency or not self.allowance.covers(len(running) + 1)):
                     await reap()
                 if known or not self.stopped:
+                    if known is None or known.outage:
+                        self.allowance.note_started(job.entrant.key)
                     running.add(asyncio.create_task(self._complete(job, known, take)))
             while running:
                 await reap()
@@ -163,7 +165,7 @@ class Session:
         try:
             if outcome is None or (outcome.outage and not self.stopped):
                 outcome = await self._run(job.entrant, Task.of(case.task), self.options)
-                self.allowance.note_finished(outcome.usage)
+                self.allowance.note_finished(job.entrant.key, outcome.usage)
                 self._keep(job, outcome)  # before scoring, which may take long or fail
             else:
                 self.reused += 1
