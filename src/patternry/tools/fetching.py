@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from types import ModuleType
-from typing import TYPE_CHECKING
 from urllib.parse import quote, urlsplit, urlunsplit
 
 from patternry.core.base.errors import ConfigError, ToolError
@@ -21,9 +20,7 @@ from patternry.tools.documents import declared_charset, html_source, html_text, 
 from patternry.tools.kit import require
 from patternry.tools.text import NotText, decode
 from patternry.tools.web_client import URL, ClientError, CookieJar, cause_of, read_body, session
-
-if TYPE_CHECKING:
-    from patternry.tools.web_tools import Web
+from patternry.tools.web_settings import WebSettings
 
 _MAX_REDIRECTS = 8
 _MAX_TAGS = 30_000  # trafilatura's time grows faster than the page
@@ -40,7 +37,7 @@ class _Download:
     is_whole: bool
 
 
-async def fetch_text(web: Web, address: str) -> str:
+async def fetch_text(web: WebSettings, address: str) -> str:
     try:
         async with asyncio.timeout(web.seconds):
             address = address.strip().strip("<>")
@@ -78,7 +75,7 @@ def _escaped(text: str) -> str:
     return quote(_STRAY_PERCENT.sub("%25", text), safe="%/:?@!$&'()*+,;=[]", errors="surrogateescape")
 
 
-async def _follow(web: Web, url: URL) -> _Download:
+async def _follow(web: WebSettings, url: URL) -> _Download:
     cookies = CookieJar(unsafe=True, quote_cookie=False)  # some sites redirect until theirs comes back
     for _ in range(_MAX_REDIRECTS + 1):
         answer = await _get(web, url, await _checked_addresses(web, url), cookies)
@@ -88,7 +85,7 @@ async def _follow(web: Web, url: URL) -> _Download:
     raise ToolError(f"The page redirects more than {_MAX_REDIRECTS} times.")
 
 
-async def _checked_addresses(web: Web, url: URL) -> list[str]:
+async def _checked_addresses(web: WebSettings, url: URL) -> list[str]:
     if web.proxy and web.allow_private:
         return []  # there is nothing to check, and perhaps only the proxy can look names up
     host, port = url.raw_host or "", url.port or 0
@@ -102,7 +99,7 @@ async def _checked_addresses(web: Web, url: URL) -> list[str]:
     return addresses
 
 
-async def _get(web: Web, url: URL, addresses: Sequence[str], cookies: CookieJar) -> _Download | str:
+async def _get(web: WebSettings, url: URL, addresses: Sequence[str], cookies: CookieJar) -> _Download | str:
     """The page, or where it redirects to. The name is pinned: looked up again, it could give another address."""
     try:
         async with (

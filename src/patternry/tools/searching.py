@@ -6,7 +6,7 @@ import asyncio
 import html
 import os
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
@@ -14,16 +14,14 @@ from patternry.core.base.errors import ConfigError, ToolError
 from patternry.core.base.threads import in_thread
 from patternry.tools.kit import require
 from patternry.tools.web_client import ClientError, cause_of, read_body, session, usual_proxy
-
-if TYPE_CHECKING:
-    from patternry.tools.web_tools import Web
+from patternry.tools.web_settings import WebSettings
 
 _VARIABLES = {"searxng": "SEARXNG_URL", "brave": "BRAVE_API_KEY", "tavily": "TAVILY_API_KEY"}
 _MAX_SNIPPET = 400
 _EMPHASIS = re.compile(r"</?(?:strong|b|em)>")
 
 
-async def search_text(web: Web, query: str) -> str:
+async def search_text(web: WebSettings, query: str) -> str:
     if not query.strip():
         raise ToolError("Give some words to search for.")
     engine: str = web.engine
@@ -48,7 +46,7 @@ def _field(hit: dict[str, Any], *names: str) -> str:
     return " ".join(html.unescape(_EMPHASIS.sub("", text)).split())[:_MAX_SNIPPET]
 
 
-def _ddgs(web: Web, query: str) -> list[dict[str, Any]]:
+def _ddgs(web: WebSettings, query: str) -> list[dict[str, Any]]:
     ddgs = require("ddgs", "Searching with no key")
     try:
         return list(ddgs.DDGS(proxy=web.proxy).text(query, max_results=web.results))
@@ -58,7 +56,7 @@ def _ddgs(web: Web, query: str) -> list[dict[str, Any]]:
         raise ToolError(f"The search failed: {str(error)[:300]}") from None
 
 
-async def _api(web: Web, engine: str, query: str) -> list[dict[str, Any]]:
+async def _api(web: WebSettings, engine: str, query: str) -> list[dict[str, Any]]:
     variable = _VARIABLES[engine]
     value = (web.search_url if engine == "searxng" else None) or os.environ.get(variable, "").strip()
     if not value:

@@ -13,16 +13,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from patternry.core.base.errors import ConfigError
+from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.interpreter import Python
 from patternry.tools.sandbox.outcome import Execution, Limit
 from patternry.tools.sandbox.process import Child, environment, with_limits, within
 from patternry.tools.workspace import SANDBOX_PATH
-
-if TYPE_CHECKING:
-    from patternry.tools.sandbox.settings import Sandbox
 
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 # Not all of /etc: it holds secrets, and root can read them with no capability.
@@ -67,7 +64,7 @@ def _confined(program: str) -> list[str]:
     return [*command, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
 
 
-def _mounts(program: str, sandbox: Sandbox, python: Python, workspace: Path) -> Iterator[list[str]]:
+def _mounts(program: str, sandbox: Confinement, python: Python, workspace: Path) -> Iterator[list[str]]:
     size = ["--size", str(sandbox.memory_mb << 19)] if "--size" in _options(program) else []
     yield [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
     for name in _SETTINGS.split() + _NETWORK_SETTINGS.split() * sandbox.network:
@@ -94,7 +91,7 @@ def _way_through(workspace: Path, path: Path) -> Iterator[str]:
 
 
 async def run(
-    sandbox: Sandbox, python: Python, source: str, workspace: Path, *, is_shell: bool, isolated: bool = False
+    sandbox: Confinement, python: Python, source: str, workspace: Path, *, is_shell: bool, isolated: bool = False
 ) -> Execution:
     """`isolated` keeps Python from importing anything in the workspace."""
     program = shutil.which("bwrap") or "bwrap"
@@ -115,7 +112,7 @@ async def run(
 class _Namespace(Child):
     """The kernel's limits hold for each process alone, and root is exempt from one, so totals are checked here."""
 
-    def __init__(self, sandbox: Sandbox, report: int) -> None:
+    def __init__(self, sandbox: Confinement, report: int) -> None:
         super().__init__(sandbox)
         self._report = report
 

@@ -4,20 +4,17 @@ from __future__ import annotations
 
 import asyncio
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from patternry.core.base.errors import MissingExtra
 from patternry.tools.sandbox import bubblewrap
+from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.outcome import Capture, Execution, Limit
 from patternry.tools.workspace import SANDBOX_PATH
-
-if TYPE_CHECKING:
-    from patternry.tools.sandbox.settings import Sandbox
 
 _UNSUPPORTED = ("ModuleNotFoundError", "ImportError", "NotImplementedError", "AttributeError: module")
 
 
-async def run(sandbox: Sandbox, source: str, workspace: Path) -> Execution:
+async def run(sandbox: Confinement, source: str, workspace: Path) -> Execution:
     try:
         import pydantic_monty as monty
     except ImportError:

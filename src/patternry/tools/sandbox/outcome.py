@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 
-if TYPE_CHECKING:
-    from patternry.tools.sandbox.settings import Sandbox
+from patternry.tools.sandbox.confinement import Confinement
 
 Limit = Literal["time", "memory", "processes", "output"]
 
@@ -37,7 +36,7 @@ class Execution(msgspec.Struct, frozen=True, kw_only=True):
 class Capture:
     """Keeps the start and the end of the output, however much there is."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Confinement) -> None:
         self._sandbox = sandbox
         self._half = (sandbox.max_output + 1) // 2
         self._head, self._tail, self._size = b"", b"", 0

@@ -10,18 +10,15 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.outcome import Capture, Execution, Limit
 from patternry.tools.sandbox.packages import FOLDER
-
-if TYPE_CHECKING:
-    from patternry.tools.sandbox.settings import Sandbox
 
 _INTERVAL = 0.05
 
 
-def with_limits(sandbox: Sandbox, command: Sequence[str], *, count_processes: bool) -> list[str]:
+def with_limits(sandbox: Confinement, command: Sequence[str], *, count_processes: bool) -> list[str]:
     """`command` under the kernel's limits on each process. Shells disagree on the letter for processes."""
     limits = ["-c 0", f"-d {sandbox.memory_mb * 1024}", f"-f {sandbox.file_mb * 2048}"]
     if count_processes:
@@ -30,7 +27,7 @@ def with_limits(sandbox: Sandbox, command: Sequence[str], *, count_processes: bo
     return ["/bin/sh", "-c", f'{{ {setup}; }} 2>/dev/null; "$@"; exit $?', "sh", *command]
 
 
-def environment(sandbox: Sandbox, executable: str, workspace: str, home: str, search_path: str) -> dict[str, str]:
+def environment(sandbox: Confinement, executable: str, workspace: str, home: str, search_path: str) -> dict[str, str]:
     added = [os.path.join(workspace, FOLDER)] if sandbox.install else []
     programs = [os.path.dirname(executable), *(os.path.join(folder, "bin") for folder in added), search_path]
     return {
@@ -49,7 +46,7 @@ def environment(sandbox: Sandbox, executable: str, workspace: str, home: str, se
 class Child(asyncio.SubprocessProtocol):
     """Subclasses can see and end more than a process group."""
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Confinement) -> None:
         self.sandbox = sandbox
         self._capture = Capture(sandbox)
         self._alarm, self._exited, self._drained = asyncio.Event(), asyncio.Event(), asyncio.Event()

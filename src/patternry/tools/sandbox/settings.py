@@ -1,47 +1,29 @@
-"""A sandbox's settings, the choice of isolation, and its tools."""
+"""A sandbox: the check of its settings, the choice of isolation, and its tools."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 from patternry.core.base.errors import ConfigError, ToolError, unknown_name
 from patternry.core.base.text import clean
 from patternry.core.base.threads import in_thread
 from patternry.core.types.tool import Tool, ToolContext, tool
-from patternry.tools.kit import Approval, Count, Seconds, ToolKit
+from patternry.tools.kit import ToolKit
 from patternry.tools.sandbox import bubblewrap, monty, packages, unconfined
+from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.interpreter import find_python
 from patternry.tools.sandbox.outcome import Execution
 
-Isolation = Literal["auto", "bubblewrap", "monty", "off"]
 _LANGUAGES = {"python": "python", "py": "python", "shell": "shell", "sh": "shell", "bash": "shell"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Sandbox(ToolKit):
+class Sandbox(Confinement, ToolKit):
     """Runs code. In a `tools` list, it stands for `run_python`, `run_shell` and, if allowed, `install_packages`."""
-
-    isolation: Isolation = "auto"
-    """The default is bubblewrap where it works, else Monty. It never falls to "off"."""
-    python: str | None = None
-    """An interpreter or an environment's folder. It defaults to the one that runs this program."""
-    network: bool = False
-    install: bool = False
-    """The model may install wheels into the workspace. Only the installer gets the network."""
-    read_only: bool = False
-    readable: tuple[str, ...] = ()
-    """More files and folders that the code may read, at their own paths."""
-    env: dict[str, str] = field(default_factory=dict)
-    approval: Approval = False
-    seconds: Seconds = 30
-    memory_mb: Count = 2048
-    file_mb: Count = 1024
-    processes: Count = 128
-    max_output: Count = 10_000
 
     entry = "code"
     main_setting = "isolation"

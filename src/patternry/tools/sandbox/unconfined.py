@@ -7,20 +7,17 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.interpreter import Python
 from patternry.tools.sandbox.outcome import Execution
 from patternry.tools.sandbox.process import Child, environment, with_limits
-
-if TYPE_CHECKING:
-    from patternry.tools.sandbox.settings import Sandbox
 
 ADVICE = 'Or the user can turn the sandbox off with code(isolation="off"), and approve each run.'
 
 
 async def run(
-    sandbox: Sandbox, python: Python, source: str, workspace: Path, *, is_shell: bool, isolated: bool = False
+    sandbox: Confinement, python: Python, source: str, workspace: Path, *, is_shell: bool, isolated: bool = False
 ) -> Execution:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         env = environment(sandbox, python.executable, str(workspace), home, os.environ.get("PATH", os.defpath))
