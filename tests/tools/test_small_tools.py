@@ -87,13 +87,13 @@ def test_naming_the_tools_imports_nothing_heavy():
     script = """
 import sys, patternry.tools as tools
 [getattr(tools, name) for name in tools.__all__]
-print({"mcp", "bm25s", "trafilatura", "ddgs", "pypdf", "pydantic_monty"} & sys.modules.keys())
+print({"mcp", "numpy", "trafilatura", "ddgs", "pypdf", "pydantic_monty"} & sys.modules.keys())
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 def test_a_missing_extra_names_its_command(workspace, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bm25s", None)
+    monkeypatch.setitem(sys.modules, "numpy", None)
     with pytest.raises(ConfigError, match="'tools' extra"):
         ReAct(["docs"], model=ScriptedModel([call("search_docs", query="a")])).run("Go", workspace=workspace)
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from patternry.core.base.errors import ToolError
 from patternry.core.types.tool import Tool, ToolContext, tool
-from patternry.tools.kit import Count, ToolKit, require
+from patternry.tools.kit import Count, ToolKit
 from patternry.tools.passages import Passage, passages_of
+from patternry.tools.ranking import Ranker, Words
 from patternry.tools.text import NotText
 from patternry.tools.workspace import Workspace, check_folder
 
@@ -43,6 +43,7 @@ def words(text: str) -> list[str]:
 class _File:
     version: tuple[int, ...]
     passages: list[Passage]
+    words: Words
     problem: str = ""
 
 
@@ -53,7 +54,7 @@ class Index:
         self._workspace, self._suffixes, self._max_bytes = Workspace(root), suffixes, max_bytes
         self._files: dict[str, _File] = {}
         self._passages: list[Passage] = []
-        self._ranker: Any = None
+        self._ranker = Ranker([])
         self._lock = threading.Lock()
 
     def search(self, query: str, count: int) -> tuple[list[Passage], list[str]]:
@@ -62,16 +63,12 @@ class Index:
             self._refresh()
             ranker, passages, files = self._ranker, self._passages, self._files
         problems = [file.problem for file in files.values() if file.problem]
-        if ranker is None:
+        if ranker.is_empty:
             kinds = " ".join(filter(None, self._suffixes))
             raise ToolError(" ".join([f"There is no text to search in files ending in {kinds}.", *problems[:3]]))
-        if not (known := [word for word in words(query) if word in ranker.vocab_dict]):
-            return [], problems
-        scores = ranker.get_scores(known)
-        return [passages[i] for i in (-scores).argsort(kind="stable")[:count] if scores[i] > 0], problems
+        return [passages[number] for number in ranker.best(words(query), count)], problems
 
     def _refresh(self) -> None:
-        bm25s = require("bm25s", "The docs tool")
         versions = {
             name: (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
             for name, status in self._workspace.walk()
@@ -81,21 +78,19 @@ class Index:
             return
         files = {name: self._read(name, version) for name, version in versions.items()}
         passages = [passage for file in files.values() for passage in file.passages]
-        corpus = [words(f"{passage.title} {passage.text}") for passage in passages]
-        ranker = bm25s.BM25() if any(corpus) else None
-        if ranker:
-            ranker.index(corpus, show_progress=False)
+        ranker = Ranker([file.words for file in files.values()])
         self._files, self._passages, self._ranker = files, passages, ranker
 
     def _read(self, name: str, version: tuple[int, ...]) -> _File:
         if (known := self._files.get(name)) and known.version == version:
             return known
         try:
-            return _File(version, passages_of(name, self._workspace.read(name, self._max_bytes)))
+            passages = passages_of(name, self._workspace.read(name, self._max_bytes))
         except NotText as error:
-            return _File(version, [], f"{name}: {error}." if PurePosixPath(name).suffix else "")
+            return _File(version, [], Words(), f"{name}: {error}." if PurePosixPath(name).suffix else "")
         except ToolError as error:
-            return _File(version, [], str(error))
+            return _File(version, [], Words(), str(error))
+        return _File(version, passages, Words(words(f"{passage.title} {passage.text}") for passage in passages))
 
 
 _index = lru_cache(maxsize=16)(Index)
