@@ -152,7 +152,7 @@ def test_twice_the_steps_take_twice_the_space_and_deleting_gives_it_back(tmp_pat
 
 
 FILLS_THE_DISK = """
-import asyncio, os, resource, sys
+import asyncio, os, resource, shutil, sys
 from patternry import StoreError
 from patternry.stores.sqlite import SQLiteStore
 from tests.durable.helpers import counter, trace_of
@@ -164,7 +164,7 @@ if sys.argv[2] == "quota":
     resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, -1))
 else:
     with open(filler, "wb") as file:
-        file.write(bytes(7_600_000))
+        file.write(bytes(shutil.disk_usage(sys.argv[1]).free - 360_000))
 agent = counter(40, log, padding=3000)
 try:
     agent.run("Count", store=store, run_id="run")

@@ -12,6 +12,7 @@ from patternry.core.base.errors import ConfigError
 from patternry.core.types.agent_spec import descendants
 from patternry.evals.identity import parts
 from patternry.tools.naming import named
+from patternry.tools.store_files import is_store_file
 
 MAX_WORKSPACE_BYTES = 200 * 2**20
 _NOT_COPIED = frozenset({".patternry", ".git", ".venv", "node_modules", "__pycache__"})
@@ -55,7 +56,8 @@ def _folders_of_tools(agent: Agent) -> Iterator[Path]:
 
 
 def _left_out(folder: str, names: Sequence[str], secrets: Sequence[Path]) -> set[str]:
-    return {name for name in names if name in _NOT_COPIED or Path(folder, name).resolve() in secrets}
+    real = {name: Path(folder, name).resolve() for name in names}
+    return {name for name, path in real.items() if name in _NOT_COPIED or path in secrets or is_store_file(path)}
 
 
 def _is_too_large(workspace: Path, secrets: Sequence[Path]) -> bool:

@@ -31,7 +31,7 @@ class PostgresStore(Store):
 
     Args:
         folder: Where runs get their workspaces. It defaults to `PATTERNRY_FOLDER`, else the temporary folder.
-        patience: For how many seconds a run in progress waits for a database that has gone away.
+        patience: For how many seconds a run in progress waits for a database that has gone away or is read-only.
     """
 
     def __init__(self, url: str, *, folder: str | os.PathLike[str] | None = None, patience: float = 30) -> None:

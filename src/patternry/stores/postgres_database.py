@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import json
 import os
 import threading
 import weakref
@@ -46,11 +48,16 @@ _READERS = 4
 # With these, each side notices within half a minute that the other's machine has gone.
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 10, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 _SESSION = """SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 4;
-    SET idle_in_transaction_session_timeout = '30s'; SET default_transaction_isolation = 'read committed'"""
+    SET idle_in_transaction_session_timeout = '30s'; SET default_transaction_isolation = 'read committed';
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"""
 
 
 class Unreachable(StoreError):
     """The connection was lost or could not be made. Trying again may help."""
+
+
+class ReadOnly(Unreachable):
+    """The server takes no writes, as for a while during a failover."""
 
 
 class Database:
@@ -69,9 +76,11 @@ class Database:
         self._readers = threading.Semaphore(_READERS)
         weakref.finalize(self, _close_idle, self._idle)
 
-    def connect(self) -> Connection:
+    def connect(self, *, to_write: bool = False) -> Connection:
         """Statements commit one by one, so that a frozen process holds no row's lock."""
-        connection = psycopg.connect(autocommit=True, **self._settings)
+        has_choice = to_write and "," in self._settings.get("host", "")
+        preference: dict[str, Any] = {"target_session_attrs": "read-write"} if has_choice else {}
+        connection = psycopg.connect(autocommit=True, **(preference | self._settings))
         try:
             connection.execute(_SESSION)
             if self._version(connection) < len(MIGRATIONS):
@@ -91,7 +100,7 @@ class Database:
                 except IndexError:
                     connection, is_new = self.connect(), True
                 try:
-                    return connection.execute(query, values, binary=True).fetchall()
+                    return execute(connection, query, values or {}).fetchall()
                 except psycopg.Error:
                     if is_new or not connection.closed:
                         raise
@@ -111,6 +120,8 @@ class Database:
             if isinstance(error, psycopg.OperationalError) and (error.sqlstate or "08").startswith(("08", "57P")):
                 advice = "Check that Postgres is running, and the store's address, user and password"
                 raise Unreachable(f"Cannot reach the database at {self.place}: {cause}. {advice}.") from None
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                raise ReadOnly(f"The database at {self.place} is read-only. Use the primary server.") from None
             raise StoreError(f"The database at {self.place} refused: {cause}.") from error
 
     def _version(self, connection: Connection) -> int:
@@ -131,6 +142,29 @@ class Database:
             for migration in MIGRATIONS[self._version(connection) :]:
                 connection.execute(migration)
             connection.execute("UPDATE patternry.store SET version = %s", [len(MIGRATIONS)])
+
+
+def execute(connection: Connection, statement: str, values: Mapping[str, object]) -> psycopg.Cursor[tuple[Any, ...]]:
+    """Characters that the database's encoding lacks are spelt as in JSON, alike in ids, summaries and searches."""
+    encoding = connection.info.parameter_status("server_encoding") or "UTF8"
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        values = {name: _spelt(value, _codec(encoding)) for name, value in values.items()}
+    return connection.execute(statement, values, binary=True)
+
+
+def _codec(encoding: str) -> str:
+    try:
+        return codecs.lookup(encoding.replace("WIN", "cp").replace("KOI8", "koi8_")).name
+    except LookupError:
+        return "ascii"
+
+
+def _spelt(value: object, codec: str) -> object:
+    if isinstance(value, list):
+        return [_spelt(item, codec) for item in value]
+    if isinstance(value, str):
+        return "".join(letter if letter.encode(codec, "ignore") else json.dumps(letter)[1:-1] for letter in value)
+    return value
 
 
 def _parse(url: str) -> dict[str, Any]:

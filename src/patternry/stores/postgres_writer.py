@@ -10,7 +10,8 @@ from typing import Any
 
 from patternry.core.base.errors import StoreError
 from patternry.stores import rows
-from patternry.stores.postgres_database import Connection, Database, Unreachable
+from patternry.stores.patience import Patience
+from patternry.stores.postgres_database import Connection, Database, ReadOnly, Unreachable, execute
 from patternry.stores.writer import Append, RowLease, Writer
 
 # A process holds an advisory lock on its owner number, and the server frees that when the process dies.
@@ -123,24 +124,25 @@ class PostgresWriter(Writer):
 
     def _execute(self, statement: str, values: Mapping[str, object], *, patient: bool = True) -> list[tuple[Any, ...]]:
         """While runs are held it waits out a restart, since giving up would lose the results of their calls."""
+        patience = Patience(self._patience, self.is_cancelled, self._away_since if self.held else None)
         while True:
             was_connected = self._connection is not None
             try:
                 with self._database.explained():
-                    cursor = self._connected().execute(statement, values, binary=True)
+                    cursor = execute(self._connected(), statement, values)
                     self._away_since = None
                     return cursor.fetchall() if cursor.description else []
-            except Unreachable:
-                self.disconnect()
+            except Unreachable as error:
+                self.disconnect()  # after a failover, the address may lead to another server
                 self._away_since = self._away_since or time.monotonic()
                 if was_connected:
                     continue
-                if not (patient and self.held) or time.monotonic() - self._away_since > self._patience:
+                may_pass = patient and (self.held or isinstance(error, ReadOnly))
+                if not (may_pass and patience.pause(0.25, f"The database at {self._database.place} takes no writes")):
                     raise
-                time.sleep(0.25)
 
     def _connected(self) -> Connection:
         if self._connection is None:
-            self._connection = self._database.connect()
+            self._connection = self._database.connect(to_write=True)
             self._connection.execute("SELECT pg_advisory_lock_shared(%s)", [self._owner])
         return self._connection

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import os
 import sqlite3
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from patternry.core.base.errors import StoreError
+from patternry.core.journal.store_files import APPLICATION_ID
+from patternry.stores.patience import Patience
 from patternry.stores.rows import check_version
 
+T = TypeVar("T")
 PATIENCE = 30.0
 """Seconds to wait for another process's transaction."""
-_APPLICATION_ID = 0x50545259  # "PTRY"
+_APPLICATION_ID = int.from_bytes(APPLICATION_ID)
+_ONE_TRY = 0.1  # seconds; nothing can interrupt a wait inside SQLite
 
 MIGRATIONS: list[list[str]] = [
     [
@@ -32,21 +36,38 @@ MIGRATIONS: list[list[str]] = [
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
+def explained(path: Path, then: str = "try again") -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        raise StoreError(f"Cannot use {path} as a store: {error.strerror or error}.") from error
-    except sqlite3.Error as error:
-        raise StoreError(_explain(path, error)) from error
+    except (OSError, sqlite3.Error) as error:
+        raise StoreError(_explain(path, error, then)) from error
 
 
-def _explain(path: Path, error: sqlite3.Error) -> str:
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+def patiently(work: Callable[[], T], path: Path, is_cancelled: Callable[[], bool]) -> T:
+    """Repeat `work` while another process has the file locked."""
+    patience = Patience(PATIENCE, is_cancelled)
+    while True:
+        try:
+            return work()
+        except (BlockingIOError, sqlite3.OperationalError) as error:
+            if _code(error) != sqlite3.SQLITE_BUSY or not patience.pause(0.002, f"{path} is locked by another program"):
+                raise
+
+
+def is_full(error: Exception) -> bool:
+    return _code(error) in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
+
+
+def _code(error: BaseException) -> int:
+    return sqlite3.SQLITE_BUSY if isinstance(error, BlockingIOError) else getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _explain(path: Path, error: Exception, then: str) -> str:
+    match _code(error):
         case sqlite3.SQLITE_BUSY | sqlite3.SQLITE_LOCKED:
-            return f"{path} is locked by another program. Close that program, then resume the run."
+            return f"{path} is locked by another program. Close that program, then {then}."
         case sqlite3.SQLITE_FULL | sqlite3.SQLITE_IOERR:
-            return f"The disk that holds {path} is full or failing ({error}). Free some space, then resume the run."
+            return f"The disk that holds {path} is full or failing ({error}). Free some space, then {then}."
         case sqlite3.SQLITE_CORRUPT:
             return f"{path} is damaged. Restore a backup, or salvage it with the sqlite3 command `.recover`."
         case sqlite3.SQLITE_NOTADB:
@@ -55,7 +76,7 @@ def _explain(path: Path, error: sqlite3.Error) -> str:
             return f"Another process has written to this run in {path}, so this one stopped."
         case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN | sqlite3.SQLITE_PERM:
             return f"Cannot open {path} ({error}). Check that you may write to it and to its folder."
-    return f"Cannot use {path} as a store: {error}."
+    return f"Cannot use {path} as a store: {getattr(error, 'strerror', None) or error}."
 
 
 def create(path: Path) -> None:
@@ -69,15 +90,16 @@ def connect_to_write(path: Path) -> sqlite3.Connection:
     create(path)
     connection = _connect(path, "mode=rw")
     try:
-        version = version_of(connection, path)
+        is_empty = not version_of(connection, path)
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # without it, macOS leaves a commit in the drive's cache
         connection.execute("PRAGMA secure_delete = ON")
-        if not version:  # it can only be chosen for an empty file
+        if is_empty:  # it can only be chosen for an empty file
             connection.execute("PRAGMA auto_vacuum = FULL")  # deleting runs shrinks the file
-        _use_wal(connection)
-        if version < len(MIGRATIONS):
+        connection.execute("PRAGMA journal_mode = WAL")
+        if version_of(connection, path) < len(MIGRATIONS):  # this read opens the log
             _migrate(connection, path)
+            connection.execute("PRAGMA wal_checkpoint")  # tools know a store by its header
     except BaseException:
         connection.close()
         raise
@@ -97,9 +119,8 @@ def connect_to_read(path: Path) -> tuple[sqlite3.Connection, int]:
             return connection, version_of(connection, path)
         except BaseException as error:
             connection.close()
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             unwritable = (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY)
-            if not ways or code not in unwritable:
+            if not ways or _code(error) not in unwritable:
                 raise
 
 
@@ -107,7 +128,7 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
     if path.is_dir():
         raise StoreError(f"{path} is a folder. Name a file, such as {path / 'runs.db'}.")
     address = f"{path.as_uri()}?{options}"
-    return sqlite3.connect(address, uri=True, timeout=PATIENCE, isolation_level=None, check_same_thread=False)
+    return sqlite3.connect(address, uri=True, timeout=_ONE_TRY, isolation_level=None, check_same_thread=False)
 
 
 def version_of(connection: sqlite3.Connection, path: Path) -> int:
@@ -118,19 +139,6 @@ def version_of(connection: sqlite3.Connection, path: Path) -> int:
         raise StoreError(f"{path} is another program's database. Name another file.")
     check_version(version, len(MIGRATIONS), path)
     return int(version)
-
-
-def _use_wal(connection: sqlite3.Connection) -> None:
-    """SQLite does not wait its turn for this change, so processes that open a new file together have to."""
-    deadline = time.monotonic() + PATIENCE
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-        time.sleep(0.01)
 
 
 def _migrate(connection: sqlite3.Connection, path: Path) -> None:

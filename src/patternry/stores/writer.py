@@ -32,6 +32,12 @@ class _Job(NamedTuple):
     work: Append | Callable[[], Any]
     outcome: asyncio.Future[Any] | None
 
+    @property
+    def is_cancelled(self) -> bool:
+        if isinstance(self.work, Append) and self.work.lease.is_cancelled:
+            return True
+        return self.outcome is None or self.outcome.cancelled()
+
 
 class RowLease(Lease):
     def __init__(self, writer: Writer, run_id: str) -> None:
@@ -43,6 +49,13 @@ class RowLease(Lease):
         self._writer = writer
         self._summary: RunSummary | None = None
         self._appended = 0
+        self._holder = asyncio.current_task()
+        self._cancellations = self._holder.cancelling() if self._holder else 0
+
+    @property
+    def is_cancelled(self) -> bool:
+        """A run's writes are shielded from its cancellation, so only the task that claimed it can tell."""
+        return self._holder is not None and self._holder.cancelling() > self._cancellations
 
     async def append(self, records: Sequence[Record]) -> None:
         if not records:
@@ -69,6 +82,7 @@ class Writer(ABC):
     def _start_afresh(self) -> None:
         self.held: dict[str, RowLease] = {}
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
+        self._in_hand: Sequence[_Job] = ()
         self._running = False
         self._starting = threading.Lock()
         self._working = threading.Lock()
@@ -87,6 +101,10 @@ class Writer(ABC):
 
     def tend(self) -> None:  # noqa: B027 - optional
         """Called now and then while runs are held and nothing is written."""
+
+    def is_cancelled(self) -> bool:
+        """Whether all who asked for the work in hand have been cancelled."""
+        return all(job.is_cancelled for job in self._in_hand)
 
     async def claim(self, run_id: str, take: Callable[[RowLease], None]) -> RowLease:
         lease = RowLease(self, run_id)
@@ -137,10 +155,16 @@ class Writer(ABC):
         for are_appends, stretch in groupby(jobs, key=lambda job: isinstance(job.work, Append)):
             group = list(stretch)
             if are_appends:
+                self._in_hand = group
                 outcomes = _outcome(self.commit, [job.work for job in group])
                 _report(group, [outcomes] * len(group) if isinstance(outcomes, Exception) else outcomes)
             else:
-                _report(group, [_outcome(job.work) for job in group])
+                _report(group, [self._do(job) for job in group])
+        self._in_hand = ()
+
+    def _do(self, job: _Job) -> Any:
+        self._in_hand = [job]
+        return _outcome(job.work)
 
 
 def _outcome(work: Any, *args: Any) -> Any:

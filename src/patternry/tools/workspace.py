@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from patternry.core.base.errors import ConfigError, ToolError
+from patternry.tools.store_files import is_store_file, leads_through_store
 
 SANDBOX_PATH = "/sandbox/workspace"
 """Where sandboxed code sees the workspace."""
@@ -38,7 +39,9 @@ class Workspace:
         real = Path(os.path.realpath(self.root / given))
         if not real.is_relative_to(self.root):
             raise ToolError(f"{path} is outside the workspace. Use a relative path, such as notes.txt.")
-        return real.relative_to(self.root)
+        if leads_through_store(self.root, place := real.relative_to(self.root)):
+            raise ToolError(f"{path} is part of a store of runs, which tools cannot use.")
+        return place
 
     def read(self, path: str, limit: int) -> bytes:
         place = self.locate(path)
@@ -79,7 +82,7 @@ class Workspace:
                     os.unlink(draft, dir_fd=folder)
 
     def walk(self, path: str = ".") -> Iterator[tuple[str, os.stat_result]]:
-        """The files at or under `path`, shallow ones first. Hidden ones and links that lead out are passed over."""
+        """The files at or under `path`, shallow ones first. Not hidden ones, stores or links that lead out."""
         start = self.locate(path)
         with _explained(path):
             if not stat.S_ISDIR((status := self._status(start)).st_mode):
@@ -95,8 +98,16 @@ class Workspace:
                         folders.append(place)
                     elif stat.S_ISLNK(status.st_mode):
                         status = self._status(self.locate(str(place)))
-                    if stat.S_ISREG(status.st_mode):
+                    if stat.S_ISREG(status.st_mode) and not is_store_file(self.root / place):
                         yield place.as_posix(), status
+
+    @contextmanager
+    def opened_folder(self, place: Path) -> Iterator[int]:
+        with ExitStack() as stack:
+            with _explained(str(place)):
+                folder, _ = stack.enter_context(self._inside(place))
+            assert folder is not None
+            yield folder
 
     def _names(self, place: Path) -> list[str]:
         with suppress(OSError), self._inside(place) as (folder, prefix):

@@ -13,6 +13,7 @@ from pathlib import Path
 from patternry.core.base.errors import ConfigError
 from patternry.core.base.text import clean
 from patternry.patterns.review.context_file import CONTEXT_FILES
+from patternry.tools.store_files import is_store_file
 
 MAX_FILES = 50_000
 _MAX_HASHED = 2_000_000  # bytes; a larger file is known by its size and time
@@ -30,11 +31,11 @@ def snapshot(root: Path) -> dict[str, str]:
         folders[:] = [name for name in folders if name not in _SKIPPED and not fnmatch(name, ".*_cache")]
         present = set(names)
         for name in names:
-            # An open SQLite database may be this very run's journal.
-            is_journal = name.endswith(("-wal", "-shm")) or f"{name}-wal" in present
-            if not (is_journal or is_context_file(name) or name.startswith(".writing-")):
+            # Reading an open SQLite database would drop its user's locks.
+            is_open = name.endswith(("-wal", "-shm")) or f"{name}-wal" in present
+            path = Path(folder, name)
+            if not (is_open or is_context_file(name) or name.startswith(".writing-") or is_store_file(path)):
                 with suppress(FileNotFoundError):
-                    path = Path(folder, name)
                     stamps[clean(path.relative_to(root).as_posix())] = _stamp(path)
         if len(stamps) > MAX_FILES:
             raise ConfigError(f"The workspace has over {MAX_FILES:,} files. Give the review a smaller folder.")
@@ -52,6 +53,7 @@ def _stamp(path: Path) -> str:
 def changes_since(before: Mapping[str, str], root: Path) -> dict[str, str]:
     """Each changed path, as "added", "changed" or "deleted"."""
     now = snapshot(root)
+    before = {path: stamp for path, stamp in before.items() if path in now or not is_store_file(root / path)}
     return {
         path: "added" if path not in before else "changed" if path in now else "deleted"
         for path in sorted(before.keys() | now.keys())

@@ -10,12 +10,14 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 
-from patternry.core.base.errors import ConfigError
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.base.threads import in_thread
 from patternry.tools.sandbox.confinement import Confinement
+from patternry.tools.sandbox.covers import Covers
 from patternry.tools.sandbox.interpreter import Python
 from patternry.tools.sandbox.outcome import Execution, Limit
 from patternry.tools.sandbox.process import Child, environment, with_limits, within
@@ -64,13 +66,17 @@ def _confined(program: str) -> list[str]:
     return [*command, "--proc", "/proc", "--remount-ro", "/proc", "--dev", "/dev"]
 
 
-def _mounts(program: str, sandbox: Confinement, python: Python, workspace: Path) -> Iterator[list[str]]:
+def _mounts(program: str, sandbox: Confinement, python: Python, workspace: Path, covers: Covers) -> Iterator[list[str]]:
     size = ["--size", str(sandbox.memory_mb << 19)] if "--size" in _options(program) else []
     yield [*size, "--tmpfs", "/tmp", *size, "--tmpfs", "/dev/shm", "--remount-ro", "/dev"]
     for name in _SETTINGS.split() + _NETWORK_SETTINGS.split() * sandbox.network:
         yield ["--ro-bind-try", f"/etc/{name}", f"/etc/{name}"]
     yield ["--ro-bind" if sandbox.read_only else "--bind", str(workspace), SANDBOX_PATH]
-    readable = [Path(os.path.abspath(os.path.expanduser(path))) for path in sandbox.readable]
+    for folder, descriptor in covers.folders.items():  # by name, other code could swap one for a link that leads out
+        if "--bind-fd" not in _options(program):
+            raise ToolError("Nothing ran: this bubblewrap cannot hide the store. Upgrade it, or use another workspace.")
+        yield ["--ro-bind-fd" if sandbox.read_only else "--bind-fd", str(descriptor), folder]
+    readable = _readable(sandbox)
     for path in (*python.paths, *readable):
         if not path.exists():
             raise ConfigError(f"code: {path} is listed as readable, but does not exist.")
@@ -78,6 +84,11 @@ def _mounts(program: str, sandbox: Confinement, python: Python, workspace: Path)
             yield ["--ro-bind", str(path), str(path)]
     for name in sorted({name for path in (*python.paths, *readable) for name in _way_through(workspace, path)}):
         yield ["--ro-bind", str(workspace / name), f"{SANDBOX_PATH}/{name}"]
+    yield covers.mounts
+
+
+def _readable(sandbox: Confinement) -> list[Path]:
+    return [Path(os.path.abspath(os.path.expanduser(path))) for path in sandbox.readable]
 
 
 def _way_through(workspace: Path, path: Path) -> Iterator[str]:
@@ -98,15 +109,17 @@ async def run(
     script = "/sandbox/main.sh" if is_shell else "/sandbox/main.py"
     shell = "/bin/bash" if os.path.exists("/bin/bash") else "/bin/sh"
     inner = [shell, script] if is_shell else [python.executable, *["-I"] * isolated, script]
-    with tempfile.TemporaryFile() as text, tempfile.TemporaryFile() as report:
+    covers = await in_thread(lambda: Covers(workspace, _readable(sandbox)))
+    with closing(covers), tempfile.TemporaryFile() as text, tempfile.TemporaryFile() as report:
         text.write(source.encode())
         text.seek(0)
         command = _confined(program) + ["--share-net"] * sandbox.network
-        command += [word for mount in _mounts(program, sandbox, python, workspace) for word in mount]
+        command += [word for mount in _mounts(program, sandbox, python, workspace, covers) for word in mount]
         command += ["--file", str(text.fileno()), script, "--remount-ro", "/", "--chdir", SANDBOX_PATH]
         command += ["--info-fd", str(report.fileno()), *with_limits(sandbox, inner, count_processes=True)]
         env = environment(sandbox, python.executable, SANDBOX_PATH, "/tmp", _PATH)
-        return await _Namespace(sandbox, report.fileno()).run(command, env, Path("/"), (text.fileno(), report.fileno()))
+        descriptors = (text.fileno(), report.fileno(), *covers.folders.values())
+        return await _Namespace(sandbox, report.fileno()).run(command, env, Path("/"), descriptors)
 
 
 class _Namespace(Child):

@@ -3,15 +3,25 @@
 from __future__ import annotations
 
 import asyncio
-from pathlib import Path
+import os
+import posixpath
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING
 
 from patternry.core.base.errors import MissingExtra
+from patternry.core.base.threads import in_thread
 from patternry.tools.sandbox import bubblewrap
 from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.outcome import Capture, Execution, Limit
+from patternry.tools.store_files import leads_through_store, stores_under
 from patternry.tools.workspace import SANDBOX_PATH
 
+if TYPE_CHECKING:
+    from pydantic_monty import AsyncFunctionSnapshot
+
 _UNSUPPORTED = ("ModuleNotFoundError", "ImportError", "NotImplementedError", "AttributeError: module")
+_LOOKS = ("Path.exists", "Path.is_file", "Path.is_dir", "Path.is_symlink", "Path.stat")  # or a loop over a folder fails
 
 
 async def run(sandbox: Confinement, source: str, workspace: Path) -> Execution:
@@ -42,7 +52,12 @@ async def run(sandbox: Confinement, source: str, workspace: Path) -> Execution:
             async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session, timer:
                 timer.reschedule(asyncio.get_running_loop().time() + sandbox.seconds)
                 # The last expression's value would be copied out of the sandbox, whatever its size.
-                await session.feed_run(f"{source}\nNone", print_callback=keep, mount=mount)
+                step = await session.feed_start(f"{source}\nNone", print_callback=keep, mount=mount)
+                while not isinstance(step, monty.MontyComplete):
+                    if isinstance(step, monty.AsyncFunctionSnapshot) and await _touches_store(step, workspace):
+                        step = await step.resume({"exception": PermissionError("A store of runs is closed to code.")})
+                    else:
+                        step = await step.resume_auto()
             exit_code = 0
         except TimeoutError:
             limit = "output" if capture.flooded else "time"
@@ -54,3 +69,23 @@ async def run(sandbox: Confinement, source: str, workspace: Path) -> Execution:
         except monty.MontyError as error:
             capture.add(f"The interpreter crashed: {error}".encode())
     return capture.finish(exit_code, limit)
+
+
+async def _touches_store(call: AsyncFunctionSnapshot, workspace: Path) -> bool:
+    """Monty's mounts cannot leave a file out, so each use of a path is looked at first."""
+    if not call.is_os_function or call.function_name in _LOOKS:
+        return False
+    is_move = call.function_name == "Path.rename"
+    for argument in call.args[: 2 if is_move else 1]:
+        given = str(getattr(argument, "path", argument))  # an open file has one
+        path = PurePosixPath("/", posixpath.normpath(posixpath.join(SANDBOX_PATH, given)).lstrip("/"))
+        if "\0" in given or not path.is_relative_to(SANDBOX_PATH):
+            continue  # the mount refuses it
+        real = Path(os.path.realpath(workspace / path.relative_to(SANDBOX_PATH)))
+        if not real.is_relative_to(workspace):
+            continue
+        if leads_through_store(workspace, real.relative_to(workspace)):
+            return True
+        if is_move and await in_thread(partial(any, stores_under(real))):
+            return True
+    return False
