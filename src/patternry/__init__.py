@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         ToolError,
     )
     from patternry.core.journal.memory_store import MemoryStore
-    from patternry.core.journal.store import Lease, Record, RunSummary, Store
+    from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store
     from patternry.core.runtime.registry import open_store
     from patternry.core.types.conversation import Conversation
     from patternry.core.types.events import Event
@@ -77,6 +77,7 @@ __all__ = [
     "Dialogue",
     "Direct",
     "Diverged",
+    "Entry",
     "Escalation",
     "Event",
     "FanOut",

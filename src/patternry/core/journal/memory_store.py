@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import threading
+from bisect import bisect_left, insort
 from collections.abc import Sequence
+from itertools import count
+
+import msgspec
 
 from patternry.core.base.errors import RunBusy, RunNotFound
-from patternry.core.journal.store import Lease, Record, RunSummary, Store, require_next
+from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store, require_next
 
 
 class MemoryStore(Store):
@@ -16,6 +20,9 @@ class MemoryStore(Store):
         self._records: dict[str, list[Record]] = {}
         self._summaries: dict[str, RunSummary] = {}
         self._owned: set[str] = set()
+        self._entries: dict[str, tuple[bytes, int]] = {}
+        self._keys: list[str] = []
+        self._versions = count(1)
         self._lock = threading.Lock()
 
     async def claim(self, run_id: str) -> Lease:
@@ -53,6 +60,24 @@ class MemoryStore(Store):
 
     async def is_owned(self, run_id: str) -> bool:
         return run_id in self._owned
+
+    async def entries(self, prefix: str, *, start: str = "") -> list[Entry]:
+        with self._lock:
+            keys = self._keys[bisect_left(self._keys, max(prefix, start)) : bisect_left(self._keys, f"{prefix}\x7f")]
+            found = [(key, *self._entries[key]) for key in keys]
+        return [Entry(key=key, data=msgspec.json.decode(data), version=version) for key, data, version in found]
+
+    async def change_entries(self, changes: Sequence[Entry]) -> bool:
+        with self._lock:
+            if any(self._entries.get(change.key, (b"", 0))[1] != change.version for change in changes):
+                return False
+            for change in changes:
+                if self._entries.pop(change.key, None):
+                    del self._keys[bisect_left(self._keys, change.key)]
+                if change.data is not None:
+                    self._entries[change.key] = msgspec.json.encode(change.data), next(self._versions)
+                    insort(self._keys, change.key)
+            return True
 
     def _require_free(self, run_id: str) -> None:
         if run_id in self._owned:

@@ -6,10 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import quote
 
 import msgspec
 
 from patternry.core.base.errors import RunBusy, StoreError
+from patternry.core.base.text import clean
 from patternry.core.types.result import Pending
 from patternry.core.types.usage import Usage
 
@@ -30,6 +32,15 @@ class Record(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     data: dict[str, Any]
 
 
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    """Plain data that outlasts a run, such as a session's turn or a budget. `key` is printable ASCII."""
+
+    key: str
+    data: dict[str, Any] | None
+    version: int = 0
+    """The store gives it a new one at each change. 0 stands for an entry that does not exist."""
+
+
 class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     """A run in brief. Its status is `running` until it ends, and stays so if its process died.
 
@@ -46,6 +57,8 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
     updated: float = 0.0
     usage: Usage = msgspec.field(default_factory=Usage)
     pending: list[Pending] = []
+    session: str | None = None
+    user: str | None = None
 
     def after(self, records: Sequence[Record]) -> RunSummary:
         """The summary once `records` are appended: the same object if they change nothing."""
@@ -54,10 +67,10 @@ class RunSummary(msgspec.Struct, frozen=True, kw_only=True):
             data = record.data
             if record.kind == "start":
                 change = {"agent": data["agent"], "pattern": data["pattern"], "task": data["title"]}
-                change["started"] = record.at
+                change |= {"started": record.at, "session": data.get("session"), "user": data.get("user")}
             elif record.kind in ("resume", "fork"):
                 change = {"status": "running", "reason": "", "pending": []}
-                change |= {"started": record.at} if record.kind == "fork" else {}
+                change |= {"started": record.at, "session": None} if record.kind == "fork" else {}
             elif record.kind == "end":
                 change = {"status": data["status"], "reason": data["reason"]}
                 change["usage"] = msgspec.convert(data["usage"], Usage)
@@ -134,3 +147,23 @@ class Store(ABC):
             return True
         await lease.release()
         return False
+
+    async def entries(self, prefix: str, *, start: str = "") -> list[Entry]:
+        """Those whose keys begin with `prefix` and do not come before `start`, in the byte order of their keys."""
+        return []
+
+    async def change_entries(self, changes: Sequence[Entry]) -> bool:
+        """Durably give each key its `data`, or remove it for None: all, if each has its `version`, or none."""
+        raise StoreError(
+            f"{type(self).__name__} keeps only runs. Sessions, memory, budgets and send need a store that has "
+            "`entries` and `change_entries`."
+        )
+
+
+def entry_key(*parts: str) -> str:
+    """Any text can be a part. An empty last part makes a prefix."""
+    return "/".join(quote(clean(part), safe="") for part in parts)
+
+
+async def read_entry(store: Store, key: str) -> Entry:
+    return next((entry for entry in await store.entries(key) if entry.key == key), Entry(key=key, data=None))
