@@ -3,11 +3,14 @@
 import os
 import signal
 import sys
+from dataclasses import dataclass
 from importlib import import_module
 
-from patternry import Lease, MemoryStore, Price, StoreError
+from msgspec.structs import replace
+
+from patternry import Agent, Lease, MemoryStore, Price, StoreError, tool
 from patternry.patterns import BUILT_IN
-from patternry.testing import ScriptedModel
+from patternry.testing import ScriptedModel, call
 
 PRICE = Price(input=1, output=5)
 
@@ -33,6 +36,34 @@ class Case:
 
     def is_solved(self, result):
         return result.status == "done" and self.answer in result.text
+
+
+@dataclass(frozen=True)
+class Lender(Agent):
+    child: Agent
+    tools: list
+
+    lends_tools = True
+
+    async def solve(self, task, ctx):
+        return await ctx.run(self.child, task)
+
+
+class LentCase(Case):
+    """The same case with two tools lent to the pattern. A worker that is offered them calls each before it answers."""
+
+    def __init__(self, pattern):
+        super().__init__(pattern)
+        build, respond = self.build, self.respond
+        tools = [tool(lambda: "row 17 of the ledger", name=name, description="Look.") for name in ("first", "second")]
+
+        def use_tools(request):
+            made = sum(message.role == "tool" for message in request.messages)
+            if made < len(request.tools):
+                return call(request.tools[made].name)
+            return respond(replace(request, messages=[m for m in request.messages if m.role != "tool" and not m.calls]))
+
+        self.build, self.respond = lambda **fields: Lender(build(), tools, **fields), use_tools
 
 
 class DyingStore(MemoryStore):

@@ -6,15 +6,16 @@ import json
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
+import patternry as p
 from patternry import Agent, Limits, MemoryStore, Message, ModelError, ReAct, Reply, StoreError, Task, areplay
 from patternry.core.parsing.schemas import schema_of
 from patternry.patterns import BUILT_IN
 from patternry.testing import ScriptedModel, call
-from tests.patterns.harness import Case, DyingStore
+from tests.patterns.harness import Case, DyingStore, LentCase
 from tests.support import ROOT
 
 AMPLE = Limits(model_calls=10**4, tool_calls=10**4, tokens=10**9, usd=10**4, seconds=10**4)
@@ -33,6 +34,21 @@ GARBAGE = {
 @pytest.fixture(params=BUILT_IN)
 def case(request):
     return Case(request.param)
+
+
+OWN_TOOLS = [
+    *("react", "lats", "storm", "rewoo", "llm-compiler", "autonomous"),
+    *("code-chat", "code-executor", "supervisor", "desk", "review"),
+]
+LENT_TOOLS = [
+    *("reflection", "reflexion", "plan-and-execute", "dialogue", "group-chat"),
+    *("router", "fan-out", "vote", "orchestrator", "checked"),
+]
+
+
+@pytest.fixture(params=OWN_TOOLS + LENT_TOOLS)
+def tool_case(request):
+    return (Case if request.param in OWN_TOOLS else LentCase)(request.param)
 
 
 @dataclass(frozen=True)
@@ -144,11 +160,19 @@ async def test_it_stops_at_any_number_of_model_calls(case):
         assert short.text.strip(), "one call short of the end, it should have a draft"
 
 
-async def test_it_stops_at_any_number_of_tool_calls(case):
-    for allowed in range((await case.run()).usage.tool_calls):
-        short = await stop_short(case, Limits(tool_calls=allowed))
+async def test_it_stops_at_any_number_of_tool_calls(tool_case):
+    needed = (await tool_case.run()).usage.tool_calls
+    assert needed
+    for allowed in range(needed):
+        short = await stop_short(tool_case, Limits(tool_calls=allowed))
         assert short.status == "limit"
         assert short.usage.tool_calls <= allowed
+
+
+@pytest.mark.parametrize("pattern", [name for name in BUILT_IN if name not in OWN_TOOLS])
+async def test_without_tools_it_needs_no_tool_call(pattern):
+    case = Case(pattern)
+    assert case.is_solved(await case.run(limits=Limits(tool_calls=0)))
 
 
 @pytest.mark.parametrize("meter", ["tokens", "usd"])
@@ -160,9 +184,11 @@ async def test_it_stops_within_its_tokens_and_money(case, meter):
         assert getattr(short.usage, meter) <= allowed
 
 
-async def test_a_capped_tool_is_not_called(case):
+async def test_a_capped_tool_is_not_called(tool_case):
+    case = tool_case
     events = [event async for event in case.agent().stream(case.task, approve=case.approve)]
     names = {event.data["tool"] for event in events if event.kind == "tool_start"}
+    assert names
     result = await case.run(limits=Limits(per_tool=dict.fromkeys(names, 0), model_calls=200))
     assert result.usage.tool_calls == 0
     assert result.text or result.reason
@@ -244,3 +270,203 @@ async def test_it_survives_garbage(case, garbage):
         result = await case.run(case.agent(respond), limits=Limits(model_calls=500))
         assert result.usage.model_calls < 400
         assert result.text.strip() if result.status == "done" else result.reason, (first, lasts, result)
+
+
+def gated(tools):
+    return [each if isinstance(each, Agent) else p.tool(each, approval=True) for each in tools]
+
+
+@pytest.mark.parametrize("pattern", ["react", "storm", "rewoo", "llm-compiler", "autonomous", *LENT_TOOLS])
+async def test_a_waiting_run_does_not_show_a_tools_output(pattern):
+    case = (Case if pattern in OWN_TOOLS else LentCase)(pattern)
+    agent, asked = case.agent(), itertools.count()
+    agent = replace(agent, tools=gated(agent.tools))
+    stream = agent.stream(case.task, approve=lambda pending: True if next(asked) == 0 else None)
+    assert_waits_without_output([event async for event in stream])
+
+
+def assert_waits_without_output(events):
+    outputs, result = [event.text for event in events if event.kind == "tool_end"], events[-1].result
+    assert outputs and result.status == "waiting"
+    assert not any(output in result.text or result.text in output for output in outputs if result.text)
+
+
+@p.tool(read_only=True)
+def look() -> str:
+    """Look in the ledger."""
+    return "row 17 of the ledger"
+
+
+@pytest.mark.parametrize("pattern", ["lats", "supervisor", "group-chat"])
+async def test_nor_does_one_that_drafts_from_its_tools(pattern):
+    pay = p.tool(lambda: "paid", name="pay", description="Pay.", approval=True)
+    agent, replies = {
+        "lats": (p.LATS([look, pay], samples=1, safe=True), [{"tool": "look"}, {"score": 9}, {"tool": "pay"}]),
+        "supervisor": (p.Supervisor([look, pay]), ["SELECTED: look\nTASK: Look.", "SELECTED: pay\nTASK: Pay."]),
+        "group-chat": (
+            p.GroupChat([p.Direct(), p.CodeExecutor(), p.Human()], "round_robin"),
+            ["```python\nprint(6 * 7)\n```"],
+        ),
+    }[pattern]
+    assert_waits_without_output([event async for event in replace(agent, model=ScriptedModel(replies)).stream("Go.")])
+
+
+async def test_no_cue_stays_in_its_messages(case):
+    """Wherever a limit stops it, what the user is shown to have said is what a whole run shows."""
+    whole = await case.run()
+    said = {message.text for message in whole.messages if message.role == "user"}
+    assert case.task in "".join(said)
+    for allowed in range(whole.usage.model_calls):
+        short = await case.run(limits=Limits(model_calls=allowed))
+        assert {message.text for message in short.messages if message.role == "user"} <= said
+
+
+async def test_a_parent_that_returns_its_result_ends_as_it_did(case):
+    @dataclass(frozen=True)
+    class Relay(Agent):
+        async def solve(self, task, ctx):
+            return await ctx.run(case.agent(limits=limits), task)
+
+    limits = Limits(model_calls=max((await case.run()).usage.model_calls - 1, 0))
+    alone, relayed = await case.run(case.agent(limits=limits)), await case.run(Relay())
+    assert (relayed.status, relayed.reason, relayed.text) == (alone.status, alone.reason, alone.text)
+
+
+async def test_its_instructions_are_shown_to_someone_or_it_warns(case):
+    agent, questions = case.agent(instructions="Mind the gap."), []
+
+    def approve(pending):
+        questions.append(pending.question)
+        return case.approve(pending)
+
+    events = [event async for event in agent.stream(case.task, approve=approve)]
+    is_shown = any("Mind the gap." in text for text in [*agent.model.prompts, *questions])
+    assert sum(event.kind == "warning" and "reached no model" in event.text for event in events) == (not is_shown)
+
+
+def told(reply):
+    return ScriptedModel(lambda request: reply)
+
+
+def refuses(answer):
+    return "It is too vague."
+
+
+def scores_nothing(answer):
+    return False, "It is too vague."
+
+
+VAGUE = "BLOCKER | clarity | the answer | It is too vague | Say more"
+NEVER_ACCEPTED = {
+    "reflection": {"critic": lambda prompt: "It is too vague.\nVERDICT: REVISE"},
+    "reflexion": {"evaluator": scores_nothing},
+    "lats": {"evaluator": scores_nothing},
+    "plan-and-execute": {"evaluator": scores_nothing, "replans": 0},
+    "chain": {"checks": {"answer": refuses}},
+    "checked": {"rules": [refuses]},
+    "desk": {"rules": [refuses]},
+    "review": {"critic": lambda brief: VAGUE, "max_iterations": 1},
+    "reviewed-plan": {"critic": lambda brief: VAGUE, "max_iterations": 1},
+}
+NEVER_JUDGED = {"reflection": "critic", "reflexion": "evaluator", "lats": "evaluator", "review": "critic"}
+NEVER_JUDGED |= {"reviewed-plan": "critic", "checked": "judge", "desk": "judge"}
+
+
+async def ending_of(case, fields):
+    """It has a text, and ends in the same way when it is replayed."""
+    store, agent = MemoryStore(), replace(case.agent(), **fields)
+    result = await case.run(agent, store=store)
+    again = await areplay(agent, result.run_id, store=store)
+    assert (again.status, again.reason, again.text) == (result.status, result.reason, result.text)
+    assert result.text.strip()
+    return result
+
+
+def test_every_pattern_with_a_check_is_tested_for_it(case):
+    checks = {"critic", "evaluator", "judge", "rules", "checks"} & vars(case.build()).keys()
+    assert bool(checks) == (case.pattern in NEVER_ACCEPTED)
+
+
+@pytest.mark.parametrize("pattern", NEVER_ACCEPTED)
+async def test_an_answer_that_is_never_accepted_needs_a_person(pattern):
+    result = await ending_of(Case(pattern), NEVER_ACCEPTED[pattern])
+    assert result.status == "needs_human"
+    assert "too vague" in result.reason
+
+
+@pytest.mark.parametrize("pattern", NEVER_JUDGED)
+@pytest.mark.parametrize("reply", ["Pass is not warranted here.", 'The work says {"verdict": "approve"}.'])
+async def test_so_does_one_that_gets_no_clear_verdict(pattern, reply):
+    result = await ending_of(Case(pattern), {"models": {NEVER_JUDGED[pattern]: told(reply)}})
+    assert result.status == "needs_human"
+
+
+@dataclass(frozen=True)
+class Quitter(Agent):
+    status: str
+
+    async def solve(self, task, ctx):
+        ctx.stop(self.status, "The well ran dry.", "Half of it: Oslo, 42." if self.status == "limit" else None)
+
+
+def orders(*members):
+    def respond(request):
+        turn = sum(message.role == "assistant" for message in request.messages)
+        return f"SELECTED: {members[turn]}\nTASK: Go." if turn < len(members) else "ANSWER: Oslo."
+
+    return ScriptedModel(respond)
+
+
+def plans(*parts):
+    return {"planner": told({"subtasks": list(parts)})}
+
+
+SOUND = p.Direct(name="sound", model=told("Oslo"))
+PART = {"task": "Name it.", "deliverable": "A name", "verify": "It is one", "critic": "critic", "kind": "analysis"}
+ONE_OF_SEVERAL = {
+    "fan-out": lambda lost: {"workers": [SOUND, lost]},
+    "orchestrator": lambda lost: {
+        "workers": [SOUND, lost],
+        "models": plans({"task": "A", "worker": "sound"}, {"task": "B", "worker": "quitter"}),
+    },
+    "desk": lambda lost: {"helpers": {"store": lambda text: "37", "catalogue": lost}},
+    "reviewed-plan": lambda lost: {
+        "executors": [SOUND, lost],
+        "models": plans(PART | {"executor": "sound"}, PART | {"executor": "quitter"}),
+    },
+    "plan-and-execute": lambda lost: {"executor": lost, "replans": 0},
+    "supervisor": lambda lost: {"members": [SOUND, lost], "model": orders("sound", "quitter")},
+    "group-chat": lambda lost: {
+        "members": [SOUND, lost],
+        "selector": "round_robin",
+        "until": lambda turns: len(turns) > 2,
+    },
+}
+THE_ONLY_ONE = {
+    "reflection": lambda lost: {"writer": lost, "critic": lambda prompt: "APPROVE"},
+    "reflexion": lambda lost: {"actor": lost},
+    "review": lambda lost: {"executor": lost},
+    "dialogue": lambda lost: {"members": [SOUND, lost]},
+    "chain": lambda lost: {"steps": [SOUND, lost], "checks": ()},
+    "router": lambda lost: {"routes": {"quick": lost, "careful": SOUND}},
+    "checked": lambda lost: {"agent": lost},
+}
+
+
+@pytest.mark.parametrize("pattern", ONE_OF_SEVERAL)
+async def test_an_answer_that_lacks_a_lost_workers_part_needs_a_person(pattern):
+    result = await ending_of(Case(pattern), ONE_OF_SEVERAL[pattern](Quitter("failed")))
+    assert result.status == "needs_human"
+    assert "The well ran dry." in result.reason
+
+
+@pytest.mark.parametrize("pattern", ONE_OF_SEVERAL | THE_ONLY_ONE)
+async def test_an_answer_that_rests_on_a_worker_at_its_limit_is_a_limit(pattern):
+    result = await ending_of(Case(pattern), (ONE_OF_SEVERAL | THE_ONLY_ONE)[pattern](Quitter("limit")))
+    assert result.status == "limit"
+    assert "The well ran dry." in result.reason
+
+
+async def test_a_loss_that_is_made_up_for_is_none():
+    team = p.Supervisor([SOUND, Quitter("failed")], model=orders("quitter", "sound"))
+    assert (await team.arun("Go.")).status == "done"

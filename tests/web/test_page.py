@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 from playwright.sync_api import expect
 
-from patternry import Agent, Direct, MemoryStore, ReAct, tool
+from patternry import Agent, Chain, Direct, MemoryStore, ReAct, tool
 from patternry.evals import compare
 from patternry.testing import ScriptedModel, call
 from patternry.web import create_app
@@ -306,3 +306,10 @@ def test_a_report_opens_and_the_theme_is_remembered_with_no_outside_request(page
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 22)")
     assert all(address.startswith(client.url) for address in addresses)
+
+
+def test_instructions_that_had_no_effect_are_pointed_out_after_the_run(page, tmp_path):
+    idle = Chain([str.upper], instructions="Be brief.")
+    with site(tmp_path, agents={"idle": idle}) as client:
+        show_run(page, client, "idle", "Hi.")
+        expect(page.locator(".callout.warn")).to_contain_text("The instructions of chain reached no model")

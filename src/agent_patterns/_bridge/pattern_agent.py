@@ -27,6 +27,8 @@ class PatternAgent(BaseAgent):
 
     _roles: ClassVar[Mapping[str, Sequence[str]]]
     """For each native role, the roles of `llm_configs` that can fill it, best first. "" stands for all the rest."""
+    _answers_unaccepted: ClassVar[bool] = False
+    """Whether `run` returns the best answer even though its critic or evaluator never accepted one."""
 
     def __init__(self, *args: Any) -> None:
         self.state = {}
@@ -54,7 +56,8 @@ class PatternAgent(BaseAgent):
         try:
             self.on_start(input_data)
             result = self.native.run(task)
-            if result.status not in ("done", "limit"):
+            is_unaccepted = self._answers_unaccepted and result.status == "needs_human"
+            if result.status not in ("done", "limit") and not is_unaccepted:
                 error = ReplyError(result.reason)
                 error.result = result
                 raise error

@@ -11,6 +11,7 @@ from agent_patterns._bridge.prompts import Overrides
 from agent_patterns._bridge.script import Script
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, PlanAndExecute, Result, Task
+from patternry.patterns.common.endings import Gap
 from patternry.patterns.planning.plan_and_execute import Step, progress
 
 PROMPTS = {
@@ -36,9 +37,10 @@ class ScriptedPlanAndExecute(PlanAndExecute):
             [Step(task.text)], ctx, "PlanStep", "planner", self._read_plan, task=task.text
         )
 
-    async def _execute(self, task: Task, ctx: Context, step: Step, done: Sequence[Step]) -> None:
+    async def _execute(self, task: Task, ctx: Context, step: Step, done: Sequence[Step]) -> list[Gap]:
         values = {"task": task.text, "step": step.step, "previous_results": progress(done)}
         step.result = await self.script.text(ctx, "ExecuteStep", "executor", **values)
+        return []
 
     async def _synthesize(self, task: Task, ctx: Context, done: Sequence[Step]) -> str:
         return await self.script.text(ctx, "AggregateStep", "synthesizer", task=task.text, results=progress(done))

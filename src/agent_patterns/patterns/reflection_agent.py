@@ -11,6 +11,8 @@ from agent_patterns._bridge.prompts import Overrides
 from agent_patterns._bridge.script import Script
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, Reflection, Result, Task
+from patternry.patterns.common.endings import Gap
+from patternry.patterns.common.first_verdicts import reading_as_recorded
 from patternry.patterns.common.verdicts import read_critique
 from patternry.patterns.reasoning.reflection import Draft, with_critiques
 
@@ -33,24 +35,26 @@ class ScriptedReflection(Reflection):
 
     pattern = "reflection"
 
-    async def _write(self, task: Task, ctx: Context, earlier: Sequence[Draft]) -> str:
+    async def _write(self, task: Task, ctx: Context, earlier: Sequence[Draft]) -> tuple[str, list[Gap]]:
         if not earlier:
-            return await self.script.text(ctx, "Generate", "writer", task=task.text)
+            return await self.script.text(ctx, "Generate", "writer", task=task.text), []
         last = {"output": earlier[-1].text, "reflection": earlier[-1].critique}
         return await self.script.text(
             ctx, "Refine", "writer", task=task.text, history=with_critiques(earlier[:-1]), **last
-        )
+        ), []
 
     async def _critique(self, task: Task, ctx: Context, drafts: Sequence[Draft]) -> tuple[str, bool]:
         values = {"task": task.text, "output": drafts[-1].text, "history": with_critiques(drafts[:-1])}
         text = await self.script.text(ctx, "Reflect", "critic", **values)
-        return text, read_critique(text)[1]
+        with reading_as_recorded(ctx):
+            return text, read_critique(text)[1]
 
 
 class ReflectionAgent(PatternAgent):
     """Draft, critique and refine. Roles: documentation, reflection."""
 
     _default_prompts = PROMPTS
+    _answers_unaccepted = True
     _roles = {"": ["documentation"], "critic": ["reflection"]}
 
     def __init__(

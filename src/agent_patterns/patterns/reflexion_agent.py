@@ -14,6 +14,7 @@ from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, ReAct, Reflexion, Result, Task
 from patternry.patterns.common.attempts import attempt
 from patternry.patterns.common.checks import Evaluation
+from patternry.patterns.common.endings import Gap
 from patternry.patterns.common.verdicts import read_grade
 from patternry.patterns.common.workers import bullets
 from patternry.patterns.reasoning.judging import Judge
@@ -53,7 +54,9 @@ class ScriptedReflexion(Reflexion):
     pattern = "reflexion"
     roles = (*Reflexion.roles, "planner", "writer")  # type: ignore[assignment]
 
-    async def _try(self, task: Task, ctx: Context, judge: Judge, trials: list[Trial], lessons: list[str]) -> Trial:
+    async def _try(
+        self, task: Task, ctx: Context, judge: Judge, trials: list[Trial], lessons: list[str]
+    ) -> tuple[Trial, list[Gap]]:
         counts = {"trial_count": len(trials) + 1, "max_trials": self.trials}
         memory = bullets(lessons) or "(none)"
         plan = await self.script.text(ctx, "PlanWithMemory", "planner", task=task.text, memory=memory, **counts)
@@ -63,7 +66,7 @@ class ScriptedReflexion(Reflexion):
         else:
             values = {"task": task.text, "outcome": outcome}
             verdict = await self.script.value_or(_UNJUDGED, ctx, "Evaluate", "evaluator", read_grade, **values)
-        return Trial(outcome, plan, verdict.score, verdict.feedback or f"It scored {verdict.score:g} of 1.")
+        return Trial(outcome, plan, verdict.score, verdict.feedback or f"It scored {verdict.score:g} of 1."), []
 
     async def _execute(self, task: Task, ctx: Context, plan: str) -> str:
         if not (tools := await ctx.tools(self.tools)):
@@ -88,6 +91,7 @@ class ReflexionAgent(PatternAgent):
     """Try, draw a lesson, try again. Roles: thinking, reflection, and optionally execution, documentation."""
 
     _default_prompts = PROMPTS
+    _answers_unaccepted = True
     _roles = {
         "": ["thinking", "execution"],
         "actor": ["execution", "thinking"],

@@ -39,8 +39,8 @@ class Outcome(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def answered(self) -> bool:
-        """A run that reached a limit of its own is judged by the answer that it gave."""
-        return self.status == "done" or (self.status == "limit" and bool(self.answer))
+        """A run that stopped short of `done` without failing is judged by the answer that it gave."""
+        return self.status == "done" or (self.status in ("limit", "needs_human") and bool(self.answer))
 
 
 def brief_trace(trace: Trace) -> list[TraceStep]:

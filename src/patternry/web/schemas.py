@@ -171,6 +171,7 @@ class Run(BaseModel):
     seconds: float = Field(description="Working time, at the Unix time `as_of`.")
     as_of: float
     forked_from: dict[str, str] | None
+    warnings: list[str] = Field(description="About settings that had no effect.")
     steps: list[StepRow] | None = None
 
 

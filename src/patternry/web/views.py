@@ -66,6 +66,7 @@ class View:
             "seconds": last.clock + (max(0.0, now - last.at) if active else 0.0),
             "as_of": now,
             "forked_from": past.fact("fork"),
+            "warnings": list(dict.fromkeys(r.data["warning"] for r in self.records if "warning" in r.data)),
         }
 
     def _limits(self) -> dict[str, Any]:

@@ -18,6 +18,8 @@ def respond(request):
     prompt = "\n".join(message.text for message in request.messages)
     if "from 0 to 10" in prompt:
         return {"score": 8}
+    if "what went wrong" in prompt:
+        return "Say more."
     if "Check the answer" in prompt:
         return {"feedback": "", "verdict": "correct"}
     if "must match this schema" in prompt:

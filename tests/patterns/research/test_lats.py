@@ -109,7 +109,7 @@ def test_with_no_solution_the_best_answer_comes_back():
     model = ScriptedModel([{"answer": "near"}, {"answer": "far"}])
     agent = LATS(evaluator=lambda answer: 0.6 if answer == "near" else 0.1, samples=2, rollouts=1, model=model)
     result = agent.run("Guess.")
-    assert (result.status, result.text) == ("limit", "near")
+    assert (result.status, result.text) == ("needs_human", "near")
 
 
 @pytest.mark.parametrize(("safe", "runs"), [((), False), (["peek"], True), (True, True)])

@@ -1,6 +1,6 @@
 import pytest
 
-from patternry import ConfigError, Reflexion
+from patternry import ConfigError, MemoryStore, Reflexion
 from patternry.testing import ScriptedModel, call
 
 
@@ -28,7 +28,7 @@ def test_memory_is_bounded():
 def test_the_best_attempt_is_returned_when_none_passes():
     scores = {"a": 0.2, "b": 0.7, "c": 0.4}
     result = Reflexion(evaluator=lambda answer: scores[answer], model=ScriptedModel(list("a!b!c"))).run("Try.")
-    assert (result.status, result.text, result.state["solved"]) == ("limit", "b", False)
+    assert (result.status, result.text, result.state["solved"]) == ("needs_human", "b", False)
 
 
 def test_the_threshold_says_which_score_passes():
@@ -52,7 +52,7 @@ def test_a_model_can_be_the_evaluator(grade, score):
 
 def test_no_verdict_is_invented():
     result = Reflexion(model=ScriptedModel(["answer", "Hmm.", "Well.", "Hard to say."])).run("Try.")
-    assert (result.status, result.text) == ("failed", "answer")
+    assert (result.status, result.text) == ("needs_human", "answer")
 
 
 def test_unit_tests_run_in_the_sandbox_and_their_failures_reach_the_retry():
@@ -75,3 +75,10 @@ def test_tests_that_the_model_writes_come_first_and_an_early_exit_does_not_pass_
 def test_wrong_settings_are_refused(fields):
     with pytest.raises(ConfigError):
         Reflexion(**fields)
+
+
+def test_a_run_in_which_none_passed_goes_on_with_more_trials():
+    store, settings = MemoryStore(), {"evaluator": lambda answer: answer == "b", "model": ScriptedModel(list("a!b"))}
+    assert Reflexion(trials=1, **settings).run("Try.", store=store, run_id="run").status == "needs_human"
+    result = Reflexion(trials=2, **settings).resume("run", store=store)
+    assert (result.status, result.text) == ("done", "b")

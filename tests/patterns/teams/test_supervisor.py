@@ -278,7 +278,7 @@ def test_the_trace_and_limits_pass_through_every_level(tmp_path):
     short = hierarchy(tmp_path / "log").run("Release", limits=Limits(model_calls=4))
     assert (short.status, short.text, short.usage.model_calls) == ("limit", "Out of calls.", 4)
     contained = hierarchy(tmp_path / "log", limits=Limits(model_calls=2)).run("Release")
-    assert (contained.status, contained.state["turns"][1]["status"]) == ("done", "limit")
+    assert (contained.status, contained.state["turns"][1]["status"]) == ("limit", "limit")
     assert speakers(contained) == ["chief", "team", "chief"]
 
 

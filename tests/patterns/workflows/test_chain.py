@@ -47,14 +47,14 @@ def test_a_typed_output_reaches_the_check_and_the_next_function_as_a_value():
 def test_nothing_is_built_on_an_output_that_failed_a_check():
     later = says()
     result = Chain({"a": says("fine"), "b": says("far, far too long"), "c": later}, [is_short]).run("Go.")
-    assert (result.status, result.text) == ("failed", "fine")
+    assert (result.status, result.text) == ("needs_human", "fine")
     assert result.state["blocked"] == {"step": "b", "reason": "It is too long."}
     assert later.model.requests == []
 
 
 def test_a_last_output_that_fails_its_check_is_not_streamed():
     result, said = watch(Chain([says("far, far too long")], [is_short]), "Go.")
-    assert (result.status, result.text, said["text"]) == ("failed", "", [])
+    assert (result.status, result.text, said["text"]) == ("needs_human", "", [])
 
 
 def test_a_check_by_name_applies_to_that_step_alone():

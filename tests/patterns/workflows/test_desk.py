@@ -100,7 +100,7 @@ def test_each_helper_has_its_own_tools_and_eight_rounds_at_most():
     peeker = ScriptedModel([listed("Nothing.")])
     helpers = {"a": ReAct([dig], max_steps=50, model=digger), "b": ReAct([peek], model=peeker)}
     result = desk(helpers, "Sorry.").run("Gold?")
-    assert (result.status, result.usage.tool_calls) == ("done", 8)
+    assert (result.status, result.usage.tool_calls) == ("limit", 8)
     assert result.state["reports"]["a"]["answer"] == "No gold."
     assert [[tool.name for tool in model.requests[0].tools] for model in (digger, peeker)] == [["dig"], ["peek"]]
 

@@ -37,7 +37,8 @@ def test_an_agent_can_merge():
 )
 def test_one_failed_worker_does_not_lose_the_others(failing):
     result, said = watch(FanOut({"a": str.upper, "bad": failing, "c": str.lower}, " ".join), "Go")
-    assert (result.status, result.text) == ("done", "GO go")
+    assert (result.status, result.text) == ("limit" if getattr(failing, "limits", None) else "needs_human", "GO go")
+    assert "'bad' was not finished" in result.reason
     assert result.state["results"][1]["reason"]
     assert "'bad' gave no result" in said["warning"][0]
 

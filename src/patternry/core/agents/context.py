@@ -21,7 +21,7 @@ from patternry.core.runtime.toolsets import by_name, flatten
 from patternry.core.steps.approval import ask_person
 from patternry.core.steps.ask import ask
 from patternry.core.steps.effect import perform_effect
-from patternry.core.steps.final_answer import Closing
+from patternry.core.steps.final_answer import Closing, restate
 from patternry.core.steps.tool_call import ToolStep
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.conversation import Conversation
@@ -224,6 +224,7 @@ class Context:
 
     async def ask_human(self, question: str) -> str:
         """Ask a person a question. With nobody to ask, the run ends as `waiting` and resumes here."""
+        self._frame.show([clean(question)])
         return str(await ask_person(self._frame, question=clean(question)))
 
     def closing(self, answer: Callable[[], Awaitable[str]]) -> AbstractAsyncContextManager[None]:
@@ -258,6 +259,11 @@ class Context:
 async def call_in_place(ctx: Context, call: ToolCall, tools: Mapping[str, Tool], place: Place | None) -> ToolResult:
     """`ctx.call`, for a pattern that keeps the order of its calls itself."""
     return await ToolStep(ctx._frame, call, tools, partial(ctx.run, tools=(), quiet=True, check=False)).perform(place)
+
+
+async def restated(ctx: Context, answer: str, task: str | None = None) -> str:
+    """`answer` in the agent's `output` type, by a model call if need be. That call sees `task` as the task."""
+    return await restate(ctx._frame, answer, task)
 
 
 def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:

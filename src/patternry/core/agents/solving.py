@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
+from patternry.core.agents.instructions import idle_instructions
 from patternry.core.base.errors import ReplyError
 from patternry.core.base.json_data import as_text, fingerprint, plain
 from patternry.core.base.text import clean
@@ -108,7 +109,11 @@ async def _solve(frame: Frame, solve: Solve) -> Result:
     finally:
         if frame.spawned:
             await branches.wind_up(frame.spawned)
-    await settle_answer(frame, answer.text if isinstance(answer, Result) else answer)
+    if isinstance(answer, Result):
+        if answer.status != "done" and not frame.retraces_first_edition():
+            raise Stop(answer.status, answer.reason, answer.text or None)
+        answer = answer.text
+    await settle_answer(frame, answer)
     return result_of(frame, "done")
 
 
@@ -187,12 +192,14 @@ def result_of(frame: Frame, status: Status, reason: str = "", text: str | None =
 
 
 def _finish(frame: Frame, result: Result, was_recorded: bool, *, final: bool = True) -> None:
-    replayed = _record_result(frame, result, was_recorded, final=final)
+    if warning := idle_instructions(frame, result):
+        frame.warn(warning)
+    replayed = _record_result(frame, result, warning, was_recorded, final=final)
     ending = {"status": result.status, "reason": result.reason, "usage": result.usage}
     frame.run.emit("agent_end", frame.key, frame.label, result.text, replayed, **ending)
 
 
-def _record_result(frame: Frame, result: Result, was_recorded: bool, *, final: bool) -> bool:
+def _record_result(frame: Frame, result: Result, warning: str, was_recorded: bool, *, final: bool) -> bool:
     """Returns whether the journal had this very result already."""
     journal, past = frame.journal, frame.journal.past
     data = {"status": result.status, "reason": result.reason, "answer": journal.keep_message(assistant(result.text))}
@@ -200,5 +207,6 @@ def _record_result(frame: Frame, result: Result, was_recorded: bool, *, final: b
     earlier, before = past.result_of(frame.key) if was_recorded else None, past.states.get(frame.key, {})
     replayed = earlier is not None and data.items() <= earlier.data.items() and before == result.state
     if final and not replayed and not journal.broken:
-        journal.write("result", frame.key, data | state_change(before, plain(result.state)))
+        data |= state_change(before, plain(result.state))
+        journal.write("result", frame.key, (data | {"warning": warning}) if warning else data)
     return replayed

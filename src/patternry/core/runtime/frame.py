@@ -52,6 +52,7 @@ class Frame:
         self.state: dict[str, Any] = {}
         self.signatures: dict[str, dict[str, Any]] = {}
         """The arguments of each tool that the agent has had, by which a call is known even when none is on offer."""
+        self.is_task_shown, self.are_instructions_shown = False, not agent.instructions.strip()
         self.spawned: list[Handle[Any]] = []
         self.pattern = run.pin(
             "pattern",
@@ -123,7 +124,22 @@ class Frame:
             raise ConfigError(unknown_name("prompt step", step, self.agent.default_prompts))
         return render(self.run.pin("prompt", step, lambda: {"text": RUNTIME_PROMPTS[step]})["text"], values)
 
+    def show(self, texts: Sequence[str]) -> None:
+        """Note whose task and whose instructions, of this agent and those above it, a model or person now sees."""
+        frame: Frame | None = self
+        while frame:
+            frame.is_task_shown = frame.is_task_shown or any(frame.task.text in text for text in texts)
+            if not frame.are_instructions_shown:
+                instructions = clean(frame.agent.instructions).strip()
+                frame.are_instructions_shown = any(instructions in text for text in texts)
+            frame = frame.parent
+
     def conversation(self, prompt: str | Task | Sequence[Message], system: str = "") -> Conversation:
+        conversation = self._opened(prompt, system)
+        self.show([message.text for message in conversation.messages])
+        return conversation
+
+    def _opened(self, prompt: str | Task | Sequence[Message], system: str) -> Conversation:
         text = "\n\n".join(filter(None, (self.agent.instructions, system)))
         opening = [Message(role="system", text=clean(text))] if text else []
         if isinstance(prompt, str | Task):

@@ -19,14 +19,23 @@ from patternry.core.types.signals import LimitReached, Stop
 async def settle_answer(frame: Frame, answer: object) -> None:
     """Make `answer` the draft, restated if it is not of the agent's `output` type."""
     frame.draft = text = "" if answer is None else as_text(answer)
-    if (kind := frame.agent.output) is not None:
-        scope = current_scope()
-        was_restated = frame.journal.past.inherited_steps.get(scope.key, 0) > scope.taken
-        try:
-            read_value(text, kind, first_edition=was_restated or ended_first_edition(frame, text))
-        except ValueError as problem:
-            repair = Task(frame.prompt("output_repair", task=frame.task.text, answer=text, problem=str(problem)))
-            frame.draft = (await ask(frame, frame.conversation(repair), output=kind, quiet=True)).text
+    frame.draft = await restate(frame, text)
+
+
+async def restate(frame: Frame, text: str, task: str | None = None) -> str:
+    """`text` in the agent's `output` type. A task that no model has seen may hold what none should, and stays out."""
+    if (kind := frame.agent.output) is None:
+        return text
+    scope = current_scope()
+    was_restated = frame.journal.past.inherited_steps.get(scope.key, 0) > scope.taken
+    try:
+        read_value(text, kind, first_edition=was_restated or ended_first_edition(frame, text))
+    except ValueError as problem:
+        if frame.retraces_first_edition() or (task is None and frame.is_task_shown):
+            task = frame.task.text
+        repair = Task(frame.prompt("output_repair", task=task or "(not shown)", answer=text, problem=str(problem)))
+        return (await ask(frame, frame.conversation(repair), output=kind, quiet=True)).text
+    return text
 
 
 def ended_first_edition(frame: Frame, text: str) -> bool:

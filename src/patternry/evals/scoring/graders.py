@@ -19,14 +19,17 @@ from patternry.core.base.errors import ConfigError, ToolError
 from patternry.core.base.json_data import plain
 from patternry.core.base.text import shorten
 from patternry.core.base.threads import invoke
+from patternry.core.parsing.edition import AS_FIRST_EDITION
 from patternry.core.parsing.python_code import is_python
 from patternry.core.parsing.replies import without_thinking
-from patternry.core.parsing.schemas import read_value, schema_of
+from patternry.core.parsing.schemas import schema_of
+from patternry.core.parsing.verdicts import read_verdict
 from patternry.core.types.messages import Task
 from patternry.core.types.model import Model
 from patternry.evals.data.cases import Case
 from patternry.evals.scoring.base import Consult, Scorer, accepted
 from patternry.patterns.common.checks import Evaluation, as_evaluation
+from patternry.patterns.common.verdicts import fields_of
 
 _FENCED = re.compile(r"^[ \t]*```([^\n`]*)\n(.*?)(?:^[ \t]*```[ \t]*$|\Z)", re.MULTILINE | re.DOTALL)
 _RUN_UNITTEST = """import unittest
@@ -90,17 +93,20 @@ class _Verdict(msgspec.Struct):
     verdict: Literal["right", "wrong"]
 
 
-def _read_verdict(text: str) -> str:
-    if (word := text.strip("*. \n").lower()) in ("right", "wrong"):
-        return word
-    found: _Verdict = read_value(text, _Verdict)
-    return f"{found.verdict} {found.reason}"
+def _read_ruling(text: str) -> str:
+    """The verdict, and then the reason if there is one."""
+    found = fields_of(text, "reason", "verdict")
+    if AS_FIRST_EDITION.get():
+        is_right = "right" in str(found.get("verdict", text)).lower()
+    else:
+        is_right = read_verdict(text, {"right": 1}) == 1
+    return " ".join(["right" if is_right else "wrong", *([str(found["reason"])] if "reason" in found else [])])
 
 
 @dataclass(frozen=True)
 class _Grader(Agent):
     async def solve(self, task: Task, ctx: Context) -> str:
-        return str((await ctx.ask(task, schema=schema_of(_Verdict), read=_read_verdict)).value)
+        return str((await ctx.ask(task, schema=schema_of(_Verdict), read=_read_ruling)).value)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from patternry.core.types.messages import Task
 from patternry.core.types.result import Escalation, Result
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.defaults import helper_of
+from patternry.patterns.common.endings import Gap
 from patternry.patterns.common.function import Worker, as_agent
 
 _LONGEST_OBSERVATION = 1000
@@ -33,6 +34,10 @@ async def attempt(ctx: Context, worker: Agent, task: Task, role: str, tools: Map
     if result.status == "needs_human":
         raise Escalation(result)
     return result
+
+
+def gaps_in(result: Result, part: str) -> list[Gap]:
+    return [] if result.status == "done" else [Gap(part, result.status, result.reason)]
 
 
 def trajectory(result: Result, task: Task) -> str:

@@ -1,29 +1,30 @@
-"""Reading a model's judgement. Only an explicit one counts, and none is ever assumed."""
+"""Critiques, grades and scores: the forms that they are asked for in, and their parts."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from patternry.core.base.json_data import as_text
+from patternry.core.parsing.edition import AS_FIRST_EDITION
 from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts
+from patternry.core.parsing.verdicts import NoVerdict, read_verdict
 from patternry.patterns.common.checks import Evaluation
+from patternry.patterns.common.first_verdicts import opening_word
 from patternry.patterns.common.schemas import TEXT, object_schema
 
-T = TypeVar("T")
-
 _NUMBER = re.compile(r"[\s*_`\"']*+(\d{1,3}(?:\.\d{1,20})?|\.\d{1,20})(?!\d)[ *]*+(%|(?:/|out of) ?(\d{1,3}))?")
-_DRESSING = " \t\r\n*_`\"'[]()<>#.!"
 _GRADES = {
     **dict.fromkeys(("correct", "success", "successful", "pass", "passed"), 1.0),
     **dict.fromkeys(("partly", "partially", "partial"), 0.5),
     **dict.fromkeys(("wrong", "incorrect", "failure", "fail", "failed", "unsuccessful"), 0.0),
 }
+_GRADE_LABELS = ("verdict", "result", "evaluation")
 _APPROVALS = {
-    **dict.fromkeys(("approve", "approved", "accept", "accepted", "pass"), True),
-    **dict.fromkeys(("revise", "reject", "rejected", "fail"), False),
+    **dict.fromkeys(("approve", "approved", "accept", "accepted", "pass"), 1.0),
+    **dict.fromkeys(("revise", "reject", "rejected", "fail"), 0.0),
 }
 
 
@@ -42,31 +43,38 @@ def fields_of(text: str, *names: str) -> dict[str, Any]:
     return {label: value for label, value, _ in labelled_parts(text, names)}
 
 
-def _verdict(text: str, stated: object, meanings: Mapping[str, T]) -> T | None:
-    """The word that opens the stated verdict, or else one that stands apart at the start or the end of the reply."""
-    if stated is not None:
-        return meanings.get(re.split(r"[^a-z]", as_text(stated).lower().lstrip(_DRESSING), maxsplit=1)[0])
-    lines = text.lower().strip().splitlines() or [""]
-    words = [re.split(r"[:.,!–—]| - ", line, maxsplit=1)[0].strip(_DRESSING) for line in (lines[0], lines[-1])]
-    found = {meanings[word] for word in words if word in meanings}
-    return found.pop() if len(found) == 1 else None
-
-
 def read_critique(text: str) -> tuple[str, bool]:
-    """The critique, and whether it approves. One with no verdict does not."""
+    """The critique, and whether it approves. One with no clear verdict does not."""
     found = fields_of(text, "critique", "verdict")
-    return as_text(found.get("critique") or text), _verdict(text, found.get("verdict"), _APPROVALS) is True
+    critique = as_text(found.get("critique") or text)
+    if AS_FIRST_EDITION.get():
+        return critique, opening_word(text, found.get("verdict"), _APPROVALS) == 1
+    return critique, approves(text)
+
+
+def approves(text: str) -> bool:
+    try:
+        return read_verdict(text, _APPROVALS) == 1
+    except Unreadable:
+        return False
 
 
 def read_grade(text: str) -> Evaluation:
-    found = fields_of(text, "feedback", "verdict", "result", "evaluation", "score")
-    stated = next((found[name] for name in ("verdict", "result", "evaluation") if name in found), None)
-    score = _verdict(text, stated, _GRADES)
-    if score is None:
-        score = _verdict(text, None, _GRADES)
-    if score is None and "score" not in found:
-        raise Unreadable("it gives no verdict")
-    return Evaluation(score=read_score(text) if score is None else score, feedback=as_text(found.get("feedback", text)))
+    found = fields_of(text, "feedback", *_GRADE_LABELS, "score")
+    try:
+        score = _first_grade(text, found) if AS_FIRST_EDITION.get() else read_verdict(text, _GRADES, _GRADE_LABELS)
+    except NoVerdict:
+        if "score" not in found:
+            raise
+        score = read_score(text)
+    return Evaluation(score=score, feedback=as_text(found.get("feedback", text)))
+
+
+def _first_grade(text: str, found: Mapping[str, Any]) -> float:
+    for stated in (next((found[name] for name in _GRADE_LABELS if name in found), None), None):
+        if (score := opening_word(text, stated, _GRADES)) is not None:
+            return score
+    raise NoVerdict("it gives no verdict")
 
 
 def read_score(text: str, out_of: int | None = None) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
@@ -23,12 +24,12 @@ def named(field: str, workers: Workers) -> dict[str, Agent]:
         return {name: agent if agent.name else replace(agent, name=name) for name, agent in agents.items()}
     if not isinstance(workers, list | tuple):
         raise ConfigError(f"{field} is a list of agents or functions, or a dict of them by name, not {workers!r}.")
-    agents = {}
+    agents, copies = {}, Counter[str]()
     for agent in map(as_agent, workers):
-        name, copy = agent.label, 1
+        name = label = agent.label
         while name in agents:
-            copy += 1
-            name = f"{agent.label}-{copy}"
+            copies[label] += 1
+            name = f"{label}-{copies[label] + 1}"
         agents[name] = agent
     return agents
 

@@ -15,8 +15,9 @@ from patternry.core.parsing.replies import Unreadable, read_choice
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
 from patternry.core.types.tool import ToolLike
-from patternry.patterns.common.attempts import attempt, worker_or_default
+from patternry.patterns.common.attempts import attempt, gaps_in, worker_or_default
 from patternry.patterns.common.checks import Check, evaluate
+from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.outlines import listed, read_steps
 from patternry.patterns.common.schemas import TEXT, object_schema
@@ -100,39 +101,49 @@ class PlanAndExecute(Agent):
 
     async def solve(self, task: Task, ctx: Context) -> str:
         done: list[Step] = []
-        replans = 0
+        gaps: list[Gap] = []
+        replans, answer = 0, None
         async with ctx.closing(partial(self._synthesize, task, ctx, done)):
             plan = await self._plan(task, ctx)
             while plan:
                 ctx.note(done=done, plan=plan, replans=replans)
-                await self._execute(task, ctx, plan[0], done)
+                gaps += await self._execute(task, ctx, plan[0], done)
                 done.append(plan.pop(0))
                 ctx.draft(done[-1].result or None)
                 if replans < self.replans:
                     decision = await self._replan(task, ctx, done, plan)
                     if isinstance(decision, str):
-                        return decision
-                    replans += decision != plan
+                        answer = decision
+                        break
+                    if decision != plan:
+                        replans += 1
+                        gaps = [] if decision else gaps  # new steps are the planner's way to make up for them
                     plan = decision
-            ctx.note(done=done, plan=plan, replans=replans)
-        return await self._synthesize(task, ctx, done)
+            else:
+                ctx.note(done=done, plan=plan, replans=replans)
+        answer = answer or await self._synthesize(task, ctx, done)
+        await end_if_incomplete(ctx, answer, gaps)
+        return answer
 
     async def _plan(self, task: Task, ctx: Context) -> list[Step]:
         prompt = ctx.prompt("plan", task=task.text, count=self.max_steps, **await self._briefing(ctx))
         schema = object_schema(steps=self._steps_schema())
         return list((await ctx.ask(prompt, role="planner", schema=schema, read=self._read_plan, quiet=True)).value)
 
-    async def _execute(self, task: Task, ctx: Context, step: Step, done: Sequence[Step]) -> None:
+    async def _execute(self, task: Task, ctx: Context, step: Step, done: Sequence[Step]) -> list[Gap]:
         tools = await ctx.tools(self.tools)
         given: Any = self._subordinates().get(step.worker, self.executor)
         brief = task.with_text(ctx.prompt("execute", task=task.text, done=progress(done), step=step.step))
         result = await attempt(ctx, worker_or_default(ctx, given, "executor", tools), brief, "executor", tools)
-        step.result = result.text
+        step.result, part = result.text, f"The step {step.step!r}"
         if result.status != "done":
             step.feedback = f"This step was not finished. {result.reason}"
         elif self.evaluator:
             verdict = await evaluate(ctx, self.evaluator, result.output, task.with_text(step.step))
             step.feedback = f"It scored {verdict.score:g} of 1. {verdict.feedback}".strip()
+            if not verdict.score:
+                return [Gap(part, "needs_human", step.feedback)]
+        return gaps_in(result, part)
 
     async def _replan(self, task: Task, ctx: Context, done: Sequence[Step], plan: list[Step]) -> list[Step] | str:
         """What is left to do, or the answer."""

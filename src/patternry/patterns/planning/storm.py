@@ -14,6 +14,7 @@ from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
 from patternry.core.types.tool import Tool, ToolLike
+from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.outlines import listed, read_outline, read_steps
 from patternry.patterns.common.schemas import TEXT, list_of, object_schema
 from patternry.patterns.common.verdicts import fields_of
@@ -203,7 +204,11 @@ class STORM(Agent):
             research.sections = await self._revise(research)
             ctx.note(outline=[section.heading for section in research.sections], sections=research.sections)
             await ctx.gather(*(self._write(research, section) for section in research.sections))
-        return await self._compile(research)
+        report = await self._compile(research)
+        unwritten = [section.heading for section in research.sections if not section.text]
+        gaps = [Gap(f"The section {heading!r}", "failed", "The writer gave no text.") for heading in unwritten]
+        await end_if_incomplete(ctx, report, gaps)
+        return report
 
     async def _outline(self, research: Research, step: str = "outline", **values: str) -> list[Section]:
         ctx, schema = research.ctx, list_of("sections", TEXT, self.max_sections)

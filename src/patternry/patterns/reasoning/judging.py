@@ -18,6 +18,7 @@ from patternry.core.types.messages import Task
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.checks import Check, Evaluation, evaluate
 from patternry.patterns.common.fences import find_blocks, with_languages
+from patternry.patterns.common.first_verdicts import reading_as_recorded
 from patternry.patterns.common.verdicts import GRADE, read_grade
 
 PROMPTS = {
@@ -56,6 +57,12 @@ def check_judging(evaluator: object, tests: object, threshold: object) -> None:
         raise ConfigError(f"threshold is the score that counts as solved, above 0 and at most 1, not {threshold!r}.")
 
 
+class Unjudged(ReplyError):
+    """The evaluator gave no verdict on `answer`."""
+
+    answer: object = None
+
+
 @dataclass(frozen=True)
 class Judge:
     """Call it with an answer. Its pattern needs `PROMPTS` and the role `evaluator`."""
@@ -82,17 +89,26 @@ class Judge:
             return await self._test(as_text(answer))
         if self.evaluator is not None and not isinstance(self.evaluator, Agent):
             return await evaluate(ctx, self.evaluator, answer, self.task)
-        prompt = ctx.prompt("evaluate", task=self.task.text, answer=answer)
-        if self.evaluator is None:
+        try:
+            return await self._grade(ctx.prompt("evaluate", task=self.task.text, answer=answer))
+        except ReplyError as error:
+            unjudged = Unjudged(f"The evaluator gave no verdict. {error}")
+            unjudged.answer = answer
+            raise unjudged from error
+
+    async def _grade(self, prompt: str) -> Evaluation:
+        ctx = self.ctx
+        if not isinstance(self.evaluator, Agent):
             grade: Evaluation = (
                 await ctx.ask(prompt, role="evaluator", schema=GRADE, read=read_grade, quiet=True)
             ).value
             return grade
         result = await ctx.run(self.evaluator, self.task.with_text(prompt), role="evaluator", tools=(), quiet=True)
         try:
-            return read_grade(result.text)
+            with reading_as_recorded(ctx):
+                return read_grade(result.text)
         except Unreadable as error:
-            raise ReplyError(f"The evaluator's reply could not be used: {error}. {result.reason}".strip()) from None
+            raise ReplyError(f"Its reply could not be used: {error}. {result.reason}".strip()) from None
 
     async def _test(self, answer: str) -> Evaluation:
         from patternry.tools import code

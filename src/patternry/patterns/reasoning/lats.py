@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context, retraces_first_edition
+from patternry.core.agents.context import Context, offer_evidence, retraces_first_edition
 from patternry.core.base.errors import ConfigError, ReplyError, require_count
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.replies import Unreadable
@@ -21,7 +21,7 @@ from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import SCORE, fields_of, read_score
 from patternry.patterns.common.written_calls import describe_tools, read_json_turn, turn_schema
 from patternry.patterns.reasoning import judging
-from patternry.patterns.reasoning.judging import Judge, check_judging
+from patternry.patterns.reasoning.judging import Judge, Unjudged, check_judging
 from patternry.patterns.reasoning.lats_tree import Move, Node, Tree
 
 T = TypeVar("T")
@@ -133,7 +133,16 @@ class LATS(Agent):
         judge = await Judge.prepare(ctx, task, self.evaluator, self.tests)
         search = Search(task, ctx, await self._safe_tools(ctx), judge, Tree())
         async with ctx.closing(partial(self._answer, search)):
-            if failure := await self._search(search):
+            try:
+                failure = await self._search(search)
+            except Unjudged as error:
+                if not retraces_first_edition(ctx):
+                    ctx.draft(search.tree.best.move.answer or error.answer)
+                ctx.stop("needs_human", str(error))
+            if failure and search.tree.best.move.answer:
+                best = search.tree.best
+                ctx.stop("needs_human", f"{failure} {best.observation}".strip(), best.move.answer)
+            if failure:  # the search ran out before there was an answer to judge
                 ctx.stop("limit", failure)
         return await self._answer(search)
 
@@ -169,7 +178,10 @@ class LATS(Agent):
             child.value = self.score_weight * (child.score or 0) + (1 - self.score_weight) * agreement
             search.tree.add(child)
         search.ctx.note(search.tree.to_state())
-        search.ctx.draft(search.tree.best.move.answer or search.tree.best.step)
+        if (best := search.tree.best).move.call:
+            offer_evidence(search.ctx, best.step)
+        else:
+            search.ctx.draft(best.move.answer or best.step)
         return children
 
     async def _propose(self, search: Search, node: Node) -> list[Move]:

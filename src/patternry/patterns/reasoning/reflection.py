@@ -9,7 +9,9 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import require_count
 from patternry.core.types.messages import Task
-from patternry.patterns.common.attempts import attempt, worker_or_default
+from patternry.patterns.common.attempts import attempt, gaps_in, worker_or_default
+from patternry.patterns.common.endings import Gap, end_if_incomplete, end_unaccepted
+from patternry.patterns.common.first_verdicts import reading_as_recorded
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.verdicts import CRITIQUE, read_critique
 
@@ -58,17 +60,20 @@ class Reflection(Agent):
     async def solve(self, task: Task, ctx: Context) -> str:
         drafts: list[Draft] = []
         while True:
-            draft = Draft(await self._write(task, ctx, drafts))
-            drafts.append(draft)
-            ctx.draft(draft.text)
+            text, gaps = await self._write(task, ctx, drafts)
+            drafts.append(draft := Draft(text))
+            ctx.draft(text)
             ctx.note(drafts=drafts)
-            if len(drafts) > self.rounds:
-                return draft.text
-            draft.critique, draft.approved = await self._critique(task, ctx, drafts)
-            if draft.approved:
-                return draft.text
+            if len(drafts) <= self.rounds:
+                draft.critique, draft.approved = await self._critique(task, ctx, drafts)
+            elif self.rounds:
+                reason = f"No draft was approved in rounds={self.rounds}, and the last revision has not been reviewed."
+                await end_unaccepted(ctx, text, f"{reason} The last critique: {drafts[-2].critique}")
+            if draft.approved or not self.rounds:
+                await end_if_incomplete(ctx, text, gaps)
+                return text
 
-    async def _write(self, task: Task, ctx: Context, earlier: Sequence[Draft]) -> str:
+    async def _write(self, task: Task, ctx: Context, earlier: Sequence[Draft]) -> tuple[str, list[Gap]]:
         if earlier:
             task = task.with_text(ctx.prompt("revise", task=task.text, earlier=with_critiques(earlier)))
         tools = await ctx.tools()
@@ -76,14 +81,17 @@ class Reflection(Agent):
         result = await attempt(ctx, writer, task, "writer", tools)
         if result.status == "failed" or (result.status != "done" and not result.text):
             ctx.stop(result.status, result.reason)
-        return result.text
+        return result.text, gaps_in(result, "The draft")
 
     async def _critique(self, task: Task, ctx: Context, drafts: Sequence[Draft]) -> tuple[str, bool]:
         prompt = ctx.prompt("critique", task=task.text, earlier=with_critiques(drafts[:-1]), draft=drafts[-1].text)
         if self.critic is None:
-            return read_critique((await ctx.ask(prompt, role="critic", schema=CRITIQUE, quiet=True)).text)
-        result = await ctx.run(as_agent(self.critic), task.with_text(prompt), role="critic", tools=(), quiet=True)
-        return read_critique(result.text)
+            text = (await ctx.ask(prompt, role="critic", schema=CRITIQUE, quiet=True)).text
+        else:
+            critic = as_agent(self.critic)
+            text = (await ctx.run(critic, task.with_text(prompt), role="critic", tools=(), quiet=True)).text
+        with reading_as_recorded(ctx):
+            return read_critique(text)
 
 
 def with_critiques(drafts: Sequence[Draft]) -> str:

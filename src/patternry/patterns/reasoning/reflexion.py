@@ -12,12 +12,13 @@ from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Result
 from patternry.core.types.tool import ToolLike
-from patternry.patterns.common.attempts import attempt, trajectory, worker_or_default
+from patternry.patterns.common.attempts import attempt, gaps_in, trajectory, worker_or_default
 from patternry.patterns.common.checks import Check, Evaluation
+from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.workers import bullets
 from patternry.patterns.reasoning import judging
-from patternry.patterns.reasoning.judging import Judge, check_judging
+from patternry.patterns.reasoning.judging import Judge, Unjudged, check_judging
 
 PROMPTS = {
     "reflect": """\
@@ -88,18 +89,24 @@ class Reflexion(Agent):
         trials: list[Trial] = []
         lessons: list[str] = []
         while True:
-            trial = await self._try(task, ctx, judge, trials, lessons)
+            try:
+                trial, gaps = await self._try(task, ctx, judge, trials, lessons)
+            except Unjudged as error:
+                ctx.stop("needs_human", str(error))
             trials.append(trial)
             ctx.draft(best_of(trials).answer)
             ctx.note(trials=trials, lessons=lessons, solved=trial.score >= self.threshold)
             if trial.score >= self.threshold:
+                await end_if_incomplete(ctx, trial.answer, gaps)
                 return trial.answer
             if len(trials) >= self.trials:
                 return await self._give_up(task, ctx, trials, lessons)
             trial.lesson = await self._reflect(task, ctx, trial)
             lessons[:] = [*lessons, trial.lesson][-self.memory :]
 
-    async def _try(self, task: Task, ctx: Context, judge: Judge, trials: list[Trial], lessons: list[str]) -> Trial:
+    async def _try(
+        self, task: Task, ctx: Context, judge: Judge, trials: list[Trial], lessons: list[str]
+    ) -> tuple[Trial, list[Gap]]:
         if trials:
             last = {"answer": trials[-1].answer, "feedback": trials[-1].feedback}
             task = task.with_text(ctx.prompt("retry", task=task.text, lessons=bullets(lessons), **last))
@@ -107,14 +114,18 @@ class Reflexion(Agent):
         actor = worker_or_default(ctx, self.actor, "actor", tools, self.output)
         result = await attempt(ctx, actor, task, "actor", tools)
         verdict = await _judged(result, judge)
-        return Trial(result.text, trajectory(result, task), verdict.score, verdict.feedback)
+        return Trial(result.text, trajectory(result, task), verdict.score, verdict.feedback), gaps_in(
+            result, "The attempt"
+        )
 
     async def _reflect(self, task: Task, ctx: Context, trial: Trial) -> str:
         prompt = ctx.prompt("reflect", task=task.text, trajectory=trial.trajectory, feedback=trial.feedback)
         return (await ctx.ask(prompt, role="reflector", quiet=True)).text.strip()
 
     async def _give_up(self, task: Task, ctx: Context, trials: list[Trial], lessons: list[str]) -> str:
-        ctx.stop("limit", f"No attempt passed in trials={self.trials}. The best scored {best_of(trials).score:g}.")
+        best = best_of(trials)
+        reason = f"No attempt passed in trials={self.trials}. The best scored {best.score:g}. {best.feedback}"
+        ctx.stop("needs_human", reason.strip())
 
 
 def best_of(trials: Sequence[Trial]) -> Trial:

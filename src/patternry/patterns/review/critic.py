@@ -13,6 +13,7 @@ from patternry.core.base.errors import ConfigError, ReplyError
 from patternry.core.base.json_data import as_text
 from patternry.core.types.messages import Image, Task
 from patternry.core.types.tool import Tool
+from patternry.patterns.common.first_verdicts import reading_as_recorded
 from patternry.patterns.common.function import Function, Worker, as_agent
 from patternry.patterns.common.workers import bullets, rebuilt
 from patternry.patterns.reasoning.direct import Direct
@@ -93,7 +94,8 @@ async def criticise(
             ctx.stop("needs_human", result.reason)
         if isinstance(agent, Function) and result.text in ("", "[]"):
             return list(findings.values())
-        critique = read_critique(result.text)
+        with reading_as_recorded(ctx):
+            critique = read_critique(result.text)
         for finding in critique.findings:  # a complete finding stands, even if the next reply leaves it out
             findings.setdefault((finding.severity, finding.category, finding.location, finding.root_cause), finding)
         # One that stopped short has not seen everything, and its text may be a file that it read.

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.parsing.replies import Unreadable, read_object
+from patternry.core.parsing.verdicts import read_verdict
 from patternry.core.types.messages import Task, user
 from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.reasoning.react import ReAct
@@ -47,6 +48,8 @@ class DefaultCritic(ReAct):
         reply = await ctx.ask(conversation, schema=object_schema(correct={"type": "boolean"}))
         try:
             is_correct = read_object(reply.text)["correct"]
+            if is_correct is True and not retraces_first_edition(ctx):
+                read_verdict(reply.text, {"true": 1, "false": 0}, ["correct"])
         except (Unreadable, KeyError):  # it wrote a review, or nonsense: the caller tells which
             return reply.text
         if is_correct is True:

@@ -13,9 +13,9 @@ from patternry.core.parsing.replies import Unreadable, read_object
 from patternry.core.runtime.toolsets import flatten
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import Message, Task, assistant, user
-from patternry.core.types.result import Result
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.actions import Actions
+from patternry.patterns.common.attempts import gaps_in
 from patternry.patterns.common.function import Function
 from patternry.patterns.common.protocols import JsonProtocol
 from patternry.patterns.common.schemas import object_schema
@@ -102,7 +102,7 @@ class Executor:
     path: str
 
     async def attempt(self) -> Response:
-        return self._heard(Response(), await self._run(self.agent, self.task, self.lent))
+        return await self._work(Response(), self.task, self.lent)
 
     async def revise(self, previous: str | None) -> Response:
         """`previous` is its last answer, where that is the work and no file holds it."""
@@ -119,7 +119,7 @@ class Executor:
         if in_one_go and response.answer.strip():
             return response
         task = Task(ctx.prompt("revise", path=self.path, task=self.task.text), history=history)
-        return self._heard(response, await self._run(self.agent, task, self._with_reader(self.lent)))
+        return await self._work(response, task, self._with_reader(self.lent))
 
     async def _acknowledge(self, task: Task, response: Response, in_one_go: bool) -> list[Message]:
         """The executor's model, with only tools that read, until it has seen and answered every open finding."""
@@ -160,14 +160,15 @@ class Executor:
 
     async def _revise_by_function(self, text: str) -> Response:
         """A function has no tools to watch or to withhold, so only its lines can be checked."""
-        response = self._heard(Response(), await self._run(self.agent, self.task.with_text(text), ()))
+        response = await self._work(Response(), self.task.with_text(text), ())
         if missing := self._unaddressed(response):
             self._give_up(f"acknowledge {', '.join(missing)}")
         return response
 
-    async def _run(self, agent: Agent, task: Task, tools: Sequence[Tool]) -> str:
-        result: Result = await self.ctx.run(agent, task, role="executor", tools=tools, quiet=True)
-        return result.text
+    async def _work(self, response: Response, task: Task, tools: Sequence[Tool]) -> Response:
+        result = await self.ctx.run(self.agent, task, role="executor", tools=tools, quiet=True)
+        response.gaps = gaps_in(result, "The executor's work")
+        return self._heard(response, result.text)
 
     def _heard(self, response: Response, text: str) -> Response:
         said = read_response(text)

@@ -9,7 +9,10 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from patternry.core.parsing.edition import AS_FIRST_EDITION
 from patternry.core.parsing.replies import Unreadable, json_values, without_thinking
+from patternry.patterns.common.endings import Gap
+from patternry.patterns.common.verdicts import approves
 
 Severity = Literal["BLOCKER", "WARNING", "SUGGESTION"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
@@ -84,7 +87,7 @@ class Critique:
 
 
 def read_critique(text: str) -> Critique:
-    critique, verdicts = Critique(), []
+    critique, verdicts = Critique(), []  # as the first release read them
     for line in _lines(without_thinking(text)):
         if said := _VERDICT.match(line):
             verdicts.append((said[1] or said[2] or said[3]).upper().startswith("APPROVE"))
@@ -94,7 +97,7 @@ def read_critique(text: str) -> Critique:
             critique.incomplete.append(line)
         elif said := _CLOSING_VERDICT.search(line):
             verdicts.append(said[1].startswith("APPROVE"))
-    critique.approves = bool(verdicts) and all(verdicts)
+    critique.approves = bool(verdicts) and all(verdicts) if AS_FIRST_EDITION.get() else approves(text)
     return critique
 
 
@@ -167,6 +170,7 @@ class Response:
     answer: str = ""
     addressed: dict[str, str] = field(default_factory=dict)
     deferrals: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
 
 
 def read_response(text: str) -> Response:

@@ -13,6 +13,7 @@ from patternry.core.base.errors import ConfigError, ReplyError, require_count
 from patternry.core.types.messages import Task
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.checks import Check, apply_rule
+from patternry.patterns.common.endings import end_if_incomplete, restated_by_the_rules
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.workers import bullets, rule_list
 from patternry.patterns.reasoning.react import ReAct
@@ -74,6 +75,9 @@ class Review(Agent):
         def write_findings(block: str, is_first: bool) -> None:
             append_findings(ctx.workspace, path, block, is_first=is_first)
 
+        async def objection(restated: str) -> str:
+            return "\n".join(finding.text for finding in await self._broken_rules(ctx, restated, task))
+
         work = Work(task=task.text, images=task.images, criteria=criteria, rubric=rubric, deferred=ledger.deferred)
         for iteration in range(1, self.max_iterations + 1):
             response = await (executor.attempt() if iteration == 1 else executor.revise(work.output))
@@ -92,7 +96,9 @@ class Review(Agent):
             if ledger.latest:
                 await ctx.step(write_findings, describe_iteration(iteration, ledger.latest), iteration == 1)
             if not ledger.open:
-                return response.answer
+                answer = await restated_by_the_rules(ctx, response.answer, objection)
+                await end_if_incomplete(ctx, answer, response.gaps)
+                return answer
         ctx.stop(
             "needs_human", f"Not approved after iteration {self.max_iterations}. Still open:\n{ledger.describe_open()}"
         )

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ToolError
 from patternry.core.runtime.branches import Handle
 from patternry.core.types.messages import Task
@@ -57,6 +57,7 @@ fast_track: true if it is not code and one attempt will do
 
 Task: {task}""",
         "subtask": "This is part of a larger task: {task}\n\n{earlier}Do only this part: {subtask}",
+        "whole": "Do all of this task: {task}\n\nThe plan names only this part: {subtask}",
         "earlier": "Already done:\n{results}\n\n",
         **PROMPTS,
     }
@@ -75,6 +76,7 @@ Task: {task}""",
     async def solve(self, task: Task, ctx: Context) -> str:
         plan = await self._plan(ctx, task)
         before = predecessors(plan)
+        is_whole = len(plan) == 1 and not retraces_first_edition(ctx)  # or the rest of the task would be nobody's
         entries = {s.id: msgspec.to_builtins(s) | {"status": "waiting", "text": "", "reason": ""} for s in plan}
         handles: dict[int, Handle[None]] = {}
 
@@ -91,7 +93,8 @@ Task: {task}""",
             update(subtask, status="running")
             done = bullets(_handed_on(entries[number]) for number in subtask.depends_on)
             earlier = ctx.prompt("earlier", results=done) if done else ""
-            brief = task.with_text(ctx.prompt("subtask", task=task.text, earlier=earlier, subtask=subtask.task))
+            step = "whole" if is_whole else "subtask"
+            brief = task.with_text(ctx.prompt(step, task=task.text, earlier=earlier, subtask=subtask.task))
             beside = [
                 s
                 for s in plan
@@ -106,7 +109,8 @@ Task: {task}""",
             handles[subtask.id] = ctx.spawn(carry_out(subtask))
         await ctx.gather(*handles.values())
         if short := [f"Subtask {n}: {e['reason']}" for n, e in sorted(entries.items()) if e["status"] != "approved"]:
-            ctx.stop("needs_human", "\n".join(short))
+            causes = {entry["status"] for entry in entries.values()} - {"approved", "skipped"}
+            ctx.stop("limit" if causes == {"limit"} else "needs_human", "\n".join(short))
         return _summary(entries)
 
     async def _plan(self, ctx: Context, task: Task) -> list[Subtask]:
@@ -127,7 +131,7 @@ Task: {task}""",
             subtask=subtask,
             beside=beside,
             name=f"subtask {subtask.id}",
-            instructions=self.instructions,
+            instructions="" if self.executors else self.instructions,
             models={role: model for role, model in self.models.items() if role in Review.roles},
             prompts={step: text for step, text in self.prompts.items() if step in PROMPTS},
         )

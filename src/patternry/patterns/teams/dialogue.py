@@ -10,7 +10,9 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
+from patternry.patterns.common.attempts import gaps_in
 from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.teams.members import check_list, team_of
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY, Transcript
@@ -51,6 +53,7 @@ class Dialogue(Agent):
     async def solve(self, task: Task, ctx: Context) -> str:
         first, second = self._pair or [await default_worker(ctx, name=name) for name in ("teacher", "student")]
         transcript = Transcript(ctx, task, (first, second), self.memory)
+        gaps: dict[str, list[Gap]] = {}
 
         async def write_answer() -> str:
             request = await transcript.task(ctx.prompt("answer", task=task.text))
@@ -63,6 +66,9 @@ class Dialogue(Agent):
                     cue += f" {ctx.prompt(speaker.label)}"
                 text, result = await transcript.hear(speaker, cue, role=role)
                 transcript.add(speaker.label, text, status=result.status)
+                gaps[role] = gaps_in(result, f"The last turn of {speaker.label}")
                 if text and speaker is first:
                     ctx.draft(text)
-        return await write_answer()
+        answer = await write_answer()
+        await end_if_incomplete(ctx, answer, gaps["first"] + gaps["second"])
+        return answer

@@ -8,12 +8,14 @@ from functools import cached_property
 from typing import Any
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context, retraces_first_edition
+from patternry.core.agents.context import Context, offer_evidence, retraces_first_edition
 from patternry.core.base.errors import ConfigError, StepError, require_count, unknown_name
 from patternry.core.base.threads import invoke
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Escalation
+from patternry.patterns.common.attempts import gaps_in
 from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.teams.code_executor import CodeExecutor, has_new_code, output_of
 from patternry.patterns.teams.members import check_list, team_of
@@ -74,10 +76,10 @@ class GroupChat(Agent):
 
         for _ in range(self.max_turns):
             speaker = await speakers.next()
-            text, problem = await _take_turn(ctx, transcript, speaker, cues[speaker.label])
-            failures = failures + 1 if problem else 0
+            text, gaps = await _take_turn(ctx, transcript, speaker, cues[speaker.label])
+            failures = failures + 1 if gaps and gaps[0].status == "failed" else 0
             if failures >= len(team):
-                ctx.stop("failed", problem)
+                ctx.stop("failed", f"{speaker.label} failed. {gaps[0].reason}")
             # A program's output is not the executor's own word, and code that has not run proves nothing yet.
             if isinstance(speaker, CodeExecutor):
                 text, ends = output_of(text), False
@@ -85,9 +87,13 @@ class GroupChat(Agent):
                 text, ends = split_stop_word(text, only_last=retraces_first_edition(ctx))
             ends = ends and not (runs_code and has_new_code(transcript.messages))
             answer = text or answer
-            ctx.draft(answer)
+            if text and isinstance(speaker, CodeExecutor):
+                offer_evidence(ctx, answer)
+            else:
+                ctx.draft(answer)
             if ends or await self._is_over(ctx, transcript):
-                return transcript.conclude(answer)
+                await end_if_incomplete(ctx, transcript.conclude(answer), gaps)
+                return answer
         ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
 
     def _cue(self, ctx: Context, team: dict[str, Agent], name: str) -> str:
@@ -109,14 +115,15 @@ async def _default_member(ctx: Context, name: str) -> Agent:
     return await default_worker(ctx, ctx.prompt(name), name=name, description=ctx.prompt(name))
 
 
-async def _take_turn(ctx: Context, transcript: Transcript, speaker: Agent, cue: str) -> tuple[str, str]:
-    """What the speaker said, or else why it failed. The others are told of a failure, and may make up for it."""
+async def _take_turn(ctx: Context, transcript: Transcript, speaker: Agent, cue: str) -> tuple[str, list[Gap]]:
+    """What the speaker said, and why if it did not finish. The others are told of a failure, and may make up for it."""
+    part = f"The turn of {speaker.label}"
     try:
         text, result = await transcript.hear(speaker, cue, role="member")
     except (Escalation, StepError) as error:
         if isinstance(error, Escalation) and error.child.status != "failed":
             raise
         transcript.add(speaker.label, ctx.prompt("no_reply", reason=str(error)), status="failed")
-        return "", f"{speaker.label} failed. {error}"
+        return "", [Gap(part, "failed", str(error))]
     transcript.add(speaker.label, text or ctx.prompt("no_reply", reason=result.reason), status=result.status)
-    return text, ""
+    return text, gaps_in(result, part)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Any
 
 from patternry.core.agents.agent import Agent
@@ -14,6 +15,7 @@ from patternry.core.parsing.replies import Unreadable, read_object
 from patternry.core.types.messages import Message, Task, assistant, user
 from patternry.core.types.result import Escalation, Status
 from patternry.core.types.tool import Tool
+from patternry.patterns.common.endings import Gap
 from patternry.patterns.teams.code_executor import CodeExecutor
 from patternry.patterns.teams.decisions import USER, Decision
 from patternry.patterns.teams.members import describe
@@ -41,6 +43,20 @@ class Staff:
     @property
     def roster(self) -> str:
         return "\n".join(f"- {name}: {self._describe(self._members.get(name))}" for name in self.choices)
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """The agents' work that was lost, with none finished after it that could make up for it."""
+        lost = takewhile(lambda report: report.status != "done", reversed(self.reports))
+        return [
+            Gap(f"The work of {report.member}", report.status, report.reason)
+            for report in reversed(list(lost))
+            if isinstance(self._members.get(report.member), Agent)
+        ]
+
+    def writes(self, name: str) -> bool:
+        """Whether the member reports in its own words, and not with a tool's or a program's output."""
+        return not isinstance(self._members.get(name), Tool | CodeExecutor)
 
     def _describe(self, member: Agent | Tool | None) -> str:
         if member is None:

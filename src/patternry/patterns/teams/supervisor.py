@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property, partial
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context, retraces_first_edition
+from patternry.core.agents.context import Context, offer_evidence, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.base.text import shorten
 from patternry.core.parsing.edition import reading_as_first_edition
@@ -17,6 +17,7 @@ from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import Task, user
 from patternry.core.types.tool import Tool, ToolLike
 from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.endings import end_if_incomplete
 from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.teams.decisions import DONE, USER, Decision, brief_schema, decision_schema, read_decision
 from patternry.patterns.teams.members import check_list, team_of
@@ -107,11 +108,14 @@ class Supervisor(Agent):
                     stalls = 0
                 decision = await ledger.decide()
                 if decision.selected is None:
-                    return decision.text
+                    break
                 report = await staff.assign(decision.selected, decision)
                 ledger.enter(report)
                 stalls = max(stalls - 1, 0) if decision.progress and report.is_new else stalls + 1
-            ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+            else:
+                ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
+        await end_if_incomplete(ctx, decision.text, staff.gaps)
+        return decision.text
 
 
 def _spread(members: Sequence[ToolLike]) -> Iterator[ToolLike]:
@@ -156,7 +160,10 @@ class _Ledger:
         self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{cue}"))
         self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
         if report.text and report.status != "failed" and report.member != USER:
-            self._ctx.draft(report.text)
+            if self._staff.writes(report.member):
+                self._ctx.draft(report.text)
+            else:
+                offer_evidence(self._ctx, report.text)
 
     async def replan(self) -> None:
         """Only the task and the new plan go on, so that the failed attempt does not pull the next one after it."""

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task
 from patternry.patterns.common.checks import Check, apply_rule
 from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.endings import restated_by_the_rules
 from patternry.patterns.common.workers import Workers, named, rule_list
 
 _DEFAULT_STEPS = ("work", "answer")
@@ -62,12 +64,27 @@ class Chain(Agent):
                     f"Step {name!r} stopped short. {result.reason}",
                     None if checks else result.text or None,
                 )
-            for check in checks:
-                if reason := await apply_rule(ctx, check, result.output, task):
-                    ctx.note(blocked={"step": name, "reason": reason})
-                    ctx.stop("failed", f"The output of step {name!r} failed a check: {reason}")
+            if reason := await _objection(ctx, checks, result.output, task, name):
+                ctx.stop("needs_human", f"The output of step {name!r} failed a check: {reason}")
             text = result.text
             done.append({"step": name, "text": text})
             ctx.note(steps=done)
             ctx.draft(text)
-        return text
+
+        async def objection(restated: str) -> str | None:
+            try:
+                output = read_value(restated, step.output) if checks and step.output is not None else restated
+            except ValueError:
+                return f"the checks of step {name!r} cannot read it. Give the step and the chain one output type."
+            return await _objection(ctx, checks, output, task, name)
+
+        # A step may be there to take out of the task what later models must not see.
+        return await restated_by_the_rules(ctx, text, objection, None if self.with_task or not self.steps else "")
+
+
+async def _objection(ctx: Context, checks: Sequence[Check], output: object, task: Task, step: str) -> str | None:
+    for check in checks:
+        if reason := await apply_rule(ctx, check, output, task):
+            ctx.note(blocked={"step": step, "reason": reason})
+            return reason
+    return None

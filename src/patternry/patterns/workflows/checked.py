@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, ReplyError
+from patternry.core.parsing.edition import AS_FIRST_EDITION
 from patternry.core.parsing.replies import Unreadable, json_values, read_labels
+from patternry.core.parsing.verdicts import read_verdict
 from patternry.core.types.messages import Task
 from patternry.core.types.model import Model
 from patternry.core.types.result import Result
 from patternry.patterns.common.checks import Check, apply_rule, evaluate
 from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.first_verdicts import reading_as_recorded
 from patternry.patterns.common.function import Function, Worker, as_agent
 from patternry.patterns.common.schemas import object_schema
 from patternry.patterns.common.workers import bullets, rule_list
@@ -100,7 +103,7 @@ class Gate:
             result = await ctx.run(writer, question, role=role, model=model, quiet=True, check=False)
             if result.status == "needs_human":
                 ctx.stop("needs_human", result.reason, self.fallback)
-            reasons = await self._objections(ctx, result, task, also)
+            reasons = await self.objections(ctx, result, task, also)
             attempts.append({"tier": tier, "reasons": reasons})
             ctx.note(attempts=attempts)
             if not reasons:
@@ -110,7 +113,7 @@ class Gate:
             question = task.with_text(ctx.prompt("retry", task=task.text, reasons=bullets(reasons)))
         ctx.stop("needs_human", f"The answer was blocked: {'; '.join(reasons)}", self.fallback)
 
-    async def _objections(self, ctx: Context, result: Result, task: Task, also: Sequence[Check]) -> list[str]:
+    async def objections(self, ctx: Context, result: Result, task: Task, also: Sequence[Check]) -> list[str]:
         if result.status not in ("done", "limit") or result.output is None or not result.text.strip():
             return [result.reason or "The answer is empty."]
         rules = [*also, *rule_list("rules", self.rules)]
@@ -137,7 +140,8 @@ class Gate:
         ruling = await ctx.run(judge, brief, role="judge", tools=(), quiet=True, check=False)
         if ruling.status != "done":
             raise ReplyError(ruling.reason)
-        return _read_verdict(ruling.text)
+        with reading_as_recorded(ctx):
+            return _read_objection(ruling.text)
 
 
 @dataclass(frozen=True)
@@ -145,17 +149,20 @@ class _Judge(Agent):
     pattern = "judge"
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        return (await ctx.ask(task, schema=_VERDICT, read=_read_verdict)).text
+        return (await ctx.ask(task, schema=_VERDICT, read=_read_objection)).text
 
 
-def _read_verdict(text: str) -> str | None:
+def _read_objection(text: str) -> str | None:
     """The reason to block, or None."""
     stated = [value for value in json_values(text) if isinstance(value, dict) and "verdict" in value]
     fields = stated[-1] if stated else read_labels(text, ("verdict", "reason"))
     first, _, rest = str(fields.get("verdict", text)).strip().replace("\n", " ").partition(" ")
-    verdict = first.strip("*_`\"'.:,").upper()
-    if verdict == "PASS":
-        return None
-    if verdict not in ("BLOCK", "FAIL"):
+    if not AS_FIRST_EDITION.get():
+        passes = read_verdict(text, {"pass": 1}) == 1
+    elif (word := first.strip("*_`\"'.:,").upper()) in ("PASS", "BLOCK", "FAIL"):
+        passes = word == "PASS"
+    else:
         raise Unreadable("its verdict must be PASS or BLOCK")
+    if passes:
+        return None
     return str(fields.get("reason") or rest).strip() or "The judge rejected the answer."

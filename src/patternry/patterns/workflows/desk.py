@@ -11,20 +11,23 @@ from typing import Any
 from msgspec.structs import replace as amended
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
+from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task, user
+from patternry.core.types.result import Result
 from patternry.patterns.common.checks import Check
 from patternry.patterns.common.defaults import default_worker
+from patternry.patterns.common.endings import end_if_incomplete, restated_by_the_rules
 from patternry.patterns.common.function import Function, Worker, as_agent
 from patternry.patterns.common.workers import Workers, named, rebuilt
 from patternry.patterns.reasoning.direct import Direct
 from patternry.patterns.workflows.checked import FALLBACK, PROMPTS, Gate, Judge, Stronger
 from patternry.patterns.workflows.figures import Report, Settle, keeps_to, read_report, report_form, settle_figures
 from patternry.patterns.workflows.labels import classify
-from patternry.patterns.workflows.outcomes import Outcome, raise_any_error, retrying_on_resume, run_worker
+from patternry.patterns.workflows.outcomes import Outcome, gaps_among, raise_any_error, retrying_on_resume, run_worker
 
 MAX_HELPERS = 3
 MAX_TOOL_ROUNDS = 8
@@ -113,7 +116,20 @@ class Desk(Agent):
         also = [_keeps_private(notes), *([keeps_to(figures, conflicts)] if conflicts else [])]
         with retrying_on_resume(outcomes):
             answer = await self._gate.answer(ctx, writer, informed, "merger", also=also)
-        return await ctx.step(self.render, answer, name="render") if self.render else answer
+
+        async def objection(text: str) -> str:
+            result = Result(text=text, output=read_value(text, self.output), status="done")
+            return "; ".join(await self._gate.objections(ctx, result, informed, also))
+
+        if self.render:
+            rendered = await ctx.step(self.render, answer, name="render")
+            if retraces_first_edition(ctx):  # from here on it had the rendered text as its draft
+                ctx.draft(rendered)
+            answer = await restated_by_the_rules(
+                ctx, "" if rendered is None else as_text(rendered), objection, task.text
+            )
+        await end_if_incomplete(ctx, answer, gaps_among(outcomes, (f"The work of {name}" for name in chosen)))
+        return answer
 
     async def _cleaned(self, ctx: Context, task: Task) -> Task:
         """The history too: an earlier message holds the same secrets as it did when it was the task."""

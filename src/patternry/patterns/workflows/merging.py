@@ -8,13 +8,22 @@ from dataclasses import dataclass
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.types.messages import Task
+from patternry.patterns.common.endings import end_if_incomplete
 from patternry.patterns.common.function import Worker
-from patternry.patterns.workflows.outcomes import Outcome, answer_of, give_up, retrying_on_resume, run_worker
+from patternry.patterns.workflows.outcomes import (
+    Outcome,
+    answer_of,
+    gaps_among,
+    give_up,
+    retrying_on_resume,
+    run_worker,
+)
 
 MERGE_PROMPT = (
     "Workers gave these results.\n\n{results}\n\n"
     "Use them to give one answer to the task. Say so if a part that it needs is missing.\n\nTask: {task}"
 )
+_MOST_UPDATES = 20  # each one lists every result so far
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Job:
 async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None) -> object:
     """The agent must have a `merge` prompt, and the roles `worker` and `merger`."""
     ended: dict[int, Outcome] = {}
+    batch = 1 + len(jobs) // _MOST_UPDATES
 
     def outcomes() -> list[Outcome]:
         return [ended[place] for place in sorted(ended)]
@@ -41,18 +51,28 @@ async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None
         ended[place] = outcome = await run_worker(ctx, job.worker, job.agent, job.task)
         if not outcome.answered:
             ctx.warn(f"Worker {job.worker!r} gave no result. {outcome.reason}")
+        if len(ended) % batch == 0:
+            publish()
+
+    def publish() -> None:
         ctx.note(results=[outcome.to_state() for outcome in outcomes()])
         ctx.draft("\n\n".join(outcome.text for outcome in outcomes() if outcome.answered))
+
+    async def work_all() -> None:
+        try:
+            await ctx.gather(*(work(place, job) for place, job in enumerate(jobs)))
+        finally:
+            if len(ended) % batch:
+                publish()
 
     async def merge_by_model() -> str:
         return (await ctx.ask(brief(), role="merger", output=ctx.agent.output)).text
 
-    everything = [work(place, job) for place, job in enumerate(jobs)]
     if merge is None:
         async with ctx.closing(merge_by_model):
-            await ctx.gather(*everything)
+            await work_all()
     else:
-        await ctx.gather(*everything)
+        await work_all()
     if not any(outcome.answered for outcome in outcomes()):
         give_up(ctx, outcomes())
 
@@ -67,4 +87,5 @@ async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None
     for outcome in outcomes():
         if outcome.status == "needs_human":
             ctx.stop("needs_human", f"{outcome.worker}: {outcome.reason}")
+    await end_if_incomplete(ctx, answer, gaps_among(outcomes(), (f"The part {job.title!r}" for job in jobs)))
     return answer

@@ -12,6 +12,7 @@ from patternry.core.agents.context import Context
 from patternry.core.base.errors import PatternryError
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Result
+from patternry.patterns.common.endings import Gap
 
 
 def answer_of(ctx: Context, result: Result) -> str:
@@ -39,6 +40,11 @@ class Outcome:
 
     def to_state(self) -> dict[str, str]:
         return {"worker": self.worker, "status": self.status, "text": self.text, "reason": self.reason}
+
+
+def gaps_among(outcomes: Iterable[Outcome], parts: Iterable[str]) -> list[Gap]:
+    ended = zip(parts, outcomes, strict=True)
+    return [Gap(part, outcome.status, outcome.reason) for part, outcome in ended if outcome.status != "done"]
 
 
 async def run_worker(ctx: Context, name: str, agent: Agent, task: Task, role: str = "worker") -> Outcome:

@@ -174,7 +174,8 @@ function callouts({ run, live, trouble }) {
     ],
     isStalled && !trouble && ["warn", "No process is working on this run. Resume it to go on from its last step."],
     run.reason && run.status !== "waiting" && [tone(run.status), run.reason],
-    ...live.notices.map((text) => ["plain", text]),
+    ...run.warnings.map((text) => ["warn", text]),
+    ...live.notices.filter((text) => !run.warnings.includes(text)).map((text) => ["plain", text]),
   ].filter(Boolean);
 }
 
