@@ -4,9 +4,11 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -17,6 +19,13 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"the data set {name} is not in ../shared/data")
     return path
+
+
+def requirements():
+    """What the base install and the extras depend on."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    groups = [project["dependencies"], *project["optional-dependencies"].values()]
+    return [Requirement(line) for group in groups for line in group if not line.startswith("patternry[")]
 
 
 def program(name):
