@@ -5,13 +5,16 @@ UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 BIN := $(VENV)/bin
 INSTALL := "$(UV)" pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: demo test check format bench interface constraints
+.PHONY: demo test floors check format bench docs interface constraints
 
 demo: $(VENV)/.demo  ## The embedded model answers a question by calling a tool
 	$(BIN)/patternry run "What is 1234 * 5678?" --tools calculator
 
 test: $(VENV)/.dev  ## All tests; those that lack data or a program skip and say why
 	$(BIN)/pytest --quiet --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+floors: | $(VENV)/pyvenv.cfg  ## Some tests of each dependency, at the oldest version that is declared
+	UV="$(UV)" PYTHON=$(BIN)/python .ci/floors $(ARGS)
 
 check: $(VENV)/.dev  ## Style, types and layering
 	$(BIN)/ruff check .
@@ -25,6 +28,9 @@ format: $(VENV)/.dev
 
 bench: | $(VENV)/pyvenv.cfg  ## Overhead beside six peers, in one run
 	UV="$(UV)" $(BIN)/python benchmarks/overhead/bench.py $(ARGS)
+
+docs: $(VENV)/.dev  ## List each pattern's prompt steps on its page
+	$(BIN)/python -m tests.prompt_steps
 
 interface: $(VENV)/.dev  ## Save the public interface, after adding to it
 	$(BIN)/python -m tests.interface > tests/interface.txt

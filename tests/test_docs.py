@@ -1,4 +1,4 @@
-"""Every Python example in the README and the docs runs, and every link between pages leads somewhere."""
+"""Every Python example in the README and the docs runs, links lead somewhere, and prompt steps are current."""
 
 import re
 import subprocess
@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from patternry.patterns import BUILT_IN
+from tests import prompt_steps
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -58,3 +60,8 @@ def test_links_lead_somewhere():
             if not target.exists() or (anchor and anchor not in anchors_of(target)):
                 broken.append(f"{name_of(page)}: {link}")
     assert broken == []
+
+
+def test_each_patterns_page_lists_its_prompt_steps():
+    pages = {name: prompt_steps.page_of(name).read_text(encoding="utf-8") for name in BUILT_IN}
+    assert [name for name, text in pages.items() if text != prompt_steps.current_text(name)] == [], "Run `make docs`."
