@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 import json
 import os
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+from urllib.parse import urlsplit
 
 from opentelemetry import context, trace
 from opentelemetry.trace import Span, SpanKind, StatusCode
@@ -19,11 +21,14 @@ from patternry.core.journal.recording import ancestors
 from patternry.core.journal.writer import Journal
 from patternry.core.types.events import Event, Listener
 from patternry.core.types.messages import Message
+from patternry.core.types.model import ModelError
 from patternry.core.types.usage import Usage
 
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _OPERATIONS = {"agent_start": "invoke_agent", "model_start": "chat", "tool_start": "execute_tool"}
 _PROVIDERS = {"gemini": "gcp.gemini", "azure": "azure.ai.openai"}
+_FINISH_REASONS = {"refusal": "content_filter"}
+_PORTS = {"http": 80, "https": 443}
 _ERRORS = {"agent_end": "agent_failed", "model_end": "model_error", "tool_end": "tool_error"}
 
 
@@ -98,7 +103,7 @@ class _Spans:
         data, captures = event.data, self._captures
         if event.kind == "model_start":
             names = {"gen_ai.request.model": data["model"], "gen_ai.provider.name": _provider(data) or "custom"}
-            return data["model"], names | {"patternry.role": data["role"]}
+            return data["model"], names | _server(data) | {"patternry.role": data["role"]}
         if event.kind == "tool_start":
             return data["tool"], {
                 "gen_ai.tool.name": data["tool"],
@@ -116,7 +121,7 @@ class _Spans:
             span = self._span_of(step)
             span.set_attributes(_given(self._closing(event)))
             if _is_failure(event.data):
-                span.set_attribute("error.type", _ERRORS[event.kind])
+                span.set_attribute("error.type", _error_type(event))
                 why = event.data.get("error") or event.data.get("reason") or event.text
                 span.set_status(StatusCode.ERROR, why if self._captures else None)  # errors quote prompts too
         self._close(step)
@@ -126,14 +131,14 @@ class _Spans:
         if event.kind == "tool_end":
             return {"gen_ai.tool.call.result": event.text if captures else None}
         if "error" in data:
-            return {"patternry.status": "limit" if _is_limit(data) else None}
+            return {"patternry.status": "limit"} if _is_limit(data) else {"gen_ai.response.finish_reasons": ["error"]}
         calls = tuple(data.get("calls", ()))
-        finish = "tool_call" if calls else data.get("finish", "stop")
+        finish = _finish_reason(data)
         said = _message(Message(role="assistant", text=event.text, calls=calls)) | {"finish_reason": finish}
         output = {"gen_ai.output.messages": json.dumps([said]) if captures else None}
         if event.kind == "agent_end":  # its tokens are on its calls' spans, where a sum counts them once
             return output | {"patternry.status": data["status"]}
-        answerer = {"gen_ai.response.model": data["model"], "gen_ai.provider.name": _provider(data)}
+        answerer = {"gen_ai.response.model": data["response_model"]} | _server(data)
         return output | answerer | _usage(data["usage"]) | {"gen_ai.response.finish_reasons": [finish]}
 
     def _cut_off_below(self, agent: _Open) -> None:
@@ -142,6 +147,8 @@ class _Spans:
         for step in [step for key, step in self._open.items() if key.startswith(prefix) and step is not agent][::-1]:
             if step.span:
                 step.span.set_attribute("patternry.status", "unfinished")
+                if step.start.kind == "model_start":
+                    step.span.set_attribute("gen_ai.response.finish_reasons", ["error"])
             self._close(step)
 
     def _close(self, step: _Open) -> None:
@@ -160,6 +167,24 @@ def _is_failure(data: Mapping[str, Any]) -> bool:
     return bool(data.get("is_error")) or data.get("status") == "failed" or ("error" in data and not _is_limit(data))
 
 
+def _error_type(event: Event) -> str:
+    """The provider's HTTP status, else the exception's class. A step tells of its end while it handles that."""
+    error = sys.exception()
+    if error is None or str(error) != event.data.get("error", event.data.get("reason")):
+        return _ERRORS[event.kind]
+    return str(error.status) if isinstance(error, ModelError) and error.status else type(error).__qualname__
+
+
+def _finish_reason(data: Mapping[str, Any]) -> str:
+    finish: str = "error" if data.get("status") == "failed" else data.get("finish", "stop")
+    return "tool_call" if finish == "stop" and data.get("calls") else _FINISH_REASONS.get(finish, finish)
+
+
+def _server(data: Mapping[str, Any]) -> dict[str, Any]:
+    url = urlsplit(data.get("address", ""))
+    return {"server.address": url.hostname, "server.port": url.port or _PORTS.get(url.scheme)}
+
+
 def _given(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if value is not None}
 
@@ -174,7 +199,7 @@ def _usage(usage: Usage) -> dict[str, Any]:
         "gen_ai.usage.input_tokens": usage.input_tokens,
         "gen_ai.usage.output_tokens": usage.output_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens or None,
-        "gen_ai.usage.cache_creation.input_tokens": usage.cache_write_tokens or None,
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens or None,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens or None,
         "patternry.usage.usd": usage.usd or None,
     }

@@ -1,5 +1,6 @@
 import asyncio
 import json
+from typing import get_args, get_type_hints
 
 import pytest
 from opentelemetry import trace
@@ -7,8 +8,9 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
+from opentelemetry.semconv.attributes import server_attributes
 
-from patternry import Direct, Limits, ModelError, ReAct, replay, tool
+from patternry import Direct, Limits, Message, Model, ModelError, ReAct, Reply, Usage, replay, tool
 from patternry.testing import FakeProvider, ScriptedModel, call
 from tests.durable.helpers import python
 
@@ -77,6 +79,7 @@ def test_attributes_follow_the_conventions_and_hold_content_only_on_request(span
         result = ReAct([look_up], model=provider.model("fake")).run("A secret task")
     first, _, used, last, agent = ended = spans()
     known = {value for name, value in vars(gen_ai_attributes).items() if name.startswith("GEN_AI_")}
+    known |= {server_attributes.SERVER_ADDRESS, server_attributes.SERVER_PORT}
     assert {name for span in ended for name in span.attributes if not name.startswith("patternry.")} <= known
     assert (first.kind, used.kind, agent.kind) == (trace.SpanKind.CLIENT, *[trace.SpanKind.INTERNAL] * 2)
     assert (first.attributes["gen_ai.provider.name"], first.attributes["gen_ai.request.model"]) == ("openai", "fake")
@@ -95,7 +98,43 @@ def test_failures_are_marked(spans):
     with pytest.raises(ModelError):
         ReAct([look_up], model=ScriptedModel([call("look_up"), ModelError("down")])).run("Go")
     failed = [(span.attributes.get("error.type"), span.status.is_ok) for span in spans()]
-    assert failed == [(None, True), ("tool_error", False), ("model_error", False), ("agent_failed", False)]
+    assert failed == [(None, True), ("tool_error", False), ("ModelError", False), ("ModelError", False)]
+
+
+def test_a_call_that_the_provider_refuses_has_its_status_and_its_server(spans):
+    with FakeProvider([ModelError("No such key.", status=401)]) as provider, pytest.raises(ModelError):
+        Direct(model=provider.model("fake")).run("Go")
+    asked, agent = (span.attributes for span in spans())
+    assert (asked["error.type"], agent["error.type"], asked["gen_ai.response.finish_reasons"]) == (
+        "401",
+        "401",
+        ("error",),
+    )
+    assert f"//{asked['server.address']}:{asked['server.port']}" in provider.url
+
+
+@pytest.mark.parametrize("finish", get_args(get_type_hints(Reply)["finish"]))
+def test_each_finish_has_the_conventions_name(spans, finish):
+    message = Message(role="assistant", text="Hm.", calls=(call("look_up", part="chain"),))
+    ReAct([look_up], model=ScriptedModel([Reply(message=message, finish=finish), "Done."])).run("Go")
+    expected = {"stop": "tool_call", "length": "length", "refusal": "content_filter"}[finish]
+    assert spans()[0].attributes["gen_ai.response.finish_reasons"] == (expected,)
+
+
+def test_the_model_that_answered_and_its_cache_writes(spans):
+    usage = Usage(input_tokens=9, cache_write_tokens=5)
+    reply = Reply(message=Message(role="assistant", text="Hi."), usage=usage, model="large-2026-05")
+
+    class Large(Model):
+        name = "large"
+
+        async def complete(self, request, on_text=None):
+            return reply
+
+    Direct(model=Large()).run("Go")
+    asked = spans()[0].attributes
+    assert (asked["gen_ai.request.model"], asked["gen_ai.response.model"]) == ("large", "large-2026-05")
+    assert asked["gen_ai.usage.cache_write.input_tokens"] == 5 and "server.address" not in asked
 
 
 def test_a_limit_is_no_failure(spans):
