@@ -1,5 +1,6 @@
 """Ctrl-C ends the command line quietly, whenever it comes."""
 
+import signal
 import subprocess
 import sys
 
@@ -61,3 +62,13 @@ def test_no_traceback(tmp_path, when):
     ended = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
     assert ended.returncode == 130, ended.stderr
     assert not any(word in ended.stderr for word in ("Traceback", "Error", "Task was")), ended.stderr
+
+
+@pytest.mark.parametrize("kind", [[], ["--mcp"]], ids=["web", "mcp"])
+def test_no_traceback_from_a_server_at_the_second_press(tmp_path, kind):
+    (tmp_path / "slow.py").write_text(AGENT)
+    moment = f"import uvicorn; uvicorn.Server.main_loop = pressed_twice; sys.argv += {kind}"
+    moment = f"async def pressed_twice(server): press(); press()\n{moment}"
+    command = [sys.executable, "-c", START.format(moment=moment), "serve", "--port", "0", "--agent", "slow.py:agent"]
+    ended = subprocess.run(command, cwd=tmp_path, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=60)
+    assert "Traceback" not in ended.stderr and ended.returncode == -signal.SIGINT, ended.stderr

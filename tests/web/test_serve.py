@@ -82,7 +82,8 @@ def test_define_run_watch_approve_and_finish_after_a_restart(page, tmp_path, end
         with serve(tmp_path, "--port", re.search(r":(\d+)/", link)[1], "--model", "openai-chat:fake", **variables):
             expect(page.locator(".heading .badge")).to_have_text("Done")
             expect(page.get_by_role("region", name="Answer")).to_contain_text("The poem is in poem.txt.")
-            expect(page.get_by_role("region", name="Spending")).to_contain_text("2 of 9")
+            calls = 2 if ending == signal.SIGKILL else 3  # a server that stops charges the call that it cuts off
+            expect(page.get_by_role("region", name="Spending")).to_contain_text(f"{calls} of 9")
             page.get_by_role("button", name="poem.txt", exact=True).click()
             expect(page.locator(".preview pre")).to_have_text("Changed since")  # so the call did not run twice
 

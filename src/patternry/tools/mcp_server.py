@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hmac
 import re
+import signal
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from importlib.metadata import version
+from types import FrameType
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 from patternry.core.agents.agent import Agent
@@ -52,9 +55,20 @@ def serve(
         block_on(_serve_stdio(server))
         return
     app = server.streamable_http_app(host=host)  # on loopback, it refuses other sites' Host and Origin headers
-    require("uvicorn", "Serving MCP", "mcp").run(
-        _guarded(app, token) if token else app, host=host, port=port, log_level="warning", timeout_graceful_shutdown=5
-    )
+    _serve_http(_guarded(app, token) if token else app, host, port)
+
+
+def _serve_http(app: Any, host: str, port: int) -> None:
+    require("uvicorn", "Serving MCP", "mcp")
+    import uvicorn
+
+    class Http(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # uvicorn's own way out at a second Ctrl-C prints tracebacks
+            super().handle_exit(sig, frame)
+
+    with suppress(KeyboardInterrupt):
+        Http(uvicorn.Config(app, host=host, port=port, log_level="warning", timeout_graceful_shutdown=5)).run()
 
 
 async def _serve_stdio(server: Server[Any]) -> None:

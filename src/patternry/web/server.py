@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import signal
 import socket
+from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
@@ -33,6 +35,10 @@ class Server(uvicorn.Server):
         )
         super().__init__(config)
         self._manager = app.state.services.manager
+
+    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # uvicorn's own way out at a second Ctrl-C prints tracebacks
+        super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         await self._manager.stop()  # uvicorn waits for event streams, and they end only when their runs do
