@@ -8,9 +8,7 @@ from http.client import HTTPConnection
 import openai
 import pytest
 
-from patternry import Direct, Limits, ReAct, tool
-from patternry.core.types.messages import Message
-from patternry.core.types.model import ModelError
+from patternry import Direct, Limits, Message, ModelError, ReAct, tool
 from patternry.testing import ScriptedModel, call
 from tests.web.rig import TOKEN, Gate, site, until
 

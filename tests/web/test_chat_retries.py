@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import openai
 import pytest
 
-from patternry import Direct, ReAct
+from patternry import Direct, ModelError, ReAct
 from patternry.testing import ScriptedModel, call
 from tests.web.rig import TOKEN, Gate, site, until
 from tests.web.test_chat import QUESTION, answer, chat
@@ -83,6 +83,20 @@ def test_the_retry_of_a_request_that_found_no_room_is_a_run_of_its_own(tmp_path)
             answer(official.with_options(max_retries=0), "shop", False)
         shop.gate.open()
         assert [first.result()[0], answer(retrying(official), "shop", False)[0]] == ["Order 1", "Order 2"]
+
+
+def test_such_a_retry_is_not_given_an_earlier_requests_failure(tmp_path):
+    shop, model = Shop(), ScriptedModel([ModelError("Down."), "Up."])
+    agents = shop.agents | {"flaky": Direct(model=model)}
+    with chat(tmp_path, agents=agents, max_runs=1) as (official, client):
+        with pytest.raises(openai.APIStatusError, match="Down"):
+            answer(official, "flaky", False)
+        busy = client.start("shop")
+        with pytest.raises(openai.RateLimitError):
+            answer(official.with_options(max_retries=0), "flaky", False)
+        shop.gate.open()
+        client.settled(busy)
+        assert answer(retrying(official), "flaky", False)[0] == "Up."
 
 
 def test_with_no_retry_nothing_more_starts_and_the_run_is_cancelled(tmp_path, monkeypatch):

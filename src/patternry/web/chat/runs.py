@@ -26,6 +26,7 @@ from patternry.web.manager import Manager
 from patternry.web.views import View, Views
 
 GRACE_SECONDS = 10.0  # OpenAI's clients pause for at most 8 before a retry
+_UNFINISHED = 424
 _POLL_SECONDS = 0.5
 _REMEMBERED = 10_000
 
@@ -87,7 +88,11 @@ class ChatRuns:
                 expiry.cancel()
             return run_id
 
-    def leave(self, run_id: str, attempt: Attempt, *, answered: bool) -> None:
+    def leave(self, run_id: str, attempt: Attempt, ending: asyncio.Task[View]) -> None:
+        """The client has its answer, or an error, or has hung up before `ending` was done."""
+        error = ending.exception() if ending.done() else None
+        answered = ending.done() and (error is None or (isinstance(error, Refusal) and error.status == _UNFINISHED))
+        ending.cancel()
         self._clients -= Counter([run_id])
         if answered:
             self._answered.append(run_id)
@@ -164,6 +169,7 @@ class ChatRuns:
         del self._expiries[run_id]
         with suppress(PatternryError):  # it was deleted, or its retry went to another server
             if not self._manager.stopping and (await self._store.summary(run_id)).status == "running":
+                self._answered.append(run_id)  # no retry is expected for it any more
                 await self._manager.cancel(run_id)
 
 
@@ -172,4 +178,4 @@ def _is_recent(run: RunSummary, since: float) -> bool:
 
 
 def _unfinished(run_id: str, reason: str) -> Refusal:
-    return Refusal(424, f"Run {run_id} did not finish. {reason}", x_should_retry="false")
+    return Refusal(_UNFINISHED, f"Run {run_id} did not finish. {reason}", x_should_retry="false")

@@ -33,7 +33,7 @@ class Wishes(msgspec.Struct, frozen=True, kw_only=True):
 
     @staticmethod
     def of_run(metadata: Mapping[str, Any]) -> Wishes:
-        kept = metadata.get("web", {}).get(_KEY, {})
+        kept = (metadata.get("web") or {}).get(_KEY, {})
         return msgspec.convert(kept, Wishes)
 
     def applied_to(self, built: Built) -> Built:
@@ -137,6 +137,10 @@ class _Capped(Model):
     @property
     def is_small(self) -> bool:
         return self._model.is_small
+
+    @property
+    def address(self) -> str:
+        return self._model.address
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         return await self._model.complete(request, on_text)

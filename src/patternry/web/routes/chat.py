@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Request, Response
@@ -55,10 +56,7 @@ async def complete_chat(
     run_id = await chats.join(body, attempt)
     ending = asyncio.create_task(chats.ending(run_id, attempt))
     head = {"id": f"chatcmpl-{run_id}", "created": int(time.time()), "model": body.model}
-
-    def leave() -> None:
-        chats.leave(run_id, attempt, answered=ending.done() and not ending.exception())
-        ending.cancel()
+    leave = partial(chats.leave, run_id, attempt, ending)
 
     if body.stream:
         with_usage = bool(body.stream_options and body.stream_options.include_usage)
