@@ -147,7 +147,7 @@ def test_twice_the_steps_take_twice_the_space_and_deleting_gives_it_back(tmp_pat
     counter(200, padding=1000).run("Count", store=long, run_id="run")
     assert 1.7 < size_of(long) / size_of(short) < 2.1
     asyncio.run(SQLiteStore(long).delete("run"))
-    assert size_of(long) < 40_000
+    assert size_of(long) < 50_000
     assert b"....." not in long.read_bytes()
 
 
@@ -292,8 +292,8 @@ def test_an_older_file_is_migrated_whole_or_not_at_all(store, monkeypatch):
     released, change = sqlite_file.MIGRATIONS, "CREATE TABLE later (x)"
     monkeypatch.setattr(sqlite_file, "MIGRATIONS", [*released, [change, "nonsense"]])
     with pytest.raises(StoreError):
-        listed(store)
+        counter(1).run("Count", store=store)
     monkeypatch.setattr(sqlite_file, "MIGRATIONS", [*released, [change]])
-    assert counter(1).resume("run", store=store).text == "done 1"
+    assert counter(1).run("Count", store=store).text == counter(1).resume("run", store=store).text == "done 1"
     assert sql(store, "PRAGMA user_version") == [(len(released) + 1,)]
     assert sql(store, "SELECT * FROM later") == []

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
 from patternry.cli.terminal import one_line, printable, say
 from patternry.core.agents.stream import Stream
-from patternry.core.base.errors import PatternryError
+from patternry.core.base.errors import PatternryError, StoreError
 from patternry.core.base.json_data import as_text
 from patternry.core.types.events import Event
 from patternry.core.types.result import Approver, Decision, Pending, Result
@@ -130,7 +130,7 @@ def watch(stream: Stream, *, as_json: bool = False, store: str = DEFAULT_STORE) 
         _clear_status()
         if error.result and as_json:
             print_json(error.result.to_dict())
-        if error.result and error.result.usage.model_calls:
+        if error.result and error.result.usage.model_calls and not isinstance(error, StoreError):
             say(f"The work so far is kept: {_command('resume', error.result.run_id, store)}", "dim")
         raise
     assert stream.result

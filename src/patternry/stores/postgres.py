@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import os
+from collections.abc import Sequence
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from patternry.core.base.errors import MissingExtra
-from patternry.core.journal.store import Lease, Record, RunSummary, Store
-from patternry.stores import rows
+from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store
+from patternry.stores import entry_rows, rows
 
 _CONDITIONS = {"status": "status = %(status)s", "words": "strpos(words, %(words)s) > 0"}
 _CONDITIONS |= {"started": "started < %(started)s"}
@@ -18,6 +19,8 @@ _THE_RUN = "id = %(id)s AND summary IS NOT NULL"
 _BATCHES = f"""SELECT seq, checksum, records FROM patternry.runs JOIN patternry.batches ON run = number WHERE {_THE_RUN}
     AND seq >= coalesce((SELECT max(seq) FROM patternry.batches WHERE run = number AND seq <= %(start)s), 0)
     ORDER BY seq"""
+_ENTRIES = """SELECT key, version, checksum, data FROM patternry.entries
+    WHERE key >= %(low)s AND key < %(high)s ORDER BY key"""
 
 
 @lru_cache(maxsize=32)
@@ -84,6 +87,23 @@ class PostgresStore(Store):
 
         query = f"SELECT id FROM patternry.runs WHERE id = %(id)s AND {IS_OWNED}"
         return bool(await self._read(query, id=rows.storable(run_id)))
+
+    async def entries(self, prefix: str, *, start: str = "") -> list[Entry]:
+        from patternry.stores.postgres_database import Unreachable
+
+        keys = entry_rows.key_range(prefix, start)
+        try:
+            found = await asyncio.to_thread(self._database.read, _ENTRIES, keys, create=False)
+        except Unreachable:
+            if not self._writer.held:
+                raise
+            # Runs read entries between their steps, and must outlast a restart there too.
+            found = await self._writer.submit(lambda: self._writer.read_patiently(_ENTRIES, keys))
+        return entry_rows.unpack(found)
+
+    async def change_entries(self, changes: Sequence[Entry]) -> bool:
+        packed = entry_rows.pack(changes)
+        return not packed or await self._writer.submit(lambda: self._writer.change_entries(packed))
 
     async def identity(self) -> str:
         """Tells this database from others, by whatever address it is reached."""

@@ -41,7 +41,59 @@ MIGRATIONS = [
         records bytea NOT NULL,
         PRIMARY KEY (run, seq)
     );
+    """,
     """
+    CREATE TABLE patternry.entries (
+        key text COLLATE "C" PRIMARY KEY,
+        version bigint GENERATED ALWAYS AS IDENTITY,
+        checksum bigint NOT NULL,
+        data bytea NOT NULL
+    );
+    -- Each writer's latest change, so that one whose answer was lost can be sent again.
+    CREATE TABLE patternry.receipts (
+        writer bigint PRIMARY KEY, serial bigint NOT NULL, applied boolean NOT NULL, at timestamptz NOT NULL
+    );
+    -- One call, so that a frozen process holds no lock.
+    CREATE FUNCTION patternry.change_entries(
+        sender bigint, number bigint, keys text[], versions bigint[], checksums bigint[], bodies bytea[]
+    ) RETURNS boolean LANGUAGE plpgsql AS $$
+    DECLARE
+        stripe integer;
+        outcome boolean;
+    BEGIN
+        -- A key that does not exist has no row to lock. Stripes bound the number of locks; order rules out deadlock.
+        FOR stripe IN SELECT DISTINCT get_byte(decode(md5(key), 'hex'), 0) & 63 FROM unnest(keys) key ORDER BY 1 LOOP
+            PERFORM pg_advisory_xact_lock(1885434996, stripe);
+        END LOOP;
+        SELECT applied INTO outcome FROM patternry.receipts WHERE writer = sender AND serial >= number;
+        IF FOUND THEN
+            RETURN outcome;
+        END IF;
+        outcome := NOT EXISTS (
+            SELECT FROM unnest(keys, versions) given(key, version) WHERE given.version <> coalesce(
+                (SELECT version FROM patternry.entries WHERE entries.key = given.key COLLATE "C"), 0));
+        IF outcome THEN
+            WITH latest AS (
+                SELECT DISTINCT ON (key) key, checksum, data
+                FROM unnest(keys, checksums, bodies) WITH ORDINALITY given(key, checksum, data, place)
+                ORDER BY key, place DESC
+            ), removed AS (
+                DELETE FROM patternry.entries WHERE key = ANY(ARRAY(SELECT key FROM latest WHERE data IS NULL))
+            )
+            INSERT INTO patternry.entries (key, checksum, data) SELECT * FROM latest WHERE data IS NOT NULL
+            ON CONFLICT (key) DO UPDATE SET version = DEFAULT, checksum = excluded.checksum, data = excluded.data;
+        ELSE
+            SET LOCAL synchronous_commit = off;  -- a refusal need not outlast a crash, and others wait for the locks
+        END IF;
+        INSERT INTO patternry.receipts VALUES (sender, number, outcome, now()) ON CONFLICT (writer) DO UPDATE
+            SET serial = number, applied = outcome, at = now() WHERE receipts.serial < number;
+        IF number = 1 THEN
+            DELETE FROM patternry.receipts WHERE writer IN (
+                SELECT writer FROM patternry.receipts WHERE at < now() - interval '7 days' FOR UPDATE SKIP LOCKED);
+        END IF;
+        RETURN outcome;
+    END $$;
+    """,
 ]
 _MIGRATION_LOCK = 0x7061_7474_6572_6E
 _READERS = 4
@@ -60,6 +112,10 @@ class ReadOnly(Unreachable):
     """The server takes no writes, as for a while during a failover."""
 
 
+class _NoStore(Exception):
+    """The database has none of our tables, and was to be left so."""
+
+
 class Database:
     def __init__(self, url: str) -> None:
         given = _parse(url)
@@ -72,25 +128,32 @@ class Database:
         port = f":{given['port']}" if given.get("port") else ""
         self.place = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         """The address without its secrets."""
+        self.was_reached = False
         self._idle: dict[int, list[Connection]] = {}  # by process: a fork must not use its parent's
         self._readers = threading.Semaphore(_READERS)
         weakref.finalize(self, _close_idle, self._idle)
 
-    def connect(self, *, to_write: bool = False) -> Connection:
+    def connect(self, *, to_write: bool = False, create: bool = True) -> Connection:
         """Statements commit one by one, so that a frozen process holds no row's lock."""
         has_choice = to_write and "," in self._settings.get("host", "")
         preference: dict[str, Any] = {"target_session_attrs": "read-write"} if has_choice else {}
         connection = psycopg.connect(autocommit=True, **(preference | self._settings))
         try:
             connection.execute(_SESSION)
-            if self._version(connection) < len(MIGRATIONS):
-                self._migrate(connection)
+            self.was_reached = True
+            if not (version := self._version(connection)) and not create:
+                raise _NoStore
+            if version < len(MIGRATIONS):
+                with self._right_to_migrate(version):
+                    self._migrate(connection)
         except BaseException:
             connection.close()
             raise
         return connection
 
-    def read(self, query: str, values: Mapping[str, object] | None = None) -> list[tuple[Any, ...]]:
+    def read(
+        self, query: str, values: Mapping[str, object] | None = None, *, create: bool = True
+    ) -> list[tuple[Any, ...]]:
         """On a pooled connection, or on a new one if the server has dropped that."""
         idle = self._idle.setdefault(os.getpid(), [])
         with self._readers, self.explained():
@@ -98,7 +161,10 @@ class Database:
                 try:
                     connection, is_new = idle.pop(), False
                 except IndexError:
-                    connection, is_new = self.connect(), True
+                    try:
+                        connection, is_new = self.connect(create=create), True
+                    except _NoStore:
+                        return []
                 try:
                     return execute(connection, query, values or {}).fetchall()
                 except psycopg.Error:
@@ -131,6 +197,19 @@ class Database:
         [(version,)] = connection.execute("SELECT version FROM patternry.store")
         rows.check_version(version, len(MIGRATIONS), self.place)
         return int(version)
+
+    @contextmanager
+    def _right_to_migrate(self, version: int) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.errors.InsufficientPrivilege as error:
+            if not version:
+                raise
+            raise StoreError(
+                f"The store at {self.place} is in format {version}, and this user may not upgrade it to format "
+                f"{len(MIGRATIONS)}: {error.diag.message_primary}. Open it once as the owner of the schema patternry, "
+                "such as with `patternry runs`, then grant this user the new tables."
+            ) from error
 
     def _migrate(self, connection: Connection) -> None:
         """All or nothing, and one process at a time."""

@@ -1,4 +1,4 @@
-"""One process's writes to Postgres: claims, fenced appends in groups, and releases."""
+"""One process's writes to Postgres: claims, fenced appends in groups, releases, and changes to entries."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from typing import Any
 
 from patternry.core.base.errors import StoreError
 from patternry.stores import rows
+from patternry.stores.entry_rows import Change
 from patternry.stores.patience import Patience
 from patternry.stores.postgres_database import Connection, Database, ReadOnly, Unreachable, execute
 from patternry.stores.writer import Append, RowLease, Writer
@@ -20,8 +21,11 @@ _OWNER_LIVES = """(runs.owner IS NOT NULL AND EXISTS (SELECT FROM pg_locks WHERE
 _QUEUED = "(runs.on_cluster AND runs.status IS NOT DISTINCT FROM 'running')"
 IS_OWNED = f"({_OWNER_LIVES} OR {_QUEUED})"
 
+# A conflict locks the row even when it changes nothing. Looking first keeps those who poll from writing to the disk.
 _CLAIM = f"""
-    INSERT INTO patternry.runs (id, owner, rank, on_cluster) VALUES (%(id)s, %(owner)s, %(rank)s, %(on_cluster)s)
+    INSERT INTO patternry.runs (id, owner, rank, on_cluster)
+    SELECT %(id)s::text, %(owner)s::bigint, %(rank)s::float8, %(on_cluster)s WHERE %(take_over)s OR NOT EXISTS (
+        SELECT FROM patternry.runs WHERE id = %(id)s AND (owner <> %(owner)s OR %(held)s) AND {_OWNER_LIVES})
     ON CONFLICT (id) DO UPDATE
         SET epoch = runs.epoch + 1, owner = excluded.owner, rank = excluded.rank, on_cluster = excluded.on_cluster
         WHERE (excluded.on_cluster OR NOT {_QUEUED}) AND (
@@ -54,6 +58,8 @@ _RELEASE = """
     WITH empty AS (DELETE FROM patternry.runs WHERE number = %(run)s AND epoch = %(epoch)s AND summary IS NULL)
     UPDATE patternry.runs SET owner = NULL WHERE number = %(run)s AND epoch = %(epoch)s AND summary IS NOT NULL"""
 _DELETE = f"DELETE FROM patternry.runs WHERE id = %(id)s AND summary IS NOT NULL AND NOT {IS_OWNED} RETURNING id"
+_CHANGE_ENTRIES = """SELECT patternry.change_entries(%(writer)s::bigint, %(serial)s::bigint,
+    %(key)b::text[], %(version)b::bigint[], %(checksum)b::bigint[], %(data)b::bytea[])"""
 
 
 class PostgresWriter(Writer):
@@ -64,6 +70,7 @@ class PostgresWriter(Writer):
     def _start_afresh(self) -> None:
         super()._start_afresh()
         self._owner = secrets.randbits(62)
+        self._changes_sent = 0
         self._connection: Connection | None = None
         self._away_since: float | None = None
         self._unreleased: list[dict[str, Any]] = []
@@ -112,6 +119,16 @@ class PostgresWriter(Writer):
     def delete(self, run_id: str) -> bool:
         return bool(self._execute(_DELETE, {"id": rows.storable(run_id)}))
 
+    def change_entries(self, changes: Sequence[Change]) -> bool:
+        self._changes_sent += 1
+        columns = dict(zip(Change._fields, map(list, zip(*changes, strict=True)), strict=True))
+        values = {"writer": self._owner, "serial": self._changes_sent, **columns}
+        [(is_applied,)] = self._execute(_CHANGE_ENTRIES, values, even_without_runs=True)
+        return bool(is_applied)
+
+    def read_patiently(self, query: str, values: Mapping[str, object]) -> list[tuple[Any, ...]]:
+        return self._execute(query, values)
+
     def tend(self) -> None:
         """After the server restarts, this takes the owner's lock again."""
         self._execute("SELECT", {}, patient=False)
@@ -122,7 +139,9 @@ class PostgresWriter(Writer):
         if connection:
             connection.close()
 
-    def _execute(self, statement: str, values: Mapping[str, object], *, patient: bool = True) -> list[tuple[Any, ...]]:
+    def _execute(
+        self, statement: str, values: Mapping[str, object], *, patient: bool = True, even_without_runs: bool = False
+    ) -> list[tuple[Any, ...]]:
         """While runs are held it waits out a restart, since giving up would lose the results of their calls."""
         patience = Patience(self._patience, self.is_cancelled, self._away_since if self.held else None)
         while True:
@@ -137,7 +156,8 @@ class PostgresWriter(Writer):
                 self._away_since = self._away_since or time.monotonic()
                 if was_connected:
                     continue
-                may_pass = patient and (self.held or isinstance(error, ReadOnly))
+                is_awaited = self.held or (even_without_runs and self._database.was_reached)
+                may_pass = patient and (is_awaited or isinstance(error, ReadOnly))
                 if not (may_pass and patience.pause(0.25, f"The database at {self._database.place} takes no writes")):
                     raise
 

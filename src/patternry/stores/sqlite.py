@@ -6,15 +6,16 @@ import asyncio
 import os
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from patternry.core.base.errors import StoreError
-from patternry.core.journal.store import Lease, Record, RunSummary, Store
+from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store
 from patternry.core.journal.store_files import IN_USE
-from patternry.stores import rows, sqlite_file
+from patternry.stores import entry_rows, rows, sqlite_entries, sqlite_file
 from patternry.stores.sqlite_file import explained, patiently
 from patternry.stores.sqlite_writer import FileWriter, number_of, records_of
 
@@ -72,6 +73,14 @@ class SQLiteStore(Store):
     async def is_owned(self, run_id: str) -> bool:
         return await self._writer.submit(lambda: self._writer.is_owned(run_id))
 
+    async def entries(self, prefix: str, *, start: str = "") -> list[Entry]:
+        read = partial(sqlite_entries.read, entry_rows.key_range(prefix, start))
+        return await self._query(read, since=sqlite_entries.FIRST_FORMAT, is_frequent=True) or []
+
+    async def change_entries(self, changes: Sequence[Entry]) -> bool:
+        packed = entry_rows.pack(changes)
+        return not packed or await self._writer.submit(lambda: self._writer.change_entries(packed))
+
     def close(self) -> None:
         """Fold the write-ahead log into the file now. That happens anyway, a second after the last run or at exit."""
         self._writer.close()
@@ -83,17 +92,21 @@ class SQLiteStore(Store):
 
         return await self._query(read) or []
 
-    async def _query(self, read: Callable[[sqlite3.Connection], T]) -> T | None:
-        """Each read has a connection of its own, so that it neither waits for the writer nor delays it."""
+    async def _query(
+        self, read: Callable[[sqlite3.Connection], T], *, since: int = 1, is_frequent: bool = False
+    ) -> T | None:
+        """No read uses the writer's connection, so none waits for it or delays it. None before the format `since`."""
 
         def query() -> T | None:
+            if is_frequent:
+                with self._writer.kept_reader() as kept:
+                    if kept:
+                        return read(kept)
             if not self.path.exists():
                 return None
             connection, version = sqlite_file.connect_to_read(self.path)
             with closing(connection):
-                if 0 < version < len(sqlite_file.MIGRATIONS):
-                    sqlite_file.connect_to_write(self.path).close()
-                return read(connection) if version else None
+                return read(connection) if version >= since else None
 
         left = threading.Event()
         try:

@@ -31,8 +31,17 @@ MIGRATIONS: list[list[str]] = [
             run INTEGER NOT NULL, seq INTEGER NOT NULL, checksum INTEGER NOT NULL, records BLOB NOT NULL,
             UNIQUE (run, seq))""",
     ],
+    [
+        # AUTOINCREMENT never gives a number twice, even after its row has gone.
+        """CREATE TABLE entries (
+            version INTEGER PRIMARY KEY AUTOINCREMENT, key TEXT NOT NULL UNIQUE,
+            checksum INTEGER NOT NULL, data BLOB NOT NULL)""",
+    ],
 ]
-"""Entry N takes a file from format N to N + 1. Add entries; never change one that was released."""
+"""Entry N takes a file from format N to N + 1. Add entries; never change one that was released.
+
+Only writing migrates a file, so readers must understand every format.
+"""
 
 
 @contextmanager

@@ -1,12 +1,13 @@
-"""One process's writes to a SQLite file: claims, appends in groups, and deletions."""
+"""One process's writes to a SQLite file: claims, appends in groups, deletions, and changes to entries."""
 
 from __future__ import annotations
 
 import os
 import sqlite3
+import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -14,7 +15,8 @@ from typing import TypeVar
 
 from patternry.core.base.errors import StoreError
 from patternry.core.journal.store import Record
-from patternry.stores import log_guard, rows, sqlite_file
+from patternry.stores import log_guard, rows, sqlite_entries, sqlite_file
+from patternry.stores.entry_rows import Change
 from patternry.stores.log_guard import Identity, identity
 from patternry.stores.owners import OwnerLocks
 from patternry.stores.sqlite_file import explained, patiently, transaction
@@ -43,6 +45,8 @@ class FileWriter(Writer):
         self._owners.close()  # or a forked child would keep its parent's runs after the parent's death
         self._files: dict[str, Identity | None] = {}
         """Those that are open, by the suffix of their names."""
+        self._reader: sqlite3.Connection | None = None
+        self._reading = threading.Lock()
 
     def take(self, lease: RowLease) -> None:
         def load() -> None:
@@ -52,15 +56,18 @@ class FileWriter(Writer):
                 lease.records = records_of(connection, lease.run_id, lease.number, 0)
 
         with explained(self._path):
-            self._notice_loss()
-            if self._connection is None and not self.held:
-                self._owners.close()  # it may have been replaced since `is_owned` opened it
-            self._patiently(self._connected)
+            self._open_current_files()
             if lease.run_id in self.held or not self._owners.take(lease.run_id):
                 raise rows.busy(lease.run_id)
             self.held[lease.run_id] = lease
             self._owners.reserve_room()
             self._patiently(load)
+
+    def _open_current_files(self) -> None:
+        self._notice_loss()
+        if self._connection is None and not self.held:
+            self._owners.close()  # it may have been replaced since `is_owned` opened it
+        self._patiently(self._connected)
 
     def release(self, lease: RowLease) -> None:
         if self.held.get(lease.run_id) is lease:
@@ -90,14 +97,35 @@ class FileWriter(Writer):
         losses = (self._stranded.get(append.lease) for append in appends)
         return [StoreError(loss) if loss else None for loss in losses]
 
+    def change_entries(self, changes: Sequence[Change]) -> bool:
+        with explained(self._path):
+            self._open_current_files()
+            is_applied = self._write(partial(sqlite_entries.change, changes))
+        if is_applied and any(change.version and change.data is None for change in changes):
+            with suppress(OSError, sqlite3.Error):  # the change stands, and closing empties the log too
+                self._patiently(self._empty_log)  # it still holds what was removed
+        return is_applied
+
+    @contextmanager
+    def kept_reader(self) -> Iterator[sqlite3.Connection | None]:
+        """A second connection, for any one thread at a time. There is one only while the writer's is open."""
+        with self._reading:
+            if self._connection is None or self._gone():
+                yield None
+            else:
+                self._reader = self._reader or sqlite_file.connect_to_read(self._path)[0]
+                yield self._reader
+
+    def _gone(self) -> list[str]:
+        return [suffix for suffix, known in self._files.items() if identity(f"{self._path}{suffix}") != known]
+
     def _require_held(self, lease: RowLease) -> None:
         if self.held.get(lease.run_id) is not lease:
             raise StoreError(self._stranded[lease]) if lease in self._stranded else rows.lost(lease.run_id)
 
     def _notice_loss(self) -> None:
         """Writes to a file that was deleted, moved or replaced still succeed, and nobody would find them."""
-        gone = [suffix for suffix, known in self._files.items() if identity(f"{self._path}{suffix}") != known]
-        if not gone:
+        if not (gone := self._gone()):
             return
         advice = "If the store still exists, resume the run from where it is now."
         loss = f"{self._path}{gone[0]} was deleted, moved or replaced, so the run stopped. {advice}"
@@ -160,7 +188,10 @@ class FileWriter(Writer):
         return patiently(work, self._path, self.is_cancelled)
 
     def disconnect(self) -> None:
-        self._connection = None
+        with self._reading:
+            if self._reader:
+                self._reader.close()
+            self._connection = self._reader = None
         self._files = {suffix: known for suffix, known in self._files.items() if self.held and suffix not in _LOG}
         self._closing.close()
         if not self.held:

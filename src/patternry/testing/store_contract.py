@@ -15,10 +15,10 @@ from patternry.core.types.tool import tool
 from patternry.patterns.reasoning.react import ReAct
 from patternry.testing.scripted import ScriptedModel, call
 
-_AWKWARD = "Ünï 🚲 \0 \x1b[31m '; DROP TABLE runs; -- \\u0000 % _ \r\n"
+AWKWARD = "Ünï 🚲 \0 \x1b[31m '; DROP TABLE runs; -- \\u0000 % _ \r\n"
 
 
-def _blocking(test: Callable[[Any, Store], Coroutine[Any, Any, None]]) -> Callable[[Any, Store], None]:
+def blocking(test: Callable[[Any, Store], Coroutine[Any, Any, None]]) -> Callable[[Any, Store], None]:
     """So that the tests need no pytest plugin."""
 
     @wraps(test)
@@ -60,17 +60,17 @@ async def _refused(error: type[Exception], work: Awaitable[object]) -> None:
 class StoreContract:
     """Subclass it as `TestMyStore`, with a pytest fixture `store` that gives an empty store."""
 
-    @_blocking
+    @blocking
     async def test_records_come_back_exactly(self, store: Store) -> None:
         data: dict[str, Any]
-        data = {"z": _AWKWARD, "a": [None, True, 2**70, 0.1, {"": {}}], "long": "x" * 2_000_000}
-        records = [_start(at=1700000000.123456, task=_AWKWARD), _record(1, value=data)]
+        data = {"z": AWKWARD, "a": [None, True, 2**70, 0.1, {"": {}}], "long": "x" * 2_000_000}
+        records = [_start(at=1700000000.123456, task=AWKWARD), _record(1, value=data)]
         await _put(store, "run", *records)
         assert await store.read("run") == records
         assert list((await store.read("run"))[1].data["value"]) == list(data), "the order of keys is kept"
-        assert (await store.summary("run")).task == _AWKWARD
+        assert (await store.summary("run")).task == AWKWARD
 
-    @_blocking
+    @blocking
     async def test_reading_starts_at_any_record(self, store: Store) -> None:
         records = [_start(), *(_record(seq) for seq in range(1, 6))]
         async with await store.claim("run") as lease:
@@ -79,7 +79,7 @@ class StoreContract:
             for start in range(8):
                 assert await store.read("run", start=start) == records[start:]
 
-    @_blocking
+    @blocking
     async def test_the_next_owner_gets_the_records_and_goes_on(self, store: Store) -> None:
         await _put(store, "run", _start(), _record(1))
         async with await store.claim("run") as lease:
@@ -88,7 +88,7 @@ class StoreContract:
             assert len(lease.records) == 2
         assert len(await store.read("run")) == 3
 
-    @_blocking
+    @blocking
     async def test_a_run_without_records_does_not_exist(self, store: Store) -> None:
         for _ in ("before any claim", "after one"):
             for work in (store.read, store.summary, store.delete):
@@ -96,7 +96,7 @@ class StoreContract:
             assert await _listed(store) == []
             await _put(store, "run")
 
-    @_blocking
+    @blocking
     async def test_ids_are_exact(self, store: Store) -> None:
         names = ["run", "RUN", "run ", "../run", "r%n", "'; --", "🚲" * 200]
         for name in names:
@@ -104,7 +104,7 @@ class StoreContract:
         assert [(await store.summary(name)).task for name in names] == names
         await _refused(RunNotFound, store.read("run\0\udcff"))
 
-    @_blocking
+    @blocking
     async def test_one_run_has_one_owner(self, store: Store) -> None:
         claims = await asyncio.gather(*(store.claim("run") for _ in range(5)), return_exceptions=True)
         [lease] = [claim for claim in claims if not isinstance(claim, BaseException)]
@@ -115,7 +115,7 @@ class StoreContract:
         await lease.release()
         assert not await store.is_owned("run")
 
-    @_blocking
+    @blocking
     async def test_an_earlier_owner_can_neither_write_nor_free_the_run(self, store: Store) -> None:
         async with await store.claim("run") as earlier:
             await earlier.append([_start()])
@@ -126,7 +126,7 @@ class StoreContract:
             await later.append([_record(1, by="later")])
         assert await store.read("run", start=1) == [_record(1, by="later")]
 
-    @_blocking
+    @blocking
     async def test_an_append_leaves_no_gap_and_replaces_nothing(self, store: Store) -> None:
         async with await store.claim("run") as lease:
             await lease.append([_start(), _record(1)])
@@ -134,7 +134,7 @@ class StoreContract:
             await _refused(StoreError, lease.append([_record(3)]))
         assert await store.read("run") == [_start(), _record(1)]
 
-    @_blocking
+    @blocking
     async def test_a_cancelled_claim_holds_nothing(self, store: Store) -> None:
         claiming = asyncio.ensure_future(store.claim("run"))
         await asyncio.sleep(0)
@@ -144,7 +144,7 @@ class StoreContract:
             await outcome.release()
         await _put(store, "run", _start())
 
-    @_blocking
+    @blocking
     async def test_the_summary_follows_the_records(self, store: Store) -> None:
         await _put(store, "run", _start(), _end(1, "waiting", pending=({"id": "p", "question": "Which?"},)))
         run = await store.summary("run")
@@ -155,7 +155,7 @@ class StoreContract:
         run = await store.summary("run")
         assert (run.status, run.pending, run.started, run.updated) == ("running", [], 1.0, 3.0)
 
-    @_blocking
+    @blocking
     async def test_runs_are_listed_newest_first_and_filtered(self, store: Store) -> None:
         await _put(store, "b", _start(2.0, "100% STRASSE"), _end(1, "done"))
         await _put(store, "c", _start(3.0, agent="Écrivain"))
@@ -167,7 +167,7 @@ class StoreContract:
         for search, found in {"straße": ["b"], "%": ["b"], "_": [], "éCRI": ["c"], "A-1": ["a-1"], "\0": []}.items():
             assert await _listed(store, search=search) == found, search
 
-    @_blocking
+    @blocking
     async def test_a_deleted_run_leaves_nothing_behind(self, store: Store) -> None:
         await _put(store, "kept", _start())
         await _put(store, "run", _start(), _record(1))
@@ -190,13 +190,13 @@ class StoreContract:
             list(threads.map(lambda thread: asyncio.run(write_many(thread)), range(4)))
         assert len(asyncio.run(store.runs(limit=100))) == 40
 
-    @_blocking
+    @blocking
     async def test_an_agent_waits_resumes_replays_and_forks(self, store: Store) -> None:
         orders: list[str] = []
 
         def order(part: str) -> str:
             orders.append(part)
-            return _AWKWARD
+            return AWKWARD
 
         model = ScriptedModel([call("order", part="chain"), "Ordered.", "Forked."])
         agent = ReAct([tool(order, approval=True)], model=model)
