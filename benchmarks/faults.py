@@ -34,7 +34,7 @@ from patternry.patterns import BUILT_IN
 from patternry.testing import HttpReply, ScriptedModel
 from patternry.testing.provider_server import LoopbackServer
 from patternry.testing.scripted import as_reply
-from tests.models.vendors import APIS, MODELS, OVERLOADED, Say, body, events, unfinished_events
+from tests.models.vendors import APIS, MODELS, OVERLOADED, Say, body, events, events_of, unfinished_events
 from tests.patterns.harness import PRICE, Case
 
 TARGET = 0.995
@@ -81,6 +81,20 @@ class Turn:
             HttpReply.events([{"type": "response.failed", "response": failed}]) if self.streamed else HttpReply(failed)
         )
 
+    def odd_ending(self):
+        reasons = {"chat": ["abort", "insufficient_system_resource"], "responses": ["reasoning_deadline_exceeded"]}
+        reason = self._chance.choice(reasons.get(self.api, ["OTHER"]))
+        return self.send(Say(self.say.text[: len(self.say.text) // 2], finish=reason))
+
+    def pause(self):
+        """Before the first word, so that the continuation is due the whole reply. Two of the APIs never pause."""
+        if self.api not in ("anthropic", "gemini"):
+            return self.send(self.say)
+        whole = body(self.api, Say(thinks=True, finish="pause_turn" if self.api == "anthropic" else "CONTINUATION"))
+        for candidate in whole.get("candidates", ()):
+            candidate["continuationToken"] = "b253YXJk"
+        return HttpReply.events(events_of(self.api, whole)) if self.streamed else HttpReply(whole)
+
     def hang_up(self, after=0.0):
         time.sleep(after)
         raise ConnectionAbortedError
@@ -107,6 +121,8 @@ FAULTS = {
     "silence": lambda turn: turn.hang_up(TIMEOUT + 1),
     "an empty reply": lambda turn: turn.send(Say()),
     "only reasoning": lambda turn: turn.send(Say(thinks=True)),
+    "an unknown ending": Turn.odd_ending,
+    "a pause": Turn.pause,
     "a malformed call": Turn.misfire,
 }
 

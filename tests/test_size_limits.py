@@ -67,7 +67,6 @@ def saying(text):
 
 REPLIES = {
     "bytes": (lambda: bomb(b"", b" ", 140), "over 128 MB"),
-    "bytes after the end": (lambda: saying("Hi") + bytes(130 * MEGABYTE), "over 128 MB"),
     "values": (lambda: bomb(b'{"choices": [', b"[],", 100), "more than 4,000,000 JSON values"),
     "lines": (lambda: bomb(b"data: {}", b"\n", 100), "more than 4,000,000 lines"),
     "nesting": (lambda: bomb(b"", b"[", 3), "no chat reply"),

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from patternry.core.types.events import Event
     from patternry.core.types.limits import Limits
     from patternry.core.types.messages import Image, Message, Task, ToolCall
-    from patternry.core.types.model import ContextOverflow, Model, ModelError, Reply, Request
+    from patternry.core.types.model import ContextOverflow, Model, ModelError, PolicyStop, Reply, Request
     from patternry.core.types.result import Escalation, Pending, Result
     from patternry.core.types.tool import Tool, ToolContext, tool
     from patternry.core.types.usage import Price, Usage
@@ -95,6 +95,7 @@ __all__ = [
     "PatternryError",
     "Pending",
     "PlanAndExecute",
+    "PolicyStop",
     "Price",
     "ReAct",
     "ReWOO",

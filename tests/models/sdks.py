@@ -72,6 +72,8 @@ def _responses(client, stream):
     answer = client.responses.create(model="m", input="Hello", stream=stream)
     if stream:
         answer = list(answer)[-1].response
+    if answer.status == "queued" or any(getattr(item, "execution", "") == "client" for item in answer.output[-1:]):
+        return "error"  # the SDK leaves it to its caller to see that this is no answer
     items = [item for item in answer.output if item.type == "function_call"]
     calls = [(item.call_id, item.name, json.loads(item.arguments or "{}")) for item in items]
     usage = answer.usage

@@ -249,7 +249,7 @@ async def test_cancelled_requests_give_their_places_back(serve):
     assert (await model.complete(HELLO)).text == "Hi"
 
 
-async def test_a_429_holds_back_every_request_to_that_endpoint(serve):
+async def test_a_429_holds_back_every_request_to_that_model(serve):
     arrivals = []
 
     def respond(body):
@@ -258,20 +258,41 @@ async def test_a_429_holds_back_every_request_to_that_endpoint(serve):
 
     vendor = serve("chat", respond)
     with pytest.raises(ModelError):
-        await vendor.model("one").complete(HELLO)
-    other_thread = asyncio.to_thread(Direct(model=vendor.model("two")).run, "Hello")
-    await asyncio.gather(other_thread, *(Direct(model=vendor.model("three")).arun("Hello") for _ in range(5)))
+        await vendor.model().complete(HELLO)
+    other_thread = asyncio.to_thread(Direct(model=vendor.model()).run, "Hello")
+    await asyncio.gather(other_thread, *(Direct(model=vendor.model()).arun("Hello") for _ in range(5)))
     assert len(arrivals) == 7
     assert min(arrivals[1:]) >= arrivals[0] + 0.4
 
 
-async def test_a_429_at_one_endpoint_does_not_hold_back_another(serve):
-    limited = serve("chat", [HttpReply.error(429, retry_after=110), "Too early"]).model()
+async def test_a_429_holds_back_no_other_model_key_or_server(serve):
+    vendor = serve("chat", [HttpReply.error(429, retry_after=110), "Hi", "Hi"])
+    limited = vendor.model(max_in_flight=1)
     with pytest.raises(ModelError):
         await limited.complete(HELLO)
     held = asyncio.create_task(limited.complete(HELLO))
-    assert (await serve("chat", ["Hi"]).model().complete(HELLO)).text == "Hi"
+    others = [vendor.model("other", max_in_flight=1), vendor.model(api_key="other"), serve("chat", ["Hi"]).model()]
+    async with asyncio.timeout(30):
+        assert [(await model.complete(HELLO)).text for model in others] == ["Hi"] * 3
     assert held.cancel()
+
+
+async def test_a_request_that_hangs_does_not_keep_the_last_place_after_a_429(serve):
+    arrived, release, refusals = threading.Event(), threading.Event(), [HttpReply.error(429, retry_after=0)]
+
+    def respond(body):
+        if body["messages"][-1]["content"] == "Hang":
+            arrived.set()
+            release.wait(60)
+        return refusals.pop() if refusals else "Hi"
+
+    agent = Direct(model=serve("chat", respond).model())
+    hanging = asyncio.create_task(agent.arun("Hang"))
+    await asyncio.to_thread(arrived.wait, 60)
+    results = [await agent.arun("Hello"), *await asyncio.gather(*(agent.arun("Hello") for _ in range(5)))]
+    assert ([result.text for result in results], hanging.done()) == (["Hi"] * 6, False)
+    release.set()
+    await hanging
 
 
 async def test_many_runs_get_through_a_server_that_takes_few_at_a_time(serve):

@@ -32,7 +32,6 @@ PASSING = {
     "quota only in the wording": HttpReply.error(429, "insufficient_quota: you exceeded your current quota"),
     "ramp limit": anthropic_429("ramp_limit_exceeded"),
     "per minute": gemini_429("GenerateRequestsPerMinute"),
-    "per day with a short delay": gemini_429("GenerateRequestsPerDay", "0s"),
     "told to": HttpReply({"error": {"message": "No"}}, 400, {"x-should-retry": "true"}),
     "a gateway's page": HttpReply("<html><h1>502 Bad Gateway</h1></html>", 502),
     "half a body": HttpReply('{"choices": [', drop=True),
@@ -47,6 +46,7 @@ FINAL = {
     "project spend": HttpReply.error(429, code="project_spend_limit_exceeded"),
     "enforced spend": anthropic_429("enforced_spend_limit_reached"),
     "per day": gemini_429("GenerateRequestsPerDay"),
+    "per day with a short delay": gemini_429("GenerateRequestsPerDay", "0s"),
     "told not to": HttpReply({"error": {"message": "No"}}, 500, {"x-should-retry": "false"}),
     "an hour's wait": HttpReply.error(429, retry_after=3600),
     "no credit inside a 200": HttpReply({"error": {"code": 402, "message": "No credit"}}),
@@ -75,7 +75,8 @@ def waits(monkeypatch):
     seen, sleep = [], asyncio.sleep
 
     async def record(seconds):
-        seen.append(seconds)
+        if isinstance(seconds, float):  # a plain 0 only gives other tasks a turn
+            seen.append(seconds)
         await sleep(0)
 
     monkeypatch.setattr(asyncio, "sleep", record)
@@ -116,6 +117,8 @@ OVERFLOWS = [
     HttpReply.error(400, "prompt is too long: 210000 tokens > 200000 maximum"),
     HttpReply.error(400, "The input token count (1200000) exceeds the maximum number of tokens allowed"),
     HttpReply.error(400, "request exceeds the available context size", type="exceed_context_size_error"),
+    HttpReply.error(400, "The input (5000 tokens) is longer than the model's context length (4096 tokens)."),
+    HttpReply.error(429, "Request too large for m on tokens per min (TPM): Limit 30000, Requested 34000."),
     HttpReply("Payload Too Large", 413),
 ]
 

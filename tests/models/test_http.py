@@ -406,6 +406,8 @@ def test_a_refusal_that_comes_before_the_request_is_whole_is_read(listen, tls, s
         peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         peer.recv(100)
         peer.sendall(b"HTTP/1.1 403 No\r\nContent-Length: 7\r\n\r\nToo big")
+        while peer.recv(65536):  # as servers do, since closing on unread data may destroy their own reply
+            pass
 
     with pytest.raises(ModelError, match="Too big"):
         agent_at(listen(refuse, tls if secure else None), f"http{'s' * secure}://127.0.0.1").run("word " * 1_500_000)

@@ -40,7 +40,7 @@ async def ours(model, stream):
         reply = await model.complete(HELLO, collect if stream else None)
     except ModelError:
         return "error"
-    if stream:
+    if stream and (pieces or "commentary" not in repr(reply.message.opaque)):  # which is never streamed
         assert "".join(pieces) == reply.message.text
     names = ("input_tokens", "output_tokens", "cached_tokens", "reasoning_tokens")
     calls = [(call.id, call.name, call.arguments) for call in reply.calls]

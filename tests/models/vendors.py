@@ -33,7 +33,7 @@ class Say:
 
 
 class Vendor(LoopbackServer):
-    """`script` is a list of replies, or a function of the request's body that gives one."""
+    """`script` is a list of replies, or a function of the request's body that gives one. A dict is a plain body."""
 
     def __init__(self, api, script):
         self.api, self.script = api, script
@@ -53,9 +53,10 @@ class Vendor(LoopbackServer):
         if isinstance(entry, HttpReply):
             return entry
         entry = Say(entry) if isinstance(entry, str) else entry
+        whole = entry if isinstance(entry, dict) else body(self.api, entry)
         if received.body.get("stream") or "alt=sse" in received.path:
-            return HttpReply.events(events(self.api, entry))
-        return HttpReply(body(self.api, entry))
+            return HttpReply.events(events_of(self.api, whole))
+        return HttpReply(whole)
 
 
 async def ignore(piece):
@@ -83,8 +84,12 @@ def body(api, say):
 
 
 def events(api, say):
+    return events_of(api, body(api, say))
+
+
+def events_of(api, whole):
     split = {"chat": _chat_events, "responses": _responses_events, "anthropic": _anthropic_events}
-    return list(split.get(api, _gemini_events)(body(api, say)))
+    return list(split.get(api, _gemini_events)(whole))
 
 
 def unfinished_events(api, say):
@@ -106,7 +111,7 @@ def _chat(say):
         message |= {"content": None, "refusal": say.text}
     if say.thinks:
         message["reasoning_content"] = SIGNATURE
-    finish = "length" if say.finish == "length" else "tool_calls" if calls else "stop"
+    finish = {"stop": "tool_calls" if calls else "stop", "refusal": "stop"}.get(say.finish, say.finish)
     usage = {
         "prompt_tokens": 100,
         "completion_tokens": 20,
@@ -128,7 +133,7 @@ def _chat_events(whole):
         deltas += [{"tool_calls": [{"index": index, "function": {"arguments": piece}}]} for piece in pieces]
     yield from ({"choices": [{"index": 0, "delta": delta}]} for delta in deltas)
     yield {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-    yield {"choices": [], "usage": whole["usage"], "model": whole.get("model")}
+    yield {"choices": [], **{name: whole.get(name) for name in ("usage", "model", "service_tier")}}
     yield "[DONE]"
 
 
@@ -152,12 +157,15 @@ def _responses(say):
     ending = {"status": "completed"}
     if say.finish == "length":
         ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
+    elif say.finish not in ("stop", "refusal"):
+        ending = {"status": "incomplete", "incomplete_details": {"reason": say.finish}}
     return {"output": output, "usage": usage, "error": None, **ending}
 
 
 def _responses_events(whole):
     yield {"type": "response.created", "response": {"status": "in_progress", "output": []}}
     for item in whole["output"]:
+        yield {"type": "response.output_item.added", "item": item}
         for part in item.get("content", ()):
             yield from ({"type": "response.output_text.delta", "delta": p} for p in _halves(part.get("text", "")))
         yield {"type": "response.output_item.done", "item": item}
@@ -229,4 +237,4 @@ def _gemini(say):
 def _gemini_events(whole):
     candidate = whole["candidates"][0]
     yield from ({"candidates": [{"content": {"parts": [part]}}]} for part in candidate["content"]["parts"])
-    yield whole | {"candidates": [{"finishReason": candidate["finishReason"]}]}
+    yield whole | {"candidates": [{name: value for name, value in candidate.items() if name != "content"}]}

@@ -310,7 +310,10 @@ def _outcome_of(trace: Trace) -> Outcome:
         usage=result.usage + Usage(),
         seconds=records[-1].clock,
         trace=brief_trace(trace),
-        outage=any(not data["overflow"] and _is_outage(ModelError("", status=data["status"])) for data in fatal),
+        outage=any(
+            not (data["overflow"] or "policy" in data) and _is_outage(ModelError("", status=data["status"]))
+            for data in fatal
+        ),
     )
 
 

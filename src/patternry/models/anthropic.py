@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from patternry.core.base.json_data import digest
 from patternry.core.types.messages import Image, Message, ToolCall
@@ -15,7 +16,8 @@ from patternry.core.types.model import ContextOverflow, Finish, ModelError, Repl
 from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, label, text_of, tool_call
+from patternry.models.prices import itemised, terms_in
+from patternry.models.replies import broke_off, count, label, text_of, tool_call
 from patternry.models.schemas import as_object, closed, narrowed, tool_schema, wire_name
 from patternry.models.vendors import Access
 
@@ -23,7 +25,15 @@ _VERSION = "2026-10-21"
 _DEFAULT_CAP = 16_000  # the API requires one; a model that allows less says so, and then gets less
 _LEAST_THINKING = 1024
 _CACHE = {"type": "ephemeral"}
-_FINISHES: dict[str, Finish] = {"max_tokens": "length", "pause_turn": "length", "refusal": "refusal"}
+_LARGEST_UNSTREAMED_CAP, _SLOW_MODELS_CAP = 21_333, 8192  # about ten minutes of output
+_SLOW_MODELS = re.compile(r"opus-4(-[01](?!\d)|[-@]2025)|4-opus")
+_FINISHES: dict[str | None, Finish] = {
+    **dict.fromkeys((None, "end_turn", "stop_sequence", "tool_use"), "stop"),
+    "max_tokens": "length",
+    "pause_turn": "paused",
+    "refusal": "refusal",
+}
+_SAFE_PROPERTY = re.compile(r"[A-Za-z0-9_.-]{1,64}")
 _SAFE_ID = re.compile(r"[A-Za-z0-9_-]+")
 _DELTA_FIELDS = {
     "text_delta": "text",
@@ -55,6 +65,9 @@ class AnthropicModel(HostedModel):
 
     def _body(self, request: Request, stream: bool) -> Json:
         system, messages = turns(self._messages(request), "content", {"type": "text"})
+        if paused := request.unfinished:  # it goes back as the last turn, with nothing after it
+            role, blocks = self._encode_message(paused, (paused.opaque or {}).get(self._origin))
+            messages += [{"role": role, "content": blocks}] if blocks else []
         if system:  # instructions are the same in every run, so their end is worth a breakpoint of its own
             system[-1] = {**system[-1], "cache_control": _CACHE}
         body = given(
@@ -75,6 +88,19 @@ class AnthropicModel(HostedModel):
         if request.schema and (schema := closed(narrowed(as_object(request.schema), frozenset()), require_all=False)):
             body["output_config"] = {"format": {"type": "json_schema", "schema": schema}}
         return body
+
+    def _must_stream(self, request: Request) -> bool:
+        """A connection that is silent for more than ten minutes is dropped on the way."""
+        largest = _SLOW_MODELS_CAP if _SLOW_MODELS.search(self.name) else _LARGEST_UNSTREAMED_CAP
+        return (request.max_tokens or self.max_tokens or _DEFAULT_CAP) > largest
+
+    def _in_our_terms(self, reply: Reply, request: Request) -> Reply:
+        reply = super()._in_our_terms(reply, request)
+        if not reply.calls:
+            return reply
+        schemas = {tool.name: tool.parameters for tool in request.tools}
+        calls = tuple(_with_own_properties(call, schemas.get(call.name, {})) for call in reply.calls)
+        return replace(reply, message=replace(reply.message, calls=calls))
 
     def _whole_body(self, request: Request, stream: bool) -> Json:
         """A thinking budget has to stay below the output cap, which a limit may have lowered."""
@@ -100,6 +126,9 @@ class AnthropicModel(HostedModel):
 
     def _encode_tool(self, tool: ToolSpec) -> Json:
         schema = tool_schema(tool.parameters)
+        schema["properties"] = _with_wire_keys(schema["properties"])
+        if isinstance(schema.get("required"), list):
+            schema["required"] = list(map(_wire_property, schema["required"]))
         return {"name": wire_name(tool.name), "description": tool.description, "input_schema": schema}
 
     def _assembler(self) -> _Events:
@@ -111,6 +140,8 @@ class AnthropicModel(HostedModel):
             raise ModelError(f"{self.name} failed to keep to the schema ({reason}).", retryable=True, usage=usage)
         if reason == "model_context_window_exceeded":
             raise ContextOverflow(f"{self.name} ran out of context window in the middle of its reply.", usage=usage)
+        if reason not in _FINISHES:
+            raise broke_off(self.name, reason, usage)
         layout = Layout()
         for block in body["content"]:
             if block["type"] == "text":
@@ -121,7 +152,7 @@ class AnthropicModel(HostedModel):
                 layout.add_opaque(block)
         return Reply(
             message=layout.message(self._origin),
-            finish=_FINISHES.get(str(reason), "stop"),
+            finish=_FINISHES[reason],
             usage=usage,
             model=label(body.get("model")),
         )
@@ -136,7 +167,25 @@ def _usage(counts: Json) -> Usage | None:
         cache_write_tokens=written,
         reasoning_tokens=count((counts.get("output_tokens_details") or {}).get("thinking_tokens")),
     )
-    return usage if usage.tokens else None
+    for_an_hour = count((counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens"))
+    searches = count((counts.get("server_tool_use") or {}).get("web_search_requests"))
+    return itemised(usage, terms_in(counts), hour_cache_tokens=for_an_hour, searches=searches) if usage.tokens else None
+
+
+def _wire_property(name: str) -> str:
+    """One name such as `$filter` would have the whole request refused."""
+    return name if _SAFE_PROPERTY.fullmatch(name) else wire_name(name)
+
+
+def _with_wire_keys(values: Json) -> Json:
+    return {_wire_property(name): value for name, value in values.items()}
+
+
+def _with_own_properties(call: ToolCall, schema: Json) -> ToolCall:
+    if schema.get("properties", {}).keys() >= call.arguments.keys():
+        return call
+    own = {_wire_property(name): name for name in tool_schema(schema)["properties"]}
+    return replace(call, arguments={own.get(name, name): value for name, value in call.arguments.items()})
 
 
 def _wire_id(call_id: str) -> str:
@@ -145,7 +194,8 @@ def _wire_id(call_id: str) -> str:
 
 def _block(part: str | ToolCall | None, fields: Json) -> Json | None:
     if isinstance(part, ToolCall):
-        return {"type": "tool_use", "id": _wire_id(part.id), "name": wire_name(part.name), "input": part.arguments}
+        arguments = _with_wire_keys(part.arguments)
+        return {"type": "tool_use", "id": _wire_id(part.id), "name": wire_name(part.name), "input": arguments}
     if part is None:
         return fields
     return {"type": "text", "text": part} if part.strip() else None

@@ -8,9 +8,11 @@ from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import msgspec
+from msgspec.structs import replace
 
 from patternry.core.types.messages import Image, Message, ToolCall
-from patternry.models.hosted import Json
+
+Json = dict[str, Any]
 
 _GO_ON = "Go on."
 
@@ -37,6 +39,21 @@ class Layout:
     def message(self, origin: str) -> Message:
         opaque = {origin: self.entries} if any(entry["fields"] for entry in self.entries) else None
         return Message(role="assistant", text="".join(self.texts), calls=tuple(self.calls), opaque=opaque)
+
+
+def joined(earlier: Message, later: Message, origin: str) -> Message:
+    """The two parts of a reply that was paused and continued. What else `later` holds, such as a token, stays."""
+    layout = Layout()
+    for message in (earlier, later):
+        for part, fields in blocks_of(message, (message.opaque or {}).get(origin)):
+            if isinstance(part, ToolCall):
+                layout.add_call(part, fields)
+            elif part is None:
+                layout.add_opaque(fields)
+            else:
+                layout.add_text(part, fields)
+    whole = layout.message(origin)
+    return replace(whole, text=earlier.text + later.text, opaque=(later.opaque or {}) | (whole.opaque or {}) or None)
 
 
 def blocks_of(message: Message, entries: list[Json] | None) -> Iterator[tuple[str | ToolCall | None, Json]]:

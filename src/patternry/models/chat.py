@@ -15,11 +15,18 @@ from patternry.core.types.model import Finish, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, label, text_of, tool_call
+from patternry.models.prices import itemised, terms_in
+from patternry.models.replies import broke_off, count, label, text_of, tool_call
 from patternry.models.schemas import openai_format, tool_schema, wire_name
 from patternry.models.vendors import Access
 
-_FINISHES: dict[str, Finish] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
+_FINISHES: dict[str, Finish] = {
+    **dict.fromkeys(("", "stop", "tool_calls", "function_call", "tool_call", "tool_use"), "stop"),
+    **dict.fromkeys(("eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"), "stop"),
+    **dict.fromkeys(("length", "model_length", "max_tokens"), "length"),
+    **dict.fromkeys(("content_filter", "refusal", "safety", "sensitive"), "refusal"),
+}
+"""OpenAI's, and those of compatible servers. Some give none."""
 _RETURNED = ("reasoning_content", "reasoning_details", "extra_content")
 _MOST_LOOKS = 20  # at whether one call's arguments are complete, so that reading a stream stays linear
 
@@ -90,6 +97,10 @@ class ChatModel(HostedModel):
     def _read(self, body: Json) -> Reply:
         choice = body["choices"][0]
         _raise_if_failed(choice)
+        reason, usage = text_of(choice.get("finish_reason")), self._usage(body.get("usage") or {})
+        usage = usage and itemised(usage, terms_in(body))
+        if (finish := _FINISHES.get(reason.lower())) is None:
+            raise broke_off(self.name, reason, usage)
         message, calls, signatures = choice["message"], [], []
         for entry in message.get("tool_calls") or ():
             function = entry.get("function") or entry["custom"]
@@ -103,8 +114,8 @@ class ChatModel(HostedModel):
         text = _text(message.get("content")) or refusal
         return Reply(
             message=Message(role="assistant", text=text, calls=tuple(calls), opaque=opaque),
-            finish="refusal" if refusal else _FINISHES.get(choice.get("finish_reason"), "stop"),
-            usage=self._usage(body.get("usage") or {}),
+            finish="refusal" if refusal else finish,
+            usage=usage,
             model=label(body.get("model")),
         )
 

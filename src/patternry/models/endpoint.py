@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections import Counter
 from functools import cache
 
 from patternry.models.gate import Gate
@@ -24,9 +23,11 @@ def default_in_flight() -> int:
 class Endpoint:
     def __init__(self) -> None:
         self.gate = Gate()
+        """Caps the requests to the address."""
+        self.paces: dict[str, Gate] = {}
+        """By model and key, since each has a rate limit of its own."""
         self.refusals: dict[str, Refusals] = {}
         """By wire format and model."""
-        self.served: Counter[str] = Counter()
 
 
 _ENDPOINTS: dict[str, Endpoint] = {}
@@ -35,7 +36,8 @@ _ENDPOINTS: dict[str, Endpoint] = {}
 def _after_fork() -> None:
     """The parent's requests will never end in the child, so they must hold no places there."""
     for endpoint in _ENDPOINTS.values():
-        endpoint.gate.empty()
+        for gate in (endpoint.gate, *endpoint.paces.values()):
+            gate.empty()
 
 
 if hasattr(os, "register_at_fork"):

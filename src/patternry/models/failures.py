@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from patternry.core.types.model import LONGEST_RETRY_AFTER, ContextOverflow, ModelError
+from patternry.core.types.model import LONGEST_RETRY_AFTER, ContextOverflow, ModelError, PolicyStop
 from patternry.models.vendors import Access
 
 _NO_CREDIT = {
@@ -23,7 +23,19 @@ _NO_CREDIT = {
     "enforced_spend_limit_reached",
     "contract_spend_limit_reached",
 }
+_NO_CREDIT_WORDS = re.compile(r"credit balance is too low|reached your specified (workspace )?API usage limits")
+"""Anthropic sends these as plain 400s."""
+_POLICY_STOPS = {"misalignment_policy_violation", "bio_policy", "cyber_policy"}
+_BAD_IMAGE = (
+    *("invalid_image", "invalid_image_format", "invalid_base64_image", "invalid_image_url", "invalid_image_mode"),
+    *("image_too_large", "image_too_small", "image_parse_error", "image_content_policy_violation", "empty_image_file"),
+    *("image_file_too_large", "image_file_not_found", "unsupported_image_media_type", "failed_to_download_image"),
+)
 _STATUS_IN_STREAM = {
+    **dict.fromkeys(_BAD_IMAGE, 400),
+    **dict.fromkeys(_POLICY_STOPS, 403),
+    "data_residency_mismatch": 400,
+    "billing_error": 402,
     "invalid_request_error": 400,
     "invalid_prompt": 400,
     "authentication_error": 401,
@@ -37,9 +49,10 @@ _OVERFLOW_CODES = {"context_length_exceeded", "exceed_context_size_error", "requ
 _OVERFLOW = re.compile(
     r"maximum (context|prompt) length|context length exceeded|prompt (is )?too long|reduce the length of the messages"
     r"|exceeds? (the |model's |available ){0,3}context (window|size|length|limit)|input token count.{0,40}exceeds"
-    r"|maximum model length|context size has been exceeded",
+    r"|maximum model length|context size has been exceeded|longer than the model's context length|input is too long",
     re.IGNORECASE,
 )
+_OVER_THE_RATE = re.compile(r"request too large", re.IGNORECASE)
 _NO_TOOLS = re.compile(r"not support tools|enable-auto-tool-choice|requires --jinja|support tool use", re.IGNORECASE)
 _LONGEST_TEXT = 2000
 
@@ -68,7 +81,9 @@ class Failure(Exception):
         self.retry_after = _retry_after(header, details)
         self._should_retry = header("x-should-retry")
         self._request_id = header("x-request-id") or header("request-id")
-        self._daily = any("PerDay" in str(part.get("violations")) for part in details) and self.retry_after is None
+        # Gemini asks for a wait of some seconds even when the quota is spent until midnight.
+        self._daily = any("PerDay" in str(part.get("violations")) for part in details)
+        self.is_policy_stop = bool(self.codes & _POLICY_STOPS or error.get("misalignment"))
 
     @property
     def gist(self) -> str:
@@ -76,18 +91,37 @@ class Failure(Exception):
         return self.text[:_LONGEST_TEXT]
 
     @property
+    def is_over_the_rate(self) -> bool:
+        """The request alone is more than a minute's allowance of tokens, so no wait will help."""
+        return self.status == 429 and bool(_OVER_THE_RATE.search(self.gist))
+
+    @property
     def is_overflow(self) -> bool:
         if self.status in (401, 403, 429):
-            return False
+            return self.is_over_the_rate
         return self.status == 413 or bool(self.codes & _OVERFLOW_CODES or _OVERFLOW.search(self.gist))
 
     @property
     def no_credit(self) -> bool:
-        return self.status == 402 or self._daily or bool(self.codes & _NO_CREDIT)
+        in_words = self.status == 400 and _NO_CREDIT_WORDS.search(self.gist)
+        return self.status == 402 or self._daily or bool(self.codes & _NO_CREDIT or in_words)
+
+    @property
+    def is_bad_key(self) -> bool:
+        return self.status == 401 or "API_KEY_INVALID" in self.codes
+
+    @property
+    def _usual_status(self) -> int:
+        """A 400 blames the request, and keeps it from the fallback. Some vendors send it for the account's faults."""
+        if self.status != 400:
+            return self.status
+        return (
+            401 if self.is_bad_key else 402 if self.no_credit else 403 if "FAILED_PRECONDITION" in self.codes else 400
+        )
 
     @property
     def is_passing(self) -> bool:
-        if self.no_credit or self.is_overflow:
+        if self.no_credit or self.is_overflow or self.is_policy_stop:
             return False
         if self._should_retry in ("true", "false"):
             return self._should_retry == "true"
@@ -102,7 +136,9 @@ class Failure(Exception):
     def as_error(self, model: str, access: Access, hide: Callable[[str], str]) -> ModelError:
         said = one_line(hide(self.text))
         line = f"{access.shown} answered {self.status} for {model}: {said}"
-        if self.status == 401 or "API_KEY_INVALID" in self.codes:  # their words quote part of the key
+        if self.is_policy_stop:
+            line += " The provider's safety policy stopped the run. Review what it did before you resume it."
+        elif self.is_bad_key:  # their words quote part of the key
             problem = "refused the key. Check" if access.key else "needs a key. Set"
             line = f"{access.shown} {problem} {access.key_source}."
         elif self.no_credit:
@@ -119,9 +155,13 @@ class Failure(Exception):
             line += " With native_tools=False on the model, tools are described in the prompt."
         if self._request_id:
             line += f" (request {one_line(hide(self._request_id)).rstrip('.')})"
-        kind = ContextOverflow if self.is_overflow else ModelError
+        kind = PolicyStop if self.is_policy_stop else ContextOverflow if self.is_overflow else ModelError
         return kind(
-            line, status=self.status, retryable=self.is_passing, retry_after=self.retry_after, billed=self.in_stream
+            line,
+            status=self._usual_status,
+            retryable=self.is_passing,
+            retry_after=self.retry_after,
+            billed=self.in_stream,
         )
 
 

@@ -10,20 +10,23 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
 from patternry.core.types.messages import Image, Message, ToolCall
-from patternry.core.types.model import Finish, ModelError, Reply, Request, ToolSpec
+from patternry.core.types.model import Finish, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, label, text_of, tool_call
+from patternry.models.prices import itemised, terms_in
+from patternry.models.replies import broke_off, count, label, text_of, tool_call
 from patternry.models.schemas import narrowed, tool_schema, wire_name
 from patternry.models.vendors import Access
 
 _UNSIGNED = "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I="  # "skip_thought_signature_validator", for others' calls
 _KEYWORDS = frozenset(("format", "prefixItems", "minItems", "maxItems", "minimum", "maximum"))
-_REFUSALS = re.compile("SAFETY|RECITATION|PROHIBITED|BLOCKLIST|SPII|LANGUAGE|ESCALATION|PUP_")
-_MISFIRES = re.compile("MALFORMED|TOOL_CALL|MISSING_THOUGHT_SIGNATURE")
+_REFUSALS = re.compile("SAFETY|RECITATION|PROHIBITED|BLOCKLIST|SPII|LANGUAGE|ESCALATION|PUP_|MODEL_ARMOR")
+_FINISHES: dict[str, Finish] = {"": "stop", "STOP": "stop", "MAX_TOKENS": "length", "CONTINUATION": "length"}
+_TOKEN = "continuationToken"
 _IMAGE_TYPES = {"png": "image/png", "gif": "image/gif", "webp": "image/webp"}
 
 
@@ -60,6 +63,7 @@ class GeminiModel(HostedModel):
             contents=contents,
             tools=[{"functionDeclarations": self._tools(request)}] if request.tools else None,
             generationConfig=config or None,
+            continuationToken=(request.unfinished.opaque or {}).get(_TOKEN) if request.unfinished else None,
         )
 
     def _encode_message(self, message: Message, kept: Any) -> tuple[str, list[msgspec.Raw]]:
@@ -88,9 +92,12 @@ class GeminiModel(HostedModel):
             message = Message(role="assistant", text=f"the prompt was blocked ({blocked}).")
             return Reply(message=message, finish="refusal", usage=usage)
         candidate = body["candidates"][0]
+        searches = len((candidate.get("groundingMetadata") or {}).get("webSearchQueries") or ())
+        usage = usage and itemised(usage, terms_in(body["usageMetadata"]), searches=searches)
         reason = text_of(candidate.get("finishReason"))
-        if misfire := _MISFIRES.search(reason) and re.sub(r"\W", "", reason)[:40]:
-            raise ModelError(f"{self.name} ended its reply with {misfire}.", retryable=True, usage=usage)
+        finish: Finish | None = "refusal" if _REFUSALS.search(reason) else _FINISHES.get(reason.upper())
+        if finish is None:
+            raise broke_off(self.name, reason, usage)
         layout = Layout()
         for part in (candidate.get("content") or {}).get("parts") or ():
             signature = given(thoughtSignature=part.get("thoughtSignature"))
@@ -100,12 +107,10 @@ class GeminiModel(HostedModel):
                 layout.add_text(text_of(part["text"]), signature)
             elif part:
                 layout.add_opaque(part)
-        finish: Finish = "length" if reason in ("MAX_TOKENS", "CONTINUATION") else "stop"
-        if _REFUSALS.search(reason):
-            finish = "refusal"
-        return Reply(
-            message=layout.message(self._origin), finish=finish, usage=usage, model=label(body.get("modelVersion"))
-        )
+        message = layout.message(self._origin)
+        if reason in ("", "CONTINUATION") and (token := text_of(candidate.get(_TOKEN))):
+            finish, message = "paused", replace(message, opaque=(message.opaque or {}) | {_TOKEN: token})
+        return Reply(message=message, finish=finish, usage=usage, model=label(body.get("modelVersion")))
 
 
 def _usage(counts: Json) -> Usage | None:
@@ -137,6 +142,7 @@ class _Chunks:
         self._parts: list[Json] = []
         self._reason: str | None = None
         self._rest: Json = {}
+        self._candidate: Json = {}
 
     def add(self, event: Json) -> str:
         self._rest |= {
@@ -144,6 +150,7 @@ class _Chunks:
         }
         candidate = (event.get("candidates") or [{}])[0]
         self._reason = candidate.get("finishReason") or self._reason
+        self._candidate |= {name: candidate[name] for name in (_TOKEN, "groundingMetadata") if candidate.get(name)}
         parts = (candidate.get("content") or {}).get("parts") or []
         self._parts += parts
         return "".join(text_of(part.get("text")) for part in parts if not part.get("thought"))
@@ -155,4 +162,5 @@ class _Chunks:
         for is_plain, run in groupby(self._parts, lambda part: part.keys() == {"text"}):  # a signed part stays apart
             group = list(run)
             parts += [{"text": "".join(part["text"] for part in group)}] if is_plain else group
-        return self._rest | {"candidates": [{"content": {"parts": parts}, "finishReason": self._reason}]}
+        candidate = self._candidate | {"content": {"parts": parts}, "finishReason": self._reason}
+        return self._rest | {"candidates": [candidate]}

@@ -17,10 +17,12 @@ from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.types.conversation import UNBOUND
 from patternry.core.types.messages import Message
 from patternry.core.types.model import Model, OnText, Reply, Request, ToolSpec
-from patternry.core.types.usage import Price
+from patternry.core.types.usage import Price, Usage
 from patternry.models import prices
+from patternry.models.blocks import joined
 from patternry.models.failures import Failure
 from patternry.models.link import Assembler, Link, Wire
+from patternry.models.replies import count
 from patternry.models.schemas import unwrapped, wire_name
 from patternry.models.vendors import VENDORS, Access, address, find_access, host_of
 
@@ -144,7 +146,7 @@ class HostedModel(Model):
     def _read_environment(self) -> bool:
         """Now, and not at the first call. False if something is missing, which that call will report."""
         try:
-            _ = self._link, self._is_priced
+            _ = self._link, self._is_priced, self._listing
         except ConfigError:
             return False
         return True
@@ -183,7 +185,7 @@ class HostedModel(Model):
         return form
 
     @property
-    def address(self) -> str:
+    def address(self) -> str:  # type: ignore[override]
         try:
             return self._link.access.shown
         except ConfigError:  # which the call will report
@@ -204,24 +206,45 @@ class HostedModel(Model):
     def list_price(self) -> Price | None:
         if self.provider == "ollama":
             return Price(input=0, output=0)
-        return prices.list_price(
-            self.name, address(self.provider, self.base_url)[0], VENDORS[self.provider].catalogue_id
-        )
+        return self._listing.price()
+
+    @cached_property
+    def _listing(self) -> prices.Listing:
+        url, vendor = address(self.provider, self.base_url)[0], VENDORS[self.provider].catalogue_id
+        for_an_hour = b'"ttl":"1h"' in msgspec.json.encode(dict(self.extra))
+        return prices.Listing(self.name, url, vendor, prices.terms_in(self.extra), for_an_hour)
+
+    def _cost(self, usage: Usage, price: Price) -> float:
+        if isinstance(usage, prices.Itemised) and self.price is None and price == self._listing.price():
+            return self._listing.cost(usage) or price.cost(usage)
+        return price.cost(usage)
+
+    def _most_fees(self) -> float:
+        """For web searches: as many as the request allows, or one where it sets no bound."""
+        tools = [tool for tool in self.extra.get("tools") or () if isinstance(tool, Mapping) and _searches(tool)]
+        bounds = [tool.get("max_uses") or self.extra.get("max_tool_calls") for tool in tools]
+        searches = sum(count(bound) or 1 for bound in bounds)
+        return searches * self._listing.search_fee() if searches and self.price is None else 0.0
+
+    def _must_stream(self, request: Request) -> bool:
+        return False
 
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         link = self._link
+        if on_text is None and self._must_stream(request):
+            on_text = _ignore
         body = self._whole_body(request, on_text is not None)
         resends_left, has_reasoning = _MOST_RESENDS, True
         while True:
-            served = link.served
+            served = link.pace.served
             try:
                 reply = await link.exchange(body, on_text)
                 break
             except Failure as failure:
                 resends_left -= 1
-                if failure.in_stream or not resends_left:
+                if failure.in_stream or failure.is_policy_stop or not resends_left:
                     raise link.explain(failure) from None
-                if failure.is_throttle and self.retries and link.served > served:
+                if failure.is_throttle and self.retries and (link.pace.served > served or link.pace.is_probing):
                     continue  # the model is up and others were ahead: queueing again uses up no retry
                 if has_reasoning and self._forget_reasoning(request, failure):
                     body, has_reasoning = self._whole_body(request, on_text is not None), False
@@ -230,7 +253,12 @@ class HostedModel(Model):
         if warnings := link.refusals.unannounced:
             link.refusals.unannounced = []
             reply = replace(reply, warnings=tuple(warnings))
-        return _in_our_terms(reply, request)
+        if request.unfinished:
+            reply = replace(reply, message=joined(request.unfinished, reply.message, self._origin))
+        return reply if reply.finish == "paused" else self._in_our_terms(reply, request)
+
+    def _in_our_terms(self, reply: Reply, request: Request) -> Reply:
+        return _with_our_names(reply, request)
 
     def _whole_body(self, request: Request, stream: bool) -> Json:
         if request.max_tokens is None and self.max_tokens:
@@ -290,7 +318,7 @@ def _merged(body: Json, extra: Mapping[str, Any]) -> Json:
     return merged
 
 
-def _in_our_terms(reply: Reply, request: Request) -> Reply:
+def _with_our_names(reply: Reply, request: Request) -> Reply:
     """Undo what was done to tool names and to the schema."""
     message = reply.message
     if message.calls:
@@ -302,6 +330,14 @@ def _in_our_terms(reply: Reply, request: Request) -> Reply:
     elif request.schema and (text := unwrapped(reply.text, request.schema)) != reply.text:
         return replace(reply, message=Message(role="assistant", text=text))
     return reply
+
+
+def _searches(tool: Mapping[str, Any]) -> bool:
+    return str(tool.get("type")).startswith("web_search") or bool(tool.keys() & {"googleSearch", "google_search"})
+
+
+async def _ignore(piece: str) -> None:
+    pass
 
 
 def raw(value: object) -> msgspec.Raw:

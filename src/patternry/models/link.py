@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,11 +11,13 @@ from urllib.parse import parse_qsl, urlsplit
 
 import msgspec
 
+from patternry.core.base.json_data import fingerprint
 from patternry.core.parsing.replies import MAX_DEPTH
 from patternry.core.types.model import ModelError, OnText, Reply
 from patternry.models.endpoint import default_in_flight, endpoint_at
 from patternry.models.events import EventReader, decode
 from patternry.models.failures import Failure, one_line
+from patternry.models.gate import Gate
 from patternry.models.outcomes import Broken, Response
 from patternry.models.proxies import checked_proxy, host_and_port, usual_proxy
 from patternry.models.refusals import Refusals
@@ -63,7 +66,8 @@ class Link:
         endpoint = endpoint_at(access.url)
         self.refusals = endpoint.refusals.setdefault(f"{wire.api}:{wire.name}", Refusals())
         self._gate, self._cap = endpoint.gate, wire.max_in_flight or default_in_flight()
-        self._served = endpoint.served
+        account = fingerprint(wire.name, access.key, access.query, dict(wire.auth), dict(wire.headers))
+        self.pace = endpoint.paces.setdefault(account, Gate())
         proxy, self._proxy_source = (wire.proxy, "proxy") if wire.proxy else usual_proxy(access.url)
         self._proxy = checked_proxy(proxy) if proxy else None
 
@@ -76,32 +80,43 @@ class Link:
         headers = {"content-type": "application/json", **wire.auth, **own}
         return [Transport(_with_query(url, self.access.query), headers, self._proxy, wire.timeout) for url in wire.urls]
 
-    @property
-    def served(self) -> int:
-        """How many replies this model has given the process."""
-        return self._served[self.wire.name]
-
     async def exchange(self, body: dict[str, Any], on_text: OnText | None) -> Reply:
         """Raises `Failure` for an error that the server sent, and `ModelError` for anything else."""
         stream = _Stream(self, on_text) if on_text else None
         succeeded = False
-        if not self._gate.try_enter(self._cap):
-            await self._gate.enter(self._cap)
+        await self._take_turn()
         try:
             transport = self._transports[stream is not None]
             response = await transport.post(_encode(body), stream.feed if stream else None)
             reply = await self._reply(response, stream)
             succeeded = True
-            self._served[self.wire.name] += 1
             return reply
         except Failure as failure:
             if failure.is_throttle:
-                self._gate.slow_down(self.wire.backoff if failure.retry_after is None else failure.retry_after)
+                self.pace.slow_down(self.wire.backoff if failure.retry_after is None else failure.retry_after)
             raise
         except Broken as broken:
             raise ModelError(self._describe(broken), retryable=broken.passing, billed=broken.sent) from None
         finally:
             self._gate.leave(succeeded=succeeded)
+            self.pace.leave(succeeded=succeeded)
+
+    async def _take_turn(self) -> None:
+        """The model's own pace comes first, so that a paused request holds no place that another model could use."""
+        while True:
+            if not self.pace.try_enter(sys.maxsize):
+                await self.pace.enter(sys.maxsize)
+            if self._gate.try_enter(self._cap):
+                return
+            try:
+                await self._gate.enter(self._cap)
+            except BaseException:
+                self.pace.leave(succeeded=False)
+                raise
+            if not self.pace.is_paused:
+                return
+            self._gate.leave(succeeded=False)
+            self.pace.leave(succeeded=False)
 
     def _describe(self, broken: Broken) -> str:
         reason, place, settings = one_line(self._hide(str(broken))), self.access.shown, self.access.url_source

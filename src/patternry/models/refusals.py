@@ -24,6 +24,10 @@ _REFUSED = re.compile(
     r"|deprecated|extra.(inputs|forbidden)|only the default|(may|can) only be|invalid schema|unavailable|not enabled",
     re.IGNORECASE,
 )
+_TOO_COMPLEX = re.compile(
+    r"grammar is too large|grammar compilation timed out|schemas? contains? too many|schema is too complex",
+    re.IGNORECASE,
+)
 _TOO_LARGE = re.compile(r"too large|at most|less than|maximum|\d > \d|exceed", re.IGNORECASE)
 
 
@@ -52,8 +56,15 @@ class Refusals:
 
     def amend(self, body: dict[str, Any], failure: Failure, model: str) -> bool:
         """Change `body` to suit `failure`, and say whether there was anything to change."""
+        if failure.is_over_the_rate:
+            return _fit_cap_to_rate(body, failure)
         if failure.status not in (400, 422):
             return False
+        if _TOO_COMPLEX.search(failure.gist):  # Anthropic's limits on schemas, whose errors name no parameter
+            for path, holder in _parameters(body):
+                if path[-1] in _SCHEMAS:
+                    self._drop(path, holder.pop(path[-1]), True, model)
+                    return True
         is_refusal = bool(_REFUSED.search(" ".join([*failure.codes, failure.gist])))
         for path, holder in _named(body, failure):
             name = path[-1]
@@ -86,6 +97,17 @@ class Refusals:
         self._dropped[path] = known | {fingerprint(value)} if only_this_value or path[-1] in _SCHEMAS else None
         if path[-1] not in _UNASKED:
             self.unannounced.append(f"{model} refuses {'.'.join(path)}, so it is left out from now on.")
+
+
+def _fit_cap_to_rate(body: dict[str, Any], failure: Failure) -> bool:
+    """The output cap counts towards a rate limit. If it takes most of that, a shorter prompt would not help."""
+    if limit := re.search(r"Limit (\d{1,12})", failure.gist):
+        half = max(int(limit[1]) // 2, _SMALLEST_CAP)
+        for path, holder in _parameters(body):
+            if path[-1] in _CAPS and holder[path[-1]] > half:
+                holder[path[-1]] = half
+                return True
+    return False
 
 
 def _parameters(body: dict[str, Any]) -> Iterator[tuple[Path, dict[str, Any]]]:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import re
+
 from patternry.core.base.json_data import nests_deeper
 from patternry.core.parsing.replies import MAX_DEPTH, read_arguments
 from patternry.core.types.messages import Message, ToolCall
+from patternry.core.types.model import ModelError
+from patternry.core.types.usage import Usage
 
 
 def count(value: object) -> int:
@@ -26,6 +30,12 @@ def label(value: object) -> str:
 def tool_call(name: object, arguments: object, call_id: object) -> ToolCall:
     values, problem = read_arguments(arguments)
     return ToolCall(name=text_of(name), arguments=values, id=str(call_id or ""), problem=problem)
+
+
+def broke_off(model: str, reason: object, usage: Usage | None) -> ModelError:
+    """For an ending that is not known to mean a whole reply."""
+    said = re.sub(r"\W", "", str(reason))[:40]
+    return ModelError(f"{model} ended its reply with {said}.", retryable=True, billed=True, usage=usage)
 
 
 def is_too_deep(message: Message) -> bool:

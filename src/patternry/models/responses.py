@@ -9,17 +9,23 @@ from typing import Any
 import msgspec
 
 from patternry.core.types.messages import Message, ToolCall
-from patternry.core.types.model import Finish, Reply, Request, ToolSpec
+from patternry.core.types.model import Finish, ModelError, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of
 from patternry.models.chat import billed_cost, openai_auth, openai_root
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
-from patternry.models.replies import count, label, text_of, tool_call
+from patternry.models.prices import itemised, terms_in
+from patternry.models.replies import broke_off, count, label, text_of, tool_call
 from patternry.models.schemas import openai_format, tool_schema, wire_name
 from patternry.models.vendors import Access
 
 _ENDINGS = ("response.completed", "response.incomplete", "response.failed")
+_FINISHES: dict[str | None, Finish] = dict.fromkeys((None, "completed", "complete"), "stop")
+_CUT_SHORT: dict[str | None, Finish] = {None: "length", "max_output_tokens": "length", "content_filter": "refusal"}
+_FOR_THE_CLIENT = {"computer_call", "local_shell_call", "apply_patch_call", "custom_tool_call", "mcp_approval_request"}
+_FOR_EITHER_SIDE = {"shell_call", "tool_search_call"}
+"""The server has run these itself if their output follows."""
 
 
 @dataclass(frozen=True)
@@ -71,21 +77,35 @@ class ResponsesModel(HostedModel):
         status = body.get("status")
         if body.get("error") or status in ("failed", "cancelled"):
             raise Failure(body.get("error") or f"the response was {status}")
-        layout, refused = Layout(), False
-        for item in _returnable(body["output"]):
+        output, layout = body["output"], Layout()
+        if usage := self._usage(body.get("usage") or {}):
+            usage = itemised(usage, terms_in(body), searches=sum(map(_is_search, output)))
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        finish = _CUT_SHORT.get(reason) if status == "incomplete" else _FINISHES.get(status)
+        if finish is None:
+            raise broke_off(self.name, reason or status, usage)
+        kinds = {item["type"] for item in output}
+        if unserved := kinds & _FOR_THE_CLIENT | {kind for kind in kinds & _FOR_EITHER_SIDE if not _ran(kind, kinds)}:
+            problem = f"{self.name} made a {min(unserved)}, which Patternry cannot serve. Take that tool out of extra."
+            raise ModelError(problem, status=400, billed=True, usage=usage)
+        # Commentary says what the model is about to do. Beside calls it is the turn's text, but it is never an answer.
+        has_answer = any(item["type"] == "message" and item.get("phase") != "commentary" for item in output)
+        shows_commentary = "function_call" in kinds and not has_answer
+        for item in _returnable(output):
             fields = {name: item[name] for name in ("id", "phase", "namespace") if item.get(name)}
             if item["type"] == "function_call":
                 layout.add_call(tool_call(item["name"], item.get("arguments"), item.get("call_id")), fields)
             elif item["type"] == "message":
                 parts = item.get("content") or ()
-                refused |= any(part["type"] == "refusal" for part in parts)
-                layout.add_text("".join(text_of(part.get("text") or part.get("refusal")) for part in parts), fields)
+                text = "".join(text_of(part.get("text") or part.get("refusal")) for part in parts)
+                if refused := any(part["type"] == "refusal" for part in parts):
+                    finish = "refusal"
+                if item.get("phase") != "commentary" or shows_commentary or refused:
+                    layout.add_text(text, fields)
+                else:
+                    layout.add_opaque(_item(text, fields))
             else:
                 layout.add_opaque({name: value for name, value in item.items() if value is not None})
-        finish: Finish = "length" if status == "incomplete" else "stop"
-        if refused or (body.get("incomplete_details") or {}).get("reason") == "content_filter":
-            finish = "refusal"
-        usage = self._usage(body.get("usage") or {})
         return Reply(message=layout.message(self._origin), finish=finish, usage=usage, model=label(body.get("model")))
 
     def _usage(self, counts: Json) -> Usage | None:
@@ -99,6 +119,15 @@ class ResponsesModel(HostedModel):
             usd=billed_cost(self, counts),
         )
         return usage if usage.tokens else None
+
+
+def _ran(call: str, kinds: set[str]) -> bool:
+    return bool(kinds & {f"{call}_output", f"{call.removesuffix('_call')}_output"})
+
+
+def _is_search(item: Json) -> bool:
+    """Opening a page that was found costs no fee."""
+    return bool(item["type"] == "web_search_call" and (item.get("action") or {}).get("type", "search") == "search")
 
 
 def _returnable(output: list[Json]) -> list[Json]:
@@ -129,14 +158,17 @@ class _Events:
     def __init__(self) -> None:
         self._items: list[Json] = []
         self._response: Json | None = None
+        self._in_commentary = False
 
     def add(self, event: Json) -> str:
         kind = event.get("type")
-        if kind == "response.output_item.done":
+        if kind == "response.output_item.added":
+            self._in_commentary = event["item"].get("phase") == "commentary"
+        elif kind == "response.output_item.done":
             self._items.append(event["item"])
         elif kind in _ENDINGS:
             self._response = {"status": str(kind).removeprefix("response."), **event["response"]}
-        return text_of(event["delta"]) if kind == "response.output_text.delta" else ""
+        return text_of(event["delta"]) if kind == "response.output_text.delta" and not self._in_commentary else ""
 
     def body(self, saw_done: bool) -> Json | None:
         if self._response is None:

@@ -17,6 +17,7 @@ from patternry.core.journal.store import Record
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.run import Run
+from patternry.core.types.model import PolicyStop
 from patternry.core.types.result import Result
 
 
@@ -30,7 +31,7 @@ async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *
     try:
         result = await drive(root_frame(run, agent, past.task, past.settings))
     except PatternryError as error:
-        if error.fatal or error.result is None:
+        if (error.fatal and not isinstance(error, PolicyStop)) or error.result is None:
             raise
         result = error.result  # a recorded failure is an outcome like any other
     run.journal.require_all_taken()

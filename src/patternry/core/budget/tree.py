@@ -41,6 +41,8 @@ class Claim(msgspec.Struct, frozen=True):
     cap: int | None
     least_cap: int
     closing: int | None
+    fees: float = 0.0
+    """What it may cost beside its tokens."""
 
 
 class Reservation(msgspec.Struct, frozen=True):
@@ -202,7 +204,7 @@ class BudgetNode:
                     continue
                 metered = True
                 per_input, per_output = _rates(name, claim, size + doubt)
-                left = limit - used - size * per_input
+                left = limit - used - size * per_input - (claim.fees if name == "usd" else 0)
                 if holds_back:
                     closing, per_reread = self._closing_cost(budget, name, limit, claim)
                     left, per_output = left - closing, per_output + per_reread
@@ -231,7 +233,7 @@ class BudgetNode:
         size = self._counting[like.model].size(like.estimate + _CLOSING_INPUT)
         per_input, per_output = _rates(name, like, size)
         output = min(max(CLOSING_CAP * per_output, _CLOSING_SHARE * limit), (like.cap or DEFAULT_CAP) * per_output)
-        return size * per_input + output, per_input
+        return size * per_input + output + (like.fees if name == "usd" else 0), per_input
 
 
 def _rates(meter: str, claim: Claim, size: int) -> Rates:
@@ -242,7 +244,7 @@ def _rates(meter: str, claim: Claim, size: int) -> Rates:
 
 def _worst(claim: Claim, size: int, cap: int) -> Usage:
     per_input, per_output = _rates("usd", claim, size)
-    return Usage(input_tokens=size, output_tokens=cap, usd=size * per_input + cap * per_output)
+    return Usage(input_tokens=size, output_tokens=cap, usd=size * per_input + cap * per_output + claim.fees)
 
 
 def _tokens(left: float, per_token: float) -> float:

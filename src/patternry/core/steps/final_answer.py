@@ -99,6 +99,8 @@ async def _close(frame: Frame, answer: Callable[[], Awaitable[str]], depth: int)
             await _close(frame, answer, limit.depth)
             raise
     except (ModelError, ReplyError) as error:
+        if error.fatal:
+            raise
         frame.warn(f"There is no closing answer. {error}")
     finally:
         scope.closing = before

@@ -17,17 +17,16 @@ from patternry.core.budget.tree import DEFAULT_CAP, SMALLEST_CAP, Claim, Reserva
 from patternry.core.journal.store import Record
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
+from patternry.core.steps.sound_replies import storable, with_sound_calls
 from patternry.core.steps.streaming import ReplyStream
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import BYTES_PER_TOKEN, Message, assistant, user
 from patternry.core.types.model import (
     LONGEST_RETRY_AFTER,
-    MAX_REPLY_CALLS,
-    MAX_REPLY_CHARACTERS,
-    OVERSIZED,
     ContextOverflow,
     Model,
     ModelError,
+    PolicyStop,
     Reply,
     Request,
 )
@@ -40,7 +39,7 @@ _LONGEST_BACKOFF = 8.0
 _LONG_PROMPT = 2000  # tokens
 _LARGEST_DEFAULT_CAP = 65_536
 _MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
-_CUT_OFF = "Your output was cut off in the middle of this call, so it did not run. Send it again, shorter if you can."
+_MOST_CONTINUATIONS = 20
 
 
 class _Replied(msgspec.Struct):
@@ -104,7 +103,7 @@ class ModelStep:
             journal.blame(error)
             overflow = isinstance(error, ContextOverflow)
             failure = {"error": clean(str(error)), "status": error.status, "overflow": overflow}
-            self._write("failure", failure)
+            self._write("failure", failure | ({"policy": True} if isinstance(error, PolicyStop) else {}))
             run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
             raise
         self._record(replied)
@@ -141,7 +140,8 @@ class ModelStep:
         if record.kind == "limit":
             raise LimitReached.of(data)
         if record.kind == "failure":
-            error = (ContextOverflow if data.get("overflow") else ModelError)(data["error"], status=data.get("status"))
+            kind = ContextOverflow if data.get("overflow") else PolicyStop if data.get("policy") else ModelError
+            error = kind(data["error"], status=data.get("status"))
             vars(error)["_retry_from"] = record.seq
             raise error
         self.run.emit("model_start", self.key, self.agent, "", True, model=data["model"], role=self.role)
@@ -177,7 +177,9 @@ class ModelStep:
                 try:
                     return await self._with_retries(model)
                 except ModelError as error:
-                    if isinstance(error, ContextOverflow) or (error.status in (400, 422) and not error.retryable):
+                    if isinstance(error, ContextOverflow | PolicyStop) or (
+                        error.status in (400, 422) and not error.retryable
+                    ):
                         raise  # the request is at fault, not the model
                     if not can_serve:
                         advice = f"Set native_tools=False on {model.name} too, so that it can take over."
@@ -201,7 +203,7 @@ class ModelStep:
                 if self.stream:
                     self.stream.discard_partial()
                 is_last = attempt >= model.retries or id(model) in self.run.down
-                if not error.retryable or is_last or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+                if error.fatal or not error.retryable or is_last or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
                     raise
                 backoff = min(model.backoff * 2 ** min(attempt, 32), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
                 wait = backoff if error.retry_after is None else error.retry_after
@@ -210,16 +212,35 @@ class ModelStep:
             await asyncio.sleep(wait)
 
     async def _attempt(self, model: Model) -> _Replied:
-        request, whole, stream, budget = self.request, self.whole, self.stream, self.frame.budget
+        request, whole, stream = self.request, self.whole, self.stream
         if stream and stream.lines:
             so_far = [assistant("\n".join(stream.lines)), user(self.frame.prompt("continue_lines"))]
             request, whole = replace(request, messages=[*request.messages, *so_far], schema=None), None
+        estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
+        replied = await self._exchange(model, request, estimate)
+        for _ in range(_MOST_CONTINUATIONS):
+            if (reply := replied.reply).finish != "paused":
+                break
+            size = max(estimate + reply.message.tokens, reply.usage.tokens if reply.usage else 0)
+            try:
+                replied = await self._exchange(model, replace(request, unfinished=reply.message), size)
+            except LimitReached as limit:  # what was said so far is paid for already
+                replied.reply = replace(reply, message=assistant(reply.message.text), finish="length", usage=Usage())
+                replied.cut_off_by = limit
+        if replied.reply.finish == "paused":
+            raise ModelError(f"{model.name} had not ended its reply after {_MOST_CONTINUATIONS} continuations.")
+        if stream:
+            replied.reply = replace(replied.reply, message=stream.whole(replied.reply.message))
+        return replied
+
+    async def _exchange(self, model: Model, request: Request, estimate: int) -> _Replied:
+        """One request, under a reservation of its own."""
+        stream, budget = self.stream, self.frame.budget
         cap = request.max_tokens or model.max_tokens or self._raised_cap
         if cap and model.max_tokens:
             cap = min(cap, model.max_tokens)
-        price = budget.price_of(model) if budget.limits_money else None
-        estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
-        claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing)
+        price, fees = (budget.price_of(model), model._most_fees()) if budget.limits_money else (None, 0.0)
+        claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing, fees)
         reservation = await budget.reserve(claim)
         spent, started = reservation.worst, self.journal.clock.now()  # what it costs if its usage is lost
         try:
@@ -227,18 +248,22 @@ class ModelStep:
                 self._write_spending("reserve", model, spent)
                 await self.journal.sync()
             request = replace(request, messages=[*request.messages], max_tokens=reservation.cap)  # the model's own list
-            reply = await model.complete(request, stream.receive if stream else None)
-            if reply.usage:
+            reply = storable(await model.complete(request, stream.receive if stream else None), model.name)
+            if reply.usage and not request.unfinished:
                 budget.calibrate(claim, reply.usage.input_tokens)
                 if estimate >= _LONG_PROMPT:
                     self._check_nothing_dropped(model, estimate, reply.usage.input_tokens)
-            spent = _charged(reply.usage or _assumed(reservation, claim, reply.message), budget.price_of(model))
+            spent = _charged(reply.usage or _assumed(reservation, claim, reply.message), model, budget.price_of(model))
             for warning in reply.warnings:
                 self.frame.warn(warning)
-            message = self._checked(model, reply, reservation, spent)
+            message = reply.message
+            if reply.finish == "paused":
+                self._write_spending("charge", model, spent)
+            else:
+                message = self._checked(model, reply, reservation, spent)
         except ModelError as error:
             if error.usage:
-                spent = _charged(error.usage, budget.price_of(model))
+                spent = _charged(error.usage, model, budget.price_of(model))
             elif not error.billed:
                 spent = Usage()
             if spent.tokens or reservation.worst.tokens:
@@ -246,13 +271,12 @@ class ModelStep:
             raise
         except asyncio.CancelledError:  # the provider bills for what it had done
             heard = assistant(stream.heard if stream else "")
-            spent = _charged(_assumed(reservation, claim, heard), budget.price_of(model))
+            spent = _charged(_assumed(reservation, claim, heard), model, budget.price_of(model))
             self._write_spending("charge", model, spent)
             raise
         finally:
             seconds = self.journal.clock.now() - started
             budget.settle(reservation, self.agent, model.name, spent, seconds)
-        message = stream.whole(message) if stream else message
         reply = Reply(message=message, finish=reply.finish, usage=spent, model=clean(reply.model) or model.name)
         cut_off_by = reservation.capped_by if reply.finish == "length" else None
         return _Replied(model.name, reply, seconds, cut_off_by, model.address)
@@ -264,10 +288,9 @@ class ModelStep:
 
     def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Message:
         message = reply.message
-        if len(message.text) > MAX_REPLY_CHARACTERS or len(message.calls) > MAX_REPLY_CALLS:
-            raise ModelError(f"{model.name}: {OVERSIZED}", usage=spent)
         if message.calls:
-            return self._with_sound_calls(reply)
+            earlier = self.whole._call_ids if self.whole else set(map(_CALL_ID, self.request.messages))
+            return with_sound_calls(reply, earlier, self._new_call_id)
         is_cut_off = reply.finish == "length"
         if (
             reply.text.strip()
@@ -281,18 +304,8 @@ class ModelStep:
         advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""
         raise ModelError(f"{model.name} sent an empty reply.{advice}", retryable=True, retry_after=0, usage=spent)
 
-    def _with_sound_calls(self, reply: Reply) -> Message:
-        """Give every call an id that no other in the conversation has, and keep one that was cut off from running."""
-        calls = list(reply.message.calls)
-        earlier = self.whole._call_ids if self.whole else set(map(_CALL_ID, self.request.messages))
-        seen = {""}
-        for place, call in enumerate(calls):
-            if call.id in seen or call.id in earlier:
-                calls[place] = replace(call, id=f"call_{fingerprint(self.key, place, self._identity['thread'])[:16]}")
-            seen.add(call.id)
-        if reply.finish == "length":
-            calls[-1] = replace(calls[-1], problem=_CUT_OFF)
-        return replace(reply.message, calls=tuple(calls))
+    def _new_call_id(self, place: int) -> str:
+        return f"call_{fingerprint(self.key, place, self._identity['thread'])[:16]}"
 
     def _check_nothing_dropped(self, model: Model, estimate: int, reported: int) -> None:
         if not 0 < reported < estimate / 2:
@@ -322,7 +335,8 @@ def _assumed(reservation: Reservation, claim: Claim, reply: Message) -> Usage:
     return Usage(input_tokens=claim.estimate, output_tokens=reply.tokens)
 
 
-def _charged(usage: Usage, price: Price | None) -> Usage:
+def _charged(usage: Usage, model: Model, price: Price | None) -> Usage:
     """One call's usage, with its cost: what the provider says that it charged, else what its price comes to."""
-    usd = usage.usd or (price.cost(usage) if price else 0.0)
-    return replace(usage, model_calls=1, usd=usd, unpriced_calls=0 if price or usd else 1)
+    usd = usage.usd or (model._cost(usage, price) if price else 0.0)
+    counts = Usage() + usage  # without what an adapter added for its own pricing
+    return replace(counts, model_calls=1, usd=usd, unpriced_calls=0 if price or usd else 1)

@@ -14,7 +14,8 @@ from patternry.core.parsing.replies import without_thinking
 from patternry.core.types.messages import BYTES_PER_TOKEN, Message, ToolCall
 from patternry.core.types.usage import Price, Usage
 
-Finish = Literal["stop", "length", "refusal"]
+Finish = Literal["stop", "length", "refusal", "paused"]
+"""A model that says `paused` is called again, with its message as the request's `unfinished`."""
 OnText = Callable[[str], Awaitable[None]]
 
 MAX_REPLY_CHARACTERS = 4_000_000  # about a million tokens
@@ -48,6 +49,8 @@ class Request(msgspec.Struct, frozen=True, kw_only=True):
     tools: Sequence[ToolSpec] = ()
     schema: dict[str, Any] | None = None
     max_tokens: int | None = None
+    unfinished: Message | None = None
+    """The reply so far. The model goes on from it and returns the whole, with the usage of this request alone."""
 
     @property
     def _goes_on(self) -> bool:
@@ -84,6 +87,8 @@ class Model(ABC):
 
     name: str = "custom"
     provider: str = ""
+    address: str = ""
+    """The server's URL, without any secret."""
     native_tools: bool = True
     """False if tools must be described in the prompt, with calls written as schema-constrained JSON."""
     window: int | None = None
@@ -99,11 +104,6 @@ class Model(ABC):
         """Whether it needs simple prompts, and decoding that is constrained to the form of the reply."""
         return not self.native_tools
 
-    @property
-    def address(self) -> str:
-        """The server's URL, without any secret. Empty if there is none."""
-        return ""
-
     @abstractmethod
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         """Make one attempt, and raise `ModelError` if it fails. Given `on_text`, await it with each piece of text."""
@@ -115,6 +115,14 @@ class Model(ABC):
     def list_price(self) -> Price | None:
         """A price that is slow to find or only a guess, for when a money limit needs one and `pricing` has none."""
         return None
+
+    def _cost(self, usage: Usage, price: Price) -> float:
+        """What a call came to, in dollars."""
+        return price.cost(usage)
+
+    def _most_fees(self) -> float:
+        """What a call may cost beside its tokens, in dollars."""
+        return 0.0
 
     async def prepare(self, notify: Callable[[str], None]) -> None:  # noqa: B027 - optional
         """Called before a run's first live request: the place to load weights and to tell the user so."""
@@ -143,6 +151,12 @@ class ModelError(PatternryError):
         self.retry_after = retry_after
         self.billed = billed
         self.usage = usage
+
+
+class PolicyStop(ModelError):
+    """The provider's safety system stopped the work. No retry, fallback or other branch may carry it on."""
+
+    fatal = True
 
 
 class ContextOverflow(ModelError):

@@ -14,7 +14,7 @@ from patternry.core.parsing.signatures import schema_validator
 from patternry.core.runtime import registry
 from patternry.core.types.agent_spec import AgentSpec, with_children
 from patternry.core.types.model import Model, OnText, Reply, Request
-from patternry.core.types.usage import Price
+from patternry.core.types.usage import Price, Usage
 from patternry.web.library import Built
 
 A = TypeVar("A", bound=AgentSpec)
@@ -138,10 +138,6 @@ class _Capped(Model):
     def is_small(self) -> bool:
         return self._model.is_small
 
-    @property
-    def address(self) -> str:
-        return self._model.address
-
     async def complete(self, request: Request, on_text: OnText | None = None) -> Reply:
         return await self._model.complete(request, on_text)
 
@@ -150,6 +146,12 @@ class _Capped(Model):
 
     def list_price(self) -> Price | None:
         return self._model.list_price()
+
+    def _cost(self, usage: Usage, price: Price) -> float:
+        return self._model._cost(usage, price)
+
+    def _most_fees(self) -> float:
+        return self._model._most_fees()
 
     async def prepare(self, notify: Callable[[str], None]) -> None:
         await self._model.prepare(notify)
