@@ -411,3 +411,12 @@ def test_a_refusal_that_comes_before_the_request_is_whole_is_read(listen, tls, s
 
     with pytest.raises(ModelError, match="Too big"):
         agent_at(listen(refuse, tls if secure else None), f"http{'s' * secure}://127.0.0.1").run("word " * 1_500_000)
+
+
+def test_a_server_that_falls_silent_in_mid_reply_times_out(listen):
+    def stall(peer):
+        replying(OK[:-5])(peer)
+        peer.recv(1)
+
+    with pytest.raises(ModelError, match=r"sent nothing for timeout=0\.3|Cannot reach"):
+        agent_at(listen(stall), timeout=0.3).run("Hello")

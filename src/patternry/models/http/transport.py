@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import io
+import math
 import os
 import ssl
 from base64 import b64encode
@@ -39,8 +40,9 @@ class Transport:
         self._headers.pop("content-length", None)
         self._is_secure = any(hop and hop.scheme == "https" for hop in (address, self._proxy))
         self._tls: ssl.SSLContext | None = None
-        self._seconds, self._connect_seconds = seconds, min(seconds, _CONNECT_SECONDS)
-        self._timeout = aiohttp.ClientTimeout(connect=self._connect_seconds, sock_read=seconds)
+        # Connecting ends first, so that a failure tells whether anything was sent.
+        self._seconds, self._connect_seconds = seconds, min(0.9 * seconds, _CONNECT_SECONDS)
+        self._timeout = aiohttp.ClientTimeout(connect=self._connect_seconds, ceil_threshold=math.inf)
 
     async def post(self, body: bytes, on_chunk: OnChunk | None) -> Response:
         """With `on_chunk`, a successful event stream is handed over as it arrives. Raises `Broken`."""
@@ -61,8 +63,8 @@ class Transport:
         if self._is_secure and not self._tls:
             self._tls = tls_context()
         try:
-            # aiohttp's own clock starts once the request is sent, which it never is if the server stops reading.
-            async with asyncio.timeout(self._seconds + 2 * self._connect_seconds):
+            # aiohttp's sock_read starts once the request is sent, which it never is if the server stops reading.
+            async with asyncio.timeout(self._seconds):
                 return await session.post(
                     self._url,
                     data=body if len(body) < _LARGE_BODY else io.BytesIO(body),
@@ -80,7 +82,9 @@ class Transport:
         pieces, size = [], 0
         while not content.at_eof():
             try:
-                piece = await content.readany()
+                if not (piece := content.read_nowait()):
+                    async with asyncio.timeout(self._seconds):
+                        piece = await content.readany()
             except _FAULTS as error:
                 raise self._broken(error) from None
             if (size := size + len(piece)) > MAX_REPLY_BYTES:
