@@ -13,9 +13,9 @@ from benchmarks.cluster.servers import AGENT, Worker, free_port, wait_for
 from patternry import ConfigError, Direct, FanOut, Limits, ModelError, PatternryError, ReAct, ToolContext
 from patternry.cli.app import run_command
 from patternry.cluster import Cluster
-from patternry.evals import acompare
+from patternry.evals import Case, acompare
 from patternry.stores.postgres import PostgresStore
-from patternry.testing import ScriptedModel, call
+from patternry.testing import FakeProvider, ScriptedModel, call
 
 
 @pytest.fixture
@@ -231,7 +231,6 @@ async def test_compare_runs_on_the_workers(cluster, temporal, cli, log, tmp_path
     words = ["compare", data, "--agent", AGENT, "--agent", wrong, "--temporal", temporal.address, "--scorer", "exact"]
     words += ["--out", tmp_path / "out", "--json"]
     assert "No worker takes" in await asyncio.to_thread(cli, *words, code=2)
-    assert "only in seconds" in await asyncio.to_thread(cli, *words, "--tokens", "5", code=2)
     async with working(cluster), working(cluster, Direct(name="wrong", model=ScriptedModel(lambda _: "No idea"))):
         for agent in (clerk.agent, Direct(name="wrong")):
             await cluster.aresult(await cluster.asubmit(agent, clerk.task(log)))
@@ -241,6 +240,43 @@ async def test_compare_runs_on_the_workers(cluster, temporal, cli, log, tmp_path
         "wrong": (0, 2),
     }
     assert len(await cluster.store.runs()) == 2 + 4
+
+
+async def test_workers_take_a_comparisons_models_tools_and_prices(cluster, monkeypatch):
+    def respond(request):
+        return "yes" if [tool.name for tool in request.tools] == ["calculator"] else "no"
+
+    agent, cases = ReAct(name="desk", model=ScriptedModel([])), [Case("Any tools?", "yes", earlier=["Hello"])]
+    options = {"models": "openai:a,openai:b", "price": {"a": (9, 9), "b": (1, 1)}, "limits": Limits(usd=1)}
+    with FakeProvider(respond) as provider:
+        monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+        async with working(cluster, agent):
+            await cluster.aresult(await cluster.asubmit(agent, "Are you there?"))
+            report = await acompare(cases, [agent], cluster=cluster, tools="calculator", **options)
+            with pytest.raises(ConfigError, match="worker's agent file"):
+                await acompare(cases, [agent], cluster=cluster, tools="code")
+            asked = await cluster.asubmit(agent, "Go", metadata={"compare_variant": {"tools": ["code"]}})
+            assert "accepts only" in (await cluster.aresult(asked)).reason
+    assert [(row.correct, row.model_calls) for row in report.candidates] == [(1, 2), (1, 2)]
+    assert (report.cost_unit, report.recommended) == ("usd", "desk@openai:b")
+    assert set().union(*(run.usage.by_model for run in await cluster.store.runs())) >= {"a", "b"}
+
+
+async def test_one_budget_holds_across_the_workers(cluster, tmp_path):
+    def respond(request):
+        is_dear = request.messages[0].text == "3" and len(request.messages) < 12
+        return call("think", thought=str(len(request.messages))) if is_dear else "yes"
+
+    agent = ReAct(name="desk", tools=["think"], model=ScriptedModel(respond))
+    cases, options = [(str(n), "yes") for n in range(6)], {"cluster": cluster, "folder": tmp_path}
+    async with working(cluster, agent):
+        await cluster.aresult(await cluster.asubmit(agent, "Are you there?"))
+        short = await acompare(cases, [agent], limits=Limits(model_calls=5), **options)
+        assert (short.status, short["desk"].correct) == ("limit", short["desk"].runs)
+        assert 0 < short.spent.model_calls == len(agent.model.requests) - 1 <= 5
+        whole = await acompare(cases, [agent], limits=Limits(model_calls=40), fresh=True, **options)
+    assert (whole.status, whole["desk"].model_calls, whole["desk"].limited) == ("done", 12, 0)
+    assert whole.spent.model_calls > 12, "no run outgrew its portion, so nothing was shown"
 
 
 async def test_a_comparison_that_stops_leaves_no_run_going(cluster, log, gate):

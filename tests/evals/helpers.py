@@ -1,5 +1,5 @@
-from patternry import Direct, Price
-from patternry.testing import ScriptedModel
+from patternry import Direct, Price, ReAct
+from patternry.testing import ScriptedModel, call
 
 
 def doubles(count):
@@ -17,3 +17,15 @@ def solver(is_right=lambda n: True, *, price=None, name="scripted"):
         return str(2 * n if is_right(n := number_in(request)) else -1)
 
     return Direct(model=ScriptedModel(respond, name=name, price=price and Price(input=price, output=price)))
+
+
+def reckoner(is_right=lambda n: True):
+    """Like `solver`, with a calculator. For 11 it writes a sum that is too long for a brief trace."""
+
+    def respond(request):
+        n = number_in(request)
+        if request.messages[-1].role == "user":
+            return call("calculator", expression=f"2*{n}" + " " * 1600 * (n == 11))
+        return str(2 * n if is_right(n) else -1)
+
+    return ReAct(tools=["calculator"], model=ScriptedModel(respond))

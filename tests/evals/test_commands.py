@@ -94,3 +94,33 @@ def test_a_kill_halfway_loses_no_finished_run(tmp_path):
     assert found["correct"] == 150
     assert found["kept"] >= 100 - scale.CONCURRENCY
     assert found["asked again"] == 200 - found["kept"]
+
+
+def test_the_checks_decide_the_exit_code(patternry):
+    assert patternry("compare sums.csv --patterns react --tools calculator --min-accuracy 90% --out good")[0] == 0
+    code, out, _ = patternry("compare sums.csv --patterns direct --baseline good/report.json")
+    assert (code, "Failed: direct is measurably worse" in out, "Double 9" in out) == (1, True, True)
+    code, out, err = patternry("compare sums.csv --patterns direct --min-accuracy 0.5 --json")
+    assert (code, json.loads(out)["passed"], "minimum of 50%" in err) == (1, False, True)
+    assert patternry("compare sums.csv --min-accuracy high")[0] == 2
+
+
+def test_scorers_calls_margin_and_prices_are_flags(patternry):
+    words = "compare sums.csv --patterns react --tools calculator --json --margin 2"
+    report = json.loads(patternry(f"{words} --forbid-calls web --expect-calls calculator --price openai:m=1,2")[1])
+    row = report["candidates"][0]
+    scores = {name: score["correct"] for name, score in row["scores"].items()}
+    assert scores == {"number": 10, "expected_calls": 0, "forbidden_calls": 10}
+    assert row["usd"] == pytest.approx((row["input_tokens"] + 2 * row["output_tokens"]) / 1e6)
+    assert json.loads(patternry(f"{words} --scorer exact,f1 --scorer number")[1])["scorer"] == "exact + f1 + number"
+    assert [patternry(f"{words} --price {price}")[0] for price in ("m=1", "1,2", "m=a,b", "other=1,2")] == [2] * 4
+    assert patternry("tune sums.csv --price m=1,2 --usd 1")[0] == 0
+
+
+def test_files_whose_names_differ_after_a_dot_have_their_own_reports(patternry):
+    for name in ("eval.csv", "eval.2024.csv", "eval.2025.csv"):
+        Path(name).write_text(Path("sums.csv").read_text())
+        reused = json.loads(patternry(f"compare {name} --patterns direct --json")[1])["reused"]
+    titles = {path.parent.name: json.loads(path.read_text())["title"] for path in Path().glob(".*/*/*/report.json")}
+    assert titles == {"eval": "eval.csv", "eval.2024": "eval.2024.csv", "eval.2025": "eval.2025.csv"}
+    assert reused == 10

@@ -144,3 +144,18 @@ def test_any_text_gives_cases_or_a_config_error(tmp_path_factory, text, name):
         return
     assert cases
     assert all(case.text.strip() for case in cases)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "```csv\n{csv}```\n",
+        "~~~\n{csv}~~~",
+        "Here are your cases, as asked:\n\n```csv\n{csv}```\nTell me if you need more, or others, too.\n",
+        "{csv}```\n",
+        '```json\n{{"task": "Run\\n```\\nx\\n```", "answer": "1"}}\n```\n',
+    ],
+)
+def test_the_fences_around_a_file_are_no_cases(tmp_path, text):
+    (path := tmp_path / "cases.txt").write_text(text.format(csv='task,answer\n"Run\n```\nx\n```",1\n'))
+    assert [(case.task, case.expected) for case in load_cases(path)] == [("Run\n```\nx\n```", "1")]

@@ -22,6 +22,7 @@ COMMANDS = {
     "Measure": {
         "compare": ("compare", "Find the best pattern for a data set."),
         "tune": ("tune", "Improve an agent's prompts against a data set."),
+        "cases": ("cases", "Turn stored runs into a data file."),
         "rubric": ("rubric", "Check a review rubric against its golden cases."),
     },
     "Cluster": {

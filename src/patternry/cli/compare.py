@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from pathlib import Path
 
 from patternry import evals
@@ -12,6 +13,7 @@ from patternry.cli.common import (
     StoreOption,
     ToolsOption,
     print_json,
+    say,
     split_names,
 )
 from patternry.cli.measuring import (
@@ -26,7 +28,7 @@ from patternry.cli.measuring import (
 )
 from patternry.cluster import Cluster
 from patternry.core.base.errors import ConfigError
-from patternry.evals.render.text import report_lines
+from patternry.evals.render.text import check_lines, report_lines
 
 
 def compare(
@@ -40,6 +42,9 @@ def compare(
     trials: int = 1,
     race: bool = False,
     pass_mark: float | None = None,
+    margin: float | None = None,
+    min_accuracy: str | None = None,
+    baseline: str | None = None,
     as_json: JsonOption = False,
     csv: bool = False,
     temporal: str | None = None,
@@ -58,11 +63,16 @@ def compare(
         trials: Run each case this many times, to measure reliability.
         race: Drop candidates as soon as they are clearly beaten.
         pass_mark: The score that counts as right. Default: 1, or 0.5 for f1.
+        margin: In points. A cheaper candidate wins only if it is shown to be at most this far below the best.
+        min_accuracy: Fail unless the recommended candidate gets this much right, such as 0.9 or 90%.
+        baseline: An earlier report.json or its folder. Fail on a measurable loss, and list the cases that changed.
         csv: Print CSV.
         temporal: HOST:PORT of a cluster whose workers do the runs. They are kept in --store, which is else not used.
     """
     if as_json and csv:
         raise ConfigError("Give --json or --csv, not both. Both are saved with the report.")
+    if margin is not None and not 0 <= margin < 100:
+        raise ConfigError(f"--margin is in points of accuracy, from 0 to below 100, not {margin:g}.")
     runs = runs or RunOptions()
     folder, cases = runs.folder("compare", data), (columns or DataOptions()).load(data)
     candidates: list[str | Path] = [*dict.fromkeys(split_names(",".join(patterns or ()))), *map(Path, agent or ())]
@@ -76,6 +86,9 @@ def compare(
             race=race,
             cluster=Cluster(store, temporal) if temporal else None,
             pass_mark=pass_mark,
+            margin=None if margin is None else margin / 100,
+            min_accuracy=None if min_accuracy is None else _share(min_accuracy),
+            baseline=baseline,
             folder=folder,
             progress=progress,
             **runs.keywords(budget),
@@ -86,5 +99,18 @@ def compare(
         print(encodable(report.to_csv()), end="")
     else:
         print_lines(report_lines(report, width()))
+    if as_json or csv:  # so that a build's log says why
+        for line in [*([report.verdict] if report.status != "done" else ()), *report.notes]:
+            say(line, "dim")
+        for line, style in check_lines(report, width()):
+            say(line, style)
     point_to(folder, {"Report:": "report.html", "Winner:": "winner.toml"})
-    return EXIT_CODES[report.status]
+    return EXIT_CODES[report.status] or int(not report.passed)
+
+
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        number = float(text.removesuffix("%"))
+        if 0 <= number <= 100:
+            return number / 100 if text.endswith("%") or number > 1 else number
+    raise ConfigError(f"--min-accuracy is a share or a percentage, such as 0.9 or 90%, not {text!r}.")

@@ -9,7 +9,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Parameter
 
 from patternry.cli.common import LimitOptions, describe_usage, printable, say
+from patternry.core.base.errors import ConfigError
 from patternry.core.types.limits import NO_LIMITS, Limits
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from patternry.evals.session import Progress
 
 EXIT_CODES = {"done": 0, "failed": 1, "limit": 3}
+_FORMATS = re.compile(r"(?:\.(?:csv|tsv|tab|txt|json|jsonl|ndjson|xlsx|xlsm))?(?:\.gz)?$", re.IGNORECASE)
 _SECONDS_BETWEEN_LINES = 10
 _PLAIN_SIGNS = str.maketrans("·●━–−×…", ".o=--x~")
 
@@ -47,8 +49,16 @@ class DataOptions:
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
     scorer: Annotated[
-        str | None,
-        Parameter(help="exact, number, choice, f1, contains, tests, judge[:MODEL] or file.py:function. Else guessed."),
+        list[str] | None,
+        Parameter(
+            help="exact, number, choice, f1, contains, tests, judge[:MODEL], expected_calls, forbidden_calls or "
+            "file.py:function. May be repeated: all must pass. Default: auto, which goes by the data."
+        ),
+    ] = None
+    expect_calls: Annotated[str | None, Parameter(help="Calls that each run must make: 'find, pay(cents=5)'.")] = None
+    forbid_calls: Annotated[str | None, Parameter(help="Calls that no run may try.")] = None
+    price: Annotated[
+        list[str] | None, Parameter(help="MODEL=IN,OUT in US dollars per million tokens. May be repeated.")
     ] = None
     sample: Annotated[int | None, Parameter(help="Use only this many cases, drawn at random.")] = None
     seed: Annotated[int, Parameter(help="Decides the sample, the order and the split.")] = 0
@@ -60,14 +70,38 @@ class RunOptions:
     fresh: Annotated[bool, Parameter(help="Forget earlier runs, instead of resuming.")] = False
 
     def folder(self, command: str, data: str) -> Path:
-        name = re.sub(r"[^\w-]+", "-", Path(data).name.lstrip(".").partition(".")[0]) or "data"
-        return Path(self.out).expanduser() if self.out else Path(".patternry", command, name)
+        if self.out:
+            return Path(self.out).expanduser()
+        stem = _FORMATS.sub("", Path(data).name.lstrip("."))
+        parts = [re.sub(r"[^\w-]+", "-", part) for part in stem.split(".") if part] or ["data"]
+        folder = Path(".patternry", command, ".".join(parts))
+        if len(parts) > 1 and not self.fresh:  # the first release went by the first part alone
+            from patternry.evals.ledger import inherit
+
+            inherit(folder, folder.with_name(parts[0]))
+        return folder
 
     def keywords(self, budget: LimitOptions | None) -> dict[str, Any]:
         each = Limits(model_calls=self.run_calls, tokens=self.run_tokens, seconds=self.run_seconds)
         limits = {"limits": budget.build() if budget else NO_LIMITS, "run_limits": each}
-        same = {name: getattr(self, name) for name in ("scorer", "sample", "seed", "concurrency", "fresh")}
+        same = {name: getattr(self, name) for name in ("sample", "seed", "concurrency", "fresh")}
+        same |= {"scorer": self._scorers(), "price": dict(map(_price, self.price or ()))}
         return same | {name: given for name, given in limits.items() if given != NO_LIMITS}
+
+    def _scorers(self) -> list[Any]:
+        from patternry.evals import ExpectedCalls, ForbiddenCalls
+
+        flags = {ExpectedCalls: self.expect_calls, ForbiddenCalls: self.forbid_calls}
+        return [*(self.scorer or ["auto"]), *(kind(calls) for kind, calls in flags.items() if calls is not None)]
+
+
+def _price(text: str) -> tuple[str, tuple[float, float]]:
+    model, _, rates = text.rpartition("=")
+    with suppress(ValueError):
+        given, written = (float(rate.strip().removeprefix("$")) for rate in rates.split(","))
+        if model.strip():
+            return model.strip(), (given, written)
+    raise ConfigError(f"--price is MODEL=IN,OUT in dollars per million tokens, as in openai:NAME=3,15, not {text!r}.")
 
 
 class _Warnings(logging.Handler):

@@ -20,11 +20,12 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.life_cycle import Host, launch
 from patternry.core.agents.options import RunOptions
 from patternry.core.agents.resume import mark_ended
-from patternry.core.base.errors import PatternryError, RunBusy, StoreError
+from patternry.core.base.errors import ConfigError, PatternryError, RunBusy, StoreError
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Lease
 from patternry.core.types.result import Decision
 from patternry.core.types.signals import Suspended
+from patternry.evals.variants import as_asked
 from patternry.stores.postgres import PostgresStore
 
 log = logging.getLogger("patternry.cluster")
@@ -88,7 +89,12 @@ class Stretches:
                 reason = f"The run was cut off {_MAX_FRUITLESS} times at the same step. It may be killing its workers."
                 await mark_ended(job.run_id, lease, "failed", reason)
                 return "failed"
-            return await self._go_on(job.run_id, lease, decisions, handover)
+            try:
+                agent, metadata = as_asked(self._agent, past.metadata)
+            except ConfigError as error:
+                await mark_ended(job.run_id, lease, "failed", str(error))
+                return "failed"
+            return await self._go_on(job.run_id, lease, decisions, handover, agent, metadata)
 
     async def _claim(self, run_id: str) -> Lease:
         """A live owner gets a moment to let go. Temporal's clock ranks attempts, so a stale one takes nothing."""
@@ -100,11 +106,20 @@ class Stretches:
         return await self._store.claim_for_cluster(run_id, rank=rank, take_over=True)
 
     async def _go_on(
-        self, run_id: str, lease: Lease, decisions: Mapping[str, Decision], handover: threading.Event
+        self,
+        run_id: str,
+        lease: Lease,
+        decisions: Mapping[str, Decision],
+        handover: threading.Event,
+        agent: Agent,
+        metadata: Mapping[str, Any] | None,
     ) -> str:
-        options, host = RunOptions(store=self._store, deps=self._deps), Host(lease=lease, handover=handover)
+        options, host = (
+            RunOptions(store=self._store, deps=self._deps, metadata=metadata),
+            Host(lease=lease, handover=handover),
+        )
         try:
-            status: str = (await launch(self._agent, None, run_id, decisions, options, host)).status
+            status: str = (await launch(agent, None, run_id, decisions, options, host)).status
         except Suspended:
             status = "running"
         except StoreError:

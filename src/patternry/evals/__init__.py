@@ -3,8 +3,23 @@
 from patternry.evals.comparing import acompare, compare
 from patternry.evals.data.cases import Case, load_cases
 from patternry.evals.report import Report
+from patternry.evals.scoring.base import Run
+from patternry.evals.scoring.calls import ExpectedCalls, ForbiddenCalls
 from patternry.evals.scoring.graders import Judge
 from patternry.evals.tuning.result import Tuning
 from patternry.evals.tuning.tuner import atune, tune
 
-__all__ = ["Case", "Judge", "Report", "Tuning", "acompare", "atune", "compare", "load_cases", "tune"]
+__all__ = [
+    "Case",
+    "ExpectedCalls",
+    "ForbiddenCalls",
+    "Judge",
+    "Report",
+    "Run",
+    "Tuning",
+    "acompare",
+    "atune",
+    "compare",
+    "load_cases",
+    "tune",
+]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from statistics import fmean
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from patternry.core.base.json_data import plain
 from patternry.core.base.text import shorten
 from patternry.evals import statistics, verdicts
+from patternry.evals.findings import CaseResult, Score
 from patternry.evals.identity import named_models
 from patternry.evals.race import Shares, differences
 from patternry.evals.report import Candidate, Difference, Reliability, Report, ScoredRun
@@ -25,7 +26,15 @@ _MOST_TEXT = 4000
 _LONGER_RUNS = (5, 10, 20, 50)
 
 
-def analyse(session: Session, tallies: Sequence[Tally], *, title: str, cases: int) -> Report:
+def analyse(
+    session: Session,
+    tallies: Sequence[Tally],
+    *,
+    title: str,
+    cases: int,
+    margin: float | None = None,
+    min_accuracy: float | None = None,
+) -> Report:
     is_priced = not any(tally.usage.unpriced_calls for tally in tallies) and any(t.usage.usd for t in tallies)
     unit: Literal["usd", "tokens"] = "usd" if is_priced else "tokens"
     shares = {tally.entrant.name: tally.shares() for tally in tallies}
@@ -39,13 +48,19 @@ def analyse(session: Session, tallies: Sequence[Tally], *, title: str, cases: in
     tied = [row for row in others if row.name not in worse and row.dropped_after is None]
     # On few cases even a broken candidate is "not measurably worse", and breaking early is cheap.
     fit = [row for row in (best, *tied) if row and (row is best or (row.correct and row.failed * 2 <= row.runs))]
-    choice = min(fit, key=lambda row: (row.cost, row.tokens / row.runs, -row.accuracy), default=None)
-    is_down = session.is_down or 0 < sum(row.runs for row in rows) == sum(row.failed for row in rows)
+    if margin is not None:
+        within = {gap.candidate for gap in gaps if gap.interval[0] >= -margin}
+        fit = [row for row in rows if row is best or (row.name in within and row.correct and row.dropped_after is None)]
+    fit = [row for row in fit if row.reaches(min_accuracy or 0)] or fit
+    outage = verdicts.outage(session, tallies)
+    choice = min([] if outage else fit, key=lambda row: (row.cost, row.tokens / row.runs, -row.accuracy), default=None)
+    is_down = bool(outage) or 0 < sum(row.runs for row in rows) == sum(row.failed for row in rows)
     return Report(
         title=title,
         status="failed" if is_down else "limit" if session.stopped else "done",
-        reason=session.stopped or ("Every run failed." if is_down else ""),
-        verdict=verdicts.verdict(rows, best, choice, tied, gaps),
+        reason=session.stopped or outage or ("Every run failed." if is_down else ""),
+        verdict=outage
+        or verdicts.early_mark(session, tallies) + verdicts.verdict(rows, best, choice, tied, gaps, margin),
         recommended=choice.name if choice else None,
         best=best.name if best else None,
         tied=[row.name for row in tied],
@@ -60,9 +75,17 @@ def analyse(session: Session, tallies: Sequence[Tally], *, title: str, cases: in
         spent=session.allowance.spent,
         reused=session.reused,
         failures=list(_failures(session, tallies)),
+        _results=_results(session, shares),
         _agents={tally.entrant.name: tally.entrant.agent for tally in tallies},
         _runs=partial(_all_runs, session, tallies),
     )
+
+
+def _results(session: Session, shares: Mapping[str, Shares]) -> list[CaseResult]:
+    return [
+        CaseResult(case, session.cases[case], {name: own[case] for name, own in shares.items() if case in own})
+        for case in sorted(set().union(*shares.values()))
+    ]
 
 
 def _candidate(tally: Tally, shares: Shares, unit: str) -> Candidate:
@@ -91,6 +114,11 @@ def _candidate(tally: Tally, shares: Shares, unit: str) -> Candidate:
         p95_seconds=round(statistics.percentile(tally.seconds, 0.95), 4),
         dropped_after=tally.dropped_after,
         reliability=_reliability(tally, slots, shares),
+        outages=tally.outages,
+        scores={
+            name: Score(correct=right, accuracy=right / len(slots), mean_score=tally.score_sums[name] / len(slots))
+            for name, right in tally.passes.items()
+        },
     )
 
 
@@ -174,4 +202,5 @@ def _runs(session: Session, tally: Tally, slots: Iterable[int]) -> Iterator[Scor
                 tokens=outcome.usage.tokens,
                 seconds=round(outcome.seconds, 4),
                 trace=outcome.trace,
+                scores={name: mark.score for name, mark in outcome.marks.items()},
             )

@@ -25,18 +25,18 @@ Models = Model | str | Sequence[Model | str]
 
 
 def build_candidates(candidates: Candidates | None, models: Models | None, tools: Any) -> dict[str, Agent]:
-    equipment = [tool for entry in _listed(tools) for tool in _tools(entry)]
+    equipment = [tool for entry in listed(tools) for tool in _tools(entry)]
     if candidates is None:
         candidates = ["direct", *(["react"] if equipment else []), "reflection", "vote"]
     if isinstance(candidates, Mapping):
         named = [(str(name), _agent(entry)[1]) for name, entry in candidates.items()]
     else:
-        named = [_agent(entry) for entry in _listed(candidates)]
+        named = [_agent(entry) for entry in listed(candidates)]
     if not named:
         raise ConfigError("There is nothing to compare. Name patterns, such as direct,vote, or agent files.")
     if equipment and not any(can_use_tools(type(agent)) for _, agent in named):
         raise ConfigError("The direct pattern uses no tools. Leave them out, or add react.")
-    chosen = [as_model(model) for model in _listed(models)]
+    chosen = [as_model(model) for model in listed(models)]
     built: dict[str, Agent] = {}
     for name, agent in named:
         if equipment and can_use_tools(type(agent)):
@@ -50,7 +50,7 @@ def build_candidates(candidates: Candidates | None, models: Models | None, tools
     return built
 
 
-def _listed(value: Any) -> list[Any]:
+def listed(value: Any) -> list[Any]:
     if isinstance(value, str):
         return list(dict.fromkeys(name.strip() for name in value.split(",") if name.strip()))
     if isinstance(value, dict) or not isinstance(value, Iterable) or hasattr(value, "path_settings"):

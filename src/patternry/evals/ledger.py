@@ -51,3 +51,11 @@ class Ledger:
             yield
         except (OSError, sqlite3.Error, zlib.error, msgspec.DecodeError) as error:
             raise StoreError(f"Cannot keep runs in {self._place}: {error}. Choose another folder with --out.") from None
+
+
+def inherit(folder: Path, former: Path) -> None:
+    """Start a new folder with the runs that another holds."""
+    if (former / FILE).is_file() and not (folder / FILE).exists():
+        source, target = Ledger(former), Ledger(folder)
+        with target._explained():
+            source._db.backup(target._db)

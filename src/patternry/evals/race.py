@@ -27,8 +27,8 @@ def differences(first: Shares, second: Shares) -> list[float]:
     return [share - second[case] for case, share in first.items() if case in second]
 
 
-def beaten(field: Mapping[str, Shares], entrants: int) -> list[str]:
+def beaten(field: Mapping[str, Shares], entrants: int, margin: float = 0.0) -> list[str]:
     """Those whom the leader has clearly beaten. The test is never looser than the report's "measurably worse"."""
-    leader = max(field.values(), key=lambda shares: fmean(shares.values()))
+    leader = max(field.values(), key=lambda shares: fmean(shares.values() or [0]))
     z = max(_STRICTNESS, critical_value(entrants - 1))
-    return [name for name, shares in field.items() if difference_interval(differences(shares, leader), z)[1] < 0]
+    return [name for name, shares in field.items() if difference_interval(differences(shares, leader), z)[1] < -margin]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import logging
 import os
 import shutil
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypedDict
@@ -22,23 +24,24 @@ from patternry.core.agents.options import RunOptions, new_run_id
 from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.base.json_data import fingerprint
 from patternry.core.base.templates import placeholders, render
-from patternry.core.base.text import clean
 from patternry.core.base.threads import in_thread
 from patternry.core.journal.memory_store import MemoryStore
 from patternry.core.journal.trace import Trace, build_trace
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
-from patternry.core.types.model import ModelError
 from patternry.core.types.result import Approver
 from patternry.core.types.signals import LimitReached
 from patternry.core.types.usage import Usage
-from patternry.evals import elsewhere, identity, isolation
+from patternry.evals import elsewhere, identity, isolation, pricing
 from patternry.evals.allowance import Allowance
 from patternry.evals.data.cases import Case
 from patternry.evals.ledger import Ledger
-from patternry.evals.outcomes import Outcome, brief_trace
-from patternry.evals.scoring.base import Scorer, Unanswered
-from patternry.evals.scoring.choosing import ScorerLike
+from patternry.evals.outcomes import Outcome, calls_of, joined, outcome_of
+from patternry.evals.portions import Portions
+from patternry.evals.pricing import Prices, Tariff
+from patternry.evals.scoring.base import Scorer, Unanswered, Unreachable, run_of
+from patternry.evals.scoring.choosing import ScorerLike, judges_in
+from patternry.patterns.reasoning.direct import Direct
 
 _CONCURRENCY = 8
 _OUTAGES_IN_A_ROW = 20
@@ -58,6 +61,8 @@ class Progress:
 
 class EvalOptions(TypedDict, total=False):
     scorer: ScorerLike
+    """One, or several in a list or by name. Then a run is right if each of them passes it."""
+    price: Prices | None
     sample: int | None
     """Use only this many cases, drawn by `seed`. A larger sample contains the smaller."""
     seed: int
@@ -91,6 +96,9 @@ class Job:
     trial: int = 0
 
 
+Turn = tuple[Outcome, Trace]
+
+
 class Stopped(Exception):
     """Nothing more may be spent."""
 
@@ -113,8 +121,12 @@ class Session:
         self.cluster: elsewhere.Workers | None = None
         self._secrets = [path for path in (source, self.folder) if path]
         self._case_keys, self._scorer_key = _case_keys(cases), identity.key_of(scorer)
+        self._sees_run = scorer.sees_run
         self.concurrency = options.get("concurrency") or _CONCURRENCY
         self._outages = 0
+        self._prices = pricing.read_prices(options.get("price"))
+        self._tariffs: dict[str, Tariff] = {}
+        self._portions = Portions(self.allowance)
         self._prepared: set[str] = set()
         self._warned: set[str] = set()
 
@@ -125,7 +137,24 @@ class Session:
         return Entrant(name=name, agent=agent, key=key, workspace=isolation.workspace_of(agent, self._secrets))
 
     def stored(self, job: Job) -> Outcome | None:
-        return self.ledger.get(job.entrant.key, f"{self._case_keys[job.case]}.{job.trial}")
+        """At today's prices. None too if the ledger lacks what those or the scorer need."""
+        outcome = self.ledger.get(job.entrant.key, f"{self._case_keys[job.case]}.{job.trial}")
+        tariff = self._tariff(job.entrant)
+        if outcome is None or not tariff.can_price(outcome) or (self._sees_run and calls_of(outcome) is None):
+            return None
+        return tariff.applied(outcome)
+
+    def _tariff(self, entrant: Entrant) -> Tariff:
+        if entrant.key not in self._tariffs:
+            self._tariffs[entrant.key] = Tariff(entrant.agent, self._prices)
+        return self._tariffs[entrant.key]
+
+    def check_prices(self, agents: Iterable[Agent]) -> None:
+        """Refuses a price for a model that neither these agents nor a judge has."""
+        pricing.require_used(self._prices, [*agents, *(Direct(model=model) for model in judges_in(self.scorer))])
+
+    def note_down(self, reason: str) -> None:
+        self.stopped, self.is_down = self.stopped or reason, True
 
     def _keep(self, job: Job, outcome: Outcome) -> None:
         self.ledger.put(job.entrant.key, f"{self._case_keys[job.case]}.{job.trial}", outcome)
@@ -161,16 +190,20 @@ class Session:
             await asyncio.gather(*running, return_exceptions=True)
 
     async def _complete(self, job: Job, outcome: Outcome | None, take: Callable[[Job, Outcome], None]) -> None:
-        case = self.cases[job.case]
         try:
             if outcome is None or (outcome.outage and not self.stopped):
-                outcome = await self._run(job.entrant, Task.of(case.task), self.options)
+                outcome = await self._run(job.entrant, self.cases[job.case], self.options)
+                outcome = self._tariff(job.entrant).applied(outcome)
                 self.allowance.note_finished(job.entrant.key, outcome.usage)
                 self._keep(job, outcome)  # before scoring, which may take long or fail
             else:
                 self.reused += 1
             outcome = await self._scored(outcome, job)
         except Stopped:
+            return
+        except Unreachable as error:  # the stored run stands, and the next command asks the judge again
+            assert outcome
+            self._deliver(job, replace(outcome, outage=True, score=0.0, reason=f"The judge: {error}"), take)
             return
         self._keep(job, outcome)
         self._deliver(job, outcome, take)
@@ -187,47 +220,53 @@ class Session:
 
     def _scoring_key(self, job: Job) -> str:
         case = self.cases[job.case]
-        return fingerprint(self._scorer_key, case.expected, case.row)
+        return fingerprint(self._scorer_key, case.expected, case.row, *([self._prices] if self._sees_run else []))
 
     async def _scored(self, outcome: Outcome, job: Job) -> Outcome:
-        if not outcome.answered:
+        if outcome.outage:
             return replace(outcome, scored_by=self._scoring_key(job))
         try:
-            verdict = await self.scorer.score(outcome.answer, self.cases[job.case], self.consult)
+            mark = await self.scorer.grade(run_of(outcome), self.cases[job.case], self.consult)
+        except Unreachable:
+            raise
         except Unanswered as error:
-            return replace(outcome, scored_by="", score=0.0, feedback=f"The judge gave no verdict: {error}")
-        return replace(outcome, scored_by=self._scoring_key(job), score=verdict.score, feedback=verdict.feedback)
+            return replace(outcome, scored_by="", score=0.0, marks={}, feedback=f"The judge gave no verdict: {error}")
+        key = self._scoring_key(job)
+        return replace(outcome, scored_by=key, score=mark.score, feedback=mark.feedback, marks=mark.parts)
 
     async def consult(self, agent: Agent, prompt: str, *, salt: object = None) -> str:
         """The reply of a judge or an optimiser. It is kept, so that a resumed session takes the same path."""
         entrant, question = Entrant(name="", agent=agent, key=identity.agent_key(agent)), fingerprint(prompt, salt)
         outcome = self.ledger.get(entrant.key, question)
         if outcome is None or outcome.outage:
-            outcome = await self._run(entrant, Task(prompt), {})
+            outcome = await self._run(entrant, Case(prompt), {})
             if outcome.status == "done" or salt is not None:  # a judge that failed is asked again next time
                 self.ledger.put(entrant.key, question, outcome)
         if outcome.status != "done":
-            raise Unanswered(outcome.reason)
+            raise (Unreachable if outcome.outage else Unanswered)(outcome.reason)
         return outcome.answer
 
-    async def _run(self, entrant: Entrant, task: Task, options: EvalOptions) -> Outcome:
+    async def _run(self, entrant: Entrant, case: Case, options: EvalOptions) -> Outcome:
         left = self.allowance.seconds_left
         if not self.stopped and (left is None or left > 0):
             try:
                 async with asyncio.timeout(left):
                     if self.cluster and entrant.name:  # a judge has no name, and runs here
-                        trace = await elsewhere.run(self.cluster, entrant.agent, task, options.get("run_limits"))
-                        self.allowance.note_spent(trace.result.usage)
-                        return self._watched(_outcome_of(trace))
-                    await self._prepare(entrant)
-                    with tempfile.TemporaryDirectory(prefix="patternry-eval-", ignore_cleanup_errors=True) as folder:
-                        return self._watched(await self._execute(entrant, task, options, Path(folder)))
+                        return self._watched(await _converse(case, lambda task: self._submit(entrant, task)))
+                    async with self._portions.take(1) if self.cluster else nullcontext():
+                        return self._watched(await self._run_here(entrant, case, options))
             except LimitReached as limit:
                 self.stopped = self.stopped or self.allowance.explain(limit)
             except TimeoutError:
                 pass
         self.stopped = self.stopped or f"The limit seconds={self.allowance.limits.seconds:g} was reached."
         raise Stopped
+
+    async def _submit(self, entrant: Entrant, task: Task) -> Turn:
+        """Its time leaves out the wait in the queue."""
+        assert self.cluster
+        trace = await elsewhere.run(self.cluster, entrant.agent, task, self.options, self._portions, self.concurrency)
+        return outcome_of(trace, trace.past.records[-1].clock), trace
 
     async def _prepare(self, entrant: Entrant) -> None:
         """Loading weights is no part of a run's latency."""
@@ -236,46 +275,45 @@ class Session:
                 await model.prepare(log.warning)
             self._prepared.add(entrant.key)
 
-    async def _execute(self, entrant: Entrant, task: Task, options: EvalOptions, folder: Path) -> Outcome:
-        if source := entrant.workspace:
-            try:
-                await in_thread(lambda: isolation.copy_workspace(source, folder / "workspace", self._secrets))
-            except (OSError, shutil.Error) as error:
-                raise ConfigError(f"Cannot copy the workspace {source}: {error}") from None
+    async def _run_here(self, entrant: Entrant, case: Case, options: EvalOptions) -> Outcome:
+        await self._prepare(entrant)
+        with tempfile.TemporaryDirectory(prefix="patternry-eval-", ignore_cleanup_errors=True) as folder:
+            workspace = Path(folder, "workspace")
+            if source := entrant.workspace:
+                try:
+                    await in_thread(lambda: isolation.copy_workspace(source, workspace, self._secrets))
+                except (OSError, shutil.Error) as error:
+                    raise ConfigError(f"Cannot copy the workspace {source}: {error}") from None
+            return await _converse(case, lambda task: self._execute(entrant, task, options, workspace))
+
+    async def _execute(self, entrant: Entrant, task: Task, options: EvalOptions, workspace: Path) -> Turn:
         store, run_id = MemoryStore(), new_run_id()
         settings = RunOptions(
             store=store,
             limits=options.get("run_limits"),
             approve=options.get("approve"),
             deps=options.get("deps"),
-            workspace=folder / "workspace",
+            workspace=workspace,
         )
+        agent = pricing.priced(entrant.agent, self._prices)
         started, failure = time.perf_counter(), None
         host = Host(budget=self.allowance.budget, warned=self._warned)
         try:
-            await launch(entrant.agent, task, run_id, None, settings, host)
+            await launch(agent, task, run_id, None, settings, host)
         except ConfigError as error:
-            raise ConfigError(f"{entrant.name or entrant.agent.label}: {error}") from error
+            advice = f" Here, a price is given by {pricing.FLAG}." if "needs a price" in str(error) else ""
+            raise ConfigError(f"{entrant.name or agent.label}: {error}{advice}") from error
         except Exception as error:
             failure = error
         seconds, trace = time.perf_counter() - started, build_trace(await store.read(run_id))
         self.allowance.require_not_met(trace.past.records)
-        result, is_model = trace.result, isinstance(failure, ModelError)
-        return Outcome(
-            answer=result.text,
-            status=result.status if failure is None else "failed",
-            reason=result.reason if failure is None or is_model else clean(f"{type(failure).__name__}: {failure}"),
-            usage=result.usage + Usage(),
-            seconds=seconds,
-            trace=brief_trace(trace),
-            prompts=_prompts_used(entrant.agent, trace) if self.notes_prompts else [],
-            outage=isinstance(failure, ModelError) and _is_outage(failure),
-        )
+        prompts = _prompts_used(agent, trace) if self.notes_prompts else []
+        return replace(outcome_of(trace, seconds, failure), prompts=prompts), trace
 
     def _watched(self, outcome: Outcome) -> Outcome:
         self._outages = self._outages + 1 if outcome.outage else 0
         if self._outages >= _OUTAGES_IN_A_ROW and not self.stopped:
-            self.stopped, self.is_down = f"{self._outages} runs in a row failed at the provider: {outcome.reason}", True
+            self.note_down(f"{self._outages} runs in a row failed at the provider: {outcome.reason}")
         return outcome
 
 
@@ -293,33 +331,24 @@ def _case_keys(cases: Sequence[Case]) -> list[str]:
     seen: Counter[str] = Counter()
     keys = []
     for case in cases:
-        task = fingerprint(case.task if isinstance(case.task, str) else case.task.messages)
+        task = fingerprint(*(turn if isinstance(turn, str) else turn.messages for turn in (*case.earlier, case.task)))
         keys.append(f"{task}.{seen[task]}")
         seen[task] += 1
     return keys
 
 
-def _outcome_of(trace: Trace) -> Outcome:
-    """Of a run that a worker did. Its time leaves out the wait in the queue."""
-    result, records = trace.result, trace.past.records
-    fatal = (r.data for r in records if r.kind == "failure" and r.data["error"] == result.reason)
-    return Outcome(
-        answer=result.text,
-        status=result.status,
-        reason=result.reason,
-        usage=result.usage + Usage(),
-        seconds=records[-1].clock,
-        trace=brief_trace(trace),
-        outage=any(
-            not (data["overflow"] or "policy" in data) and _is_outage(ModelError("", status=data["status"]))
-            for data in fatal
-        ),
-    )
-
-
-def _is_outage(error: ModelError) -> bool:
-    """As against a request that was at fault, or a model that was billed for a useless reply."""
-    return type(error) is ModelError and error.status not in (400, 413, 422) and error.usage is None
+async def _converse(case: Case, run: Callable[[Task], Awaitable[Turn]]) -> Outcome:
+    """Each turn is a run that sees the earlier ones. One that gives no answer ends the conversation."""
+    turns: list[Outcome] = []
+    trace = None
+    for task in map(Task.of, (*case.earlier, case.task)):
+        if trace:
+            task = dataclasses.replace(task, history=(*trace.result.messages, *task.history))
+        outcome, trace = await run(task)
+        turns.append(outcome)
+        if outcome.outage or not outcome.answered:
+            break
+    return joined(turns, len(case.earlier) + 1)
 
 
 def _prompts_used(agent: Agent, trace: Trace) -> list[str]:

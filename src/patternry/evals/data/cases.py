@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -20,12 +22,14 @@ from patternry.evals.data.files import Row
 
 @dataclass(frozen=True, slots=True)
 class Case:
-    """A task and the answer to expect, or a list of acceptable ones. Only `task` ever reaches an agent."""
+    """A task and the answer to expect, or a list of acceptable ones. Only its turns ever reach an agent."""
 
     task: str | Task
     expected: Any = None
     id: str = ""
     _: KW_ONLY
+    earlier: Sequence[str | Task] = ()
+    """What the user says before `task`. The agent answers each turn, and sees those before it."""
     row: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """Every cell of its row, for scorers."""
     place: str = field(default="", compare=False)
@@ -33,7 +37,8 @@ class Case:
 
     @property
     def text(self) -> str:
-        return self.task if isinstance(self.task, str) else self.task.text
+        """All that the user says."""
+        return "\n\n".join(turn if isinstance(turn, str) else turn.text for turn in (*self.earlier, self.task))
 
 
 class CaseFile(list[Case]):
@@ -73,7 +78,7 @@ def load_cases(
             raise ConfigError("It is an old or encrypted Excel file. Save it as xlsx with no password, or as CSV.")
         if data.startswith(b"PK\x03\x04"):
             rows = tables.xlsx_rows(data, wanted, sheet)
-        elif _is_json(text := files.as_text(data, encoding), Path(path)):
+        elif _is_json(text := files.unfenced(files.as_text(data, encoding)), Path(path)):
             rows = list(files.json_rows(text, wanted))
         else:
             separator = tables.find_separator(text, wanted)
@@ -104,11 +109,26 @@ def _cases(rows: list[Row], wanted: Wanted) -> list[Case]:
     columns, known, cases = wanted.find(header), set(header), []
     for number, (place, cells) in enumerate(rows, 1):
         row = cells if cells.keys() <= known else {spellings[fold(name)]: cell for name, cell in cells.items()}
-        task = _task(columns.task_of(row), place)
+        conversation = columns.turns_of(row)
+        *earlier, task = _turns(conversation, place) if conversation else [_task(columns.task_of(row), place)]
         expected, label = row.get(columns.answer or ""), row.get(columns.id or "")
         expected = None if expected in ("", []) else expected
-        cases.append(Case(task, expected, clean(str(number if label in (None, "") else label)), row=row, place=place))
+        label = clean(str(number if label in (None, "") else label))
+        cases.append(Case(task, expected, label, earlier=tuple(earlier), row=row, place=place))
     return cases
+
+
+def _turns(value: object, place: str) -> list[str | Task]:
+    """The user's turns, or chat messages, of which only the last is yet to be answered."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
+    if isinstance(value, list | tuple) and value:
+        if all(isinstance(turn, dict) and "role" in turn for turn in value):
+            return [_task(list(value), place)]
+        if all(isinstance(turn, str | Task) for turn in value):
+            return [_task(turn, place) for turn in value]
+    raise ConfigError(f'The turns in {place} must be a list of what the user says, such as ["Hello", "Thanks"].')
 
 
 def _task(value: object, place: str) -> str | Task:
@@ -117,7 +137,7 @@ def _task(value: object, place: str) -> str | Task:
     if isinstance(value, list) and value and all(isinstance(turn, dict) and "role" in turn for turn in value):
         if value[-1]["role"] != "user":
             raise ConfigError(f"The conversation in {place} must end with the user's turn.")
-        return Task(as_text(value[-1].get("content")), history=value[:-1])
+        return Task(as_text(value[-1].get("content", value[-1].get("text"))), history=value[:-1])
     if value is None or not (text := as_text(value)).strip():
         raise ConfigError(f"The task in {place} is empty. Fill it in, or delete that row.")
     return text
@@ -176,5 +196,7 @@ def as_cases(data: Data) -> list[Case]:
         if not isinstance(case, Case):
             raise ConfigError(f"Item {number} is neither a Case nor a (task, answer) pair: {item!r:.100}")
         place = case.place or f"item {number}"
-        cases.append(replace(case, task=_task(case.task, place), id=str(case.id or number), place=place))
+        earlier = tuple(_turns(case.earlier, place)) if case.earlier else ()
+        task = _task(case.task, place)
+        cases.append(replace(case, task=task, earlier=earlier, id=str(case.id or number), place=place))
     return cases

@@ -11,10 +11,12 @@ from typing import Any
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.json_data import as_text
 
+TURNS = "turns"
 # A name in an earlier group wins. Two names in one group are ambiguous.
 TASK_NAMES = (
     ("task", "question", "prompt", "input", "query", "problem", "instruction"),
     ("text", "q", "puzzle", "request"),
+    (TURNS,),
 )
 ANSWER_NAMES = (
     ("answer", "expected", "expected_answer", "expected_output", "correct_answer", "target", "ground_truth", "gold"),
@@ -63,7 +65,8 @@ class Wanted:
         if answer is not None and answer in (task, *slots.values()):
             raise ConfigError(f"The task would show the agent the answer column, {answer!r}.")
         known_id = next(iter(_matches(header, ID_NAMES)), None)
-        return Columns(task or str(self.task), slots, answer, known_id)
+        turns = next((column for column in header if fold(column) == TURNS), None)
+        return Columns(task or str(self.task), slots, answer, known_id, turns)
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,13 @@ class Columns:
     slots: Mapping[str, str]
     answer: str | None
     id: str | None
+    turns: str | None
+
+    def turns_of(self, row: Mapping[str, Any]) -> Any:
+        """The conversation of a row that has no other task, or None."""
+        if self.turns is None or (self.task != self.turns and self.task_of(row) not in (None, "")):
+            return None
+        return row.get(self.turns) or None
 
     def task_of(self, row: Mapping[str, Any]) -> Any:
         if not self.slots:

@@ -28,6 +28,7 @@ Row = tuple[str, dict[str, Any]]
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _GARBLED = re.compile(r"[\xc0-\xff]{4}|\ufffd|[A-Za-z][\xa1-\xac\xaf\xb1\xb3\xb6\xb8\xb9\xbc-\xbf][a-z]")
+_OPENING_FENCE = re.compile(r"\s*+(`{3,}|~{3,})[\w ]{0,20}\n")
 _LIST_NAMES = ("examples", "cases", "data", "rows", "items", "records", "questions")
 
 
@@ -63,6 +64,14 @@ def as_text(data: bytes, encoding: str | None) -> str:
         raise ConfigError("It is not text. Save it as CSV, TSV, JSON, JSON Lines or xlsx.") from None
     _refuse_garbled(text, data)
     return text
+
+
+def unfenced(text: str) -> str:
+    """A file that is one fenced block, as copied from a chat, without the fences. Its lines keep their numbers."""
+    opening, (body, _, last) = _OPENING_FENCE.match(text), text.rstrip().rpartition("\n")
+    if not opening or last.strip() != opening[1] or f"\n{opening[1]}" in body[opening.end() :]:
+        return text
+    return "\n" * opening[0].count("\n") + body[opening.end() :]
 
 
 def _refuse_garbled(text: str, data: bytes) -> None:

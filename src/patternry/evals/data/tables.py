@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import datetime
 import io
+import json
 import re
 import warnings
 import zipfile
@@ -19,6 +20,10 @@ from patternry.evals.data.files import MAX_BYTES, Row, check_size
 
 Line = tuple[int, list[str]]
 
+JSON_CELLS = "json_cells"
+"""A column that names the cells of its row which are written as JSON."""
+
+_FENCE = re.compile(r"\s*(?:`{3,}|~{3,})[\w ]{0,20}")
 _SEPARATORS = (",", "\t", ";", "|")
 _SHEET_ROWS = 1_048_576
 _HEADER_WITHIN = 50  # rows that are not empty
@@ -68,7 +73,28 @@ def _under_header(lines: Iterable[Line], wanted: Wanted, unit: str) -> Iterator[
                 "Put double quotes around text that contains the separator."
             )
         padded = chain(cells, [""] * len(header))
-        yield f"{unit} {number}", {name: cell.strip() for name, cell in zip(header, padded, strict=False) if name}
+        row = {name: cell.strip() for name, cell in zip(header, padded, strict=False) if name}
+        yield f"{unit} {number}", _decoded(row, f"{unit} {number}") if JSON_CELLS in row else row
+
+
+def _decoded(row: dict[str, Any], place: str) -> dict[str, Any]:
+    for name in row.pop(JSON_CELLS).split():
+        try:
+            row[name] = json.loads(row[name]) if row.get(name) else ""
+        except (ValueError, RecursionError):
+            raise ConfigError(f"The {name} in {place} is not JSON. Take its name out of {JSON_CELLS}.") from None
+    return row
+
+
+def _inside_fences(lines: list[Line], wanted: Wanted) -> list[Line]:
+    """Of a table copied from a chat, the rows between its fences. A fence inside a quoted cell is no row."""
+    fences = [at for at, (_, cells) in enumerate(lines) if _FENCE.fullmatch(cells[0]) and not "".join(cells[1:])]
+    if not fences:
+        return lines
+    if _header_among(lines[:_HEADER_WITHIN], wanted)[1] < fences[0]:  # the opening fence was not copied
+        fences.insert(0, -1)
+    blocks = zip(fences[::2], [*fences[1::2], len(lines)], strict=False)
+    return [line for start, end in blocks for line in lines[start + 1 : end]]
 
 
 def _lines(text: str, separator: str, *, strict: bool, quoted: bool = True) -> Iterator[Line]:
@@ -105,7 +131,7 @@ def csv_rows(text: str, separator: str, wanted: Wanted) -> list[Row]:
             lines = _lenient_lines(text, separator)
             if not lines:
                 raise
-        return list(_under_header(lines, wanted, "line"))
+        return list(_under_header(_inside_fences(lines, wanted), wanted, "line"))
     finally:
         csv.field_size_limit(limit)
 

@@ -10,10 +10,21 @@ from patternry.core.base.json_data import as_text
 from patternry.evals.findings import Candidate, Findings, ScoredRun
 from patternry.evals.outcomes import TraceStep
 from patternry.evals.render.plot import cost_plot, range_bar
-from patternry.evals.render.text import ROUGH_GUIDE, finding, is_graded, ranked, reliability_table, subtitle
+from patternry.evals.render.text import (
+    ROUGH_GUIDE,
+    change_rows,
+    finding,
+    is_graded,
+    ranked,
+    reliability_table,
+    scorer_rows,
+    subtitle,
+)
 from patternry.evals.render.words import count, dollars, duration, gap_span, percent, points, span
 
 Tones = Mapping[str, str]
+
+_MOST_CHANGES = 2000
 
 
 def page(report: Findings) -> str:
@@ -24,7 +35,9 @@ def page(report: Findings) -> str:
     about = " · ".join([subtitle(report), *(models if len(models) == 1 else ())])
     sections = [
         _verdict(report),
+        _checks(report),
         _candidates(report, rows, tones, show_models=len(models) > 1),
+        _scorers(report, rows),
         _plot(report, [row for row in rows if row.runs], tones),
         _differences(report, tones),
         _reliability(report, rows),
@@ -110,8 +123,29 @@ def _candidates(report: Findings, rows: Sequence[Candidate], tones: Tones, *, sh
 
     header = ["Candidate", "Accuracy", "", "95% interval", "Right", "Score", "Failed", "Per 1,000", "Tokens", "Calls"]
     money = ", and money per 1,000 runs" if report.cost_unit == "usd" else ""
-    lede = f"Tokens and model calls are per run{money}. A failed run counts as wrong."
+    lede = f"Tokens and model calls are per run{money}. A failed run counts as wrong, unless a provider failed it."
     return _section("Candidates", lede, _table([*header, "Median / p95"], ((tones[r.name], cells(r)) for r in rows)))
+
+
+def _scorers(report: Findings, rows: Sequence[Candidate]) -> str:
+    if not report.scorers:
+        return ""
+    cells = (("", [*map(escape, row)]) for row in scorer_rows(report, rows))
+    lede = "The share of runs that each scorer passed. A run is right if they all pass it."
+    return _section("Scorers", lede, _table(["Candidate", *map(escape, report.scorers)], cells))
+
+
+def _checks(report: Findings) -> str:
+    if not report.checks:
+        return ""
+    verdicts = [("Passed" if check.passed else '<span class="bad">Failed</span>', check) for check in report.checks]
+    items = "".join(f"<li><b>{word}</b>: {escape(check.text)}</li>" for word, check in verdicts)
+    listed = f'<ul class="notes">{items}</ul>'
+    if not report.changed:
+        return listed
+    cells = (("", [*map(escape, row)]) for row in change_rows(report, _MOST_CHANGES))
+    lede = f"{count(len(report.changed), 'result')} changed since the baseline. Losses come first."
+    return listed + _section("Changed cases", lede, _table(["Candidate", "Case", "Was", "Now", "Task"], cells))
 
 
 def _plot(report: Findings, rows: Sequence[Candidate], tones: Tones) -> str:

@@ -34,16 +34,19 @@ def candidate_lines(report: Findings) -> Iterator[str]:
     for number, candidate in enumerate(report.candidates):
         row = msgspec.structs.asdict(candidate)
         low, high = row.pop("interval")
-        reliability = row.pop("reliability")
+        reliability, outages, scores = row.pop("reliability"), row.pop("outages"), row.pop("scores")
         row |= {"accuracy_low": low, "accuracy_high": high, "recommended": candidate.name == report.recommended}
         row |= {name: getattr(reliability, name, None) for name in ("pass_every_time", "step_success")}
+        row |= {"outages": outages}
+        row |= {f"accuracy_{name}": getattr(scores.get(name), "accuracy", None) for name in report.scorers}
         if number == 0:
             yield _line(row)
         yield _line(row.values())
 
 
 def run_lines(report: Findings) -> Iterator[str]:
-    names = [name for name in ScoredRun.__struct_fields__ if name != "trace"]
-    yield _line(names)
+    names = [name for name in ScoredRun.__struct_fields__ if name not in ("trace", "scores")]
+    scorers = report.scorers
+    yield _line([*names, *(f"score_{name}" for name in scorers)])
     for run in report.runs():
-        yield _line(getattr(run, name) for name in names)
+        yield _line([*(getattr(run, name) for name in names), *map(run.scores.get, scorers)])

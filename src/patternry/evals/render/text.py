@@ -17,6 +17,7 @@ ROUGH_GUIDE = (
 )
 _BAR = 21
 _MOST_REASONS = 5
+_MOST_CHANGES = 100
 
 
 def ranked(report: Findings) -> list[Candidate]:
@@ -72,12 +73,45 @@ def report_lines(report: Findings, width: int = 120) -> Iterator[Line]:
         ]
         cells = [[*row, finding(gap.measurable, gap.difference)] for row, gap in zip(cells, gaps, strict=True)]
         yield from table([f"  against {report.best}", "points", "95% CI", "won", "lost", ""], cells)
+    if report.scorers:
+        yield from _indented(["right by scorer", *report.scorers], scorer_rows(report, rows))
     yield from _reliability(rows, width)
     yield from _errors(report, width)
     yield "", ""
     yield from paragraph(report.verdict, "bold", width)
     for note in report.notes:
         yield from paragraph(note, "dim" if report.status == "done" else "yellow", width)
+    yield from check_lines(report, width)
+
+
+def _indented(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[Line]:
+    header, *rows = [[f"  {row[0]}", *row[1:]] for row in (header, *rows)]
+    return table(header, rows)
+
+
+def scorer_rows(report: Findings, rows: Sequence[Candidate]) -> list[list[str]]:
+    return [[row.name, *(percent(row.scores[name].accuracy) for name in report.scorers)] for row in rows if row.scores]
+
+
+def change_rows(report: Findings, most: int) -> list[list[str]]:
+    def spelt(share: float) -> str:
+        return {0.0: "wrong", 1.0: "right"}.get(share) or percent(share)
+
+    changes = sorted(report.changed, key=lambda change: change.after - change.before)[:most]
+    return [[c.candidate, c.case, spelt(c.before), spelt(c.after), " ".join(c.task.split())] for c in changes]
+
+
+def check_lines(report: Findings, width: int) -> Iterator[Line]:
+    if report.changed:
+        cells = [[*row[:-1], row[-1][: width // 2]] for row in change_rows(report, _MOST_CHANGES)]
+        yield from _indented(["changed", "case", "was", "now", ""], cells)
+        if more := len(report.changed) - len(cells):
+            yield f"  {more:,} more are in report.json.", "dim"
+    if report.checks:
+        yield "", ""
+    for check in report.checks:
+        word, style = ("Passed", "green") if check.passed else ("Failed", "red")
+        yield from paragraph(f"{word}: {check.text}", style, width)
 
 
 def finding(measurable: bool, difference: float) -> str:
@@ -123,8 +157,7 @@ def reliability_table(rows: Sequence[Candidate]) -> tuple[list[str], list[list[s
 def _reliability(rows: Sequence[Candidate], width: int) -> Iterator[Line]:
     header, cells = reliability_table(rows)
     if cells:
-        header, *cells = [[f"  {row[0]}", *row[1:]] for row in (header, *cells)]
-        yield from table(header, cells)
+        yield from _indented(header, cells)
         yield from ((f"  {line}", style) for line, style in paragraph(ROUGH_GUIDE, "dim", width - 2))
 
 

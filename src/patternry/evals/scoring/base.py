@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import ClassVar
 
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError
 from patternry.core.base.json_data import as_text
+from patternry.core.types.usage import Usage
 from patternry.evals.data.cases import Case
+from patternry.evals.outcomes import Call, Mark, Outcome, calls_of
 from patternry.patterns.common.checks import Evaluation
 
 Consult = Callable[[Agent, str], Awaitable[str]]
@@ -20,7 +22,37 @@ class Unanswered(Exception):
     """A judge or an optimiser gave no usable reply."""
 
 
-class Scorer(ABC):
+class Unreachable(Unanswered):
+    """Its provider failed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What a scorer sees of a run. Of a case with several turns it covers them all, and ends as the last did."""
+
+    answer: str
+    status: str
+    reason: str
+    calls: list[Call]
+    usage: Usage
+    seconds: float
+    earlier_answers: list[str]
+    answered: bool
+
+    @property
+    def tools(self) -> list[str]:
+        """The name of each call, in order."""
+        return [call.name for call in self.calls]
+
+
+def run_of(outcome: Outcome) -> Run:
+    same = ("answer", "status", "reason", "usage", "seconds", "earlier_answers", "answered")
+    return Run(calls=calls_of(outcome) or [], **{name: getattr(outcome, name) for name in same})
+
+
+class Scorer:
+    """Subclasses write `score`, or `score_run` and `sees_run`."""
+
     name: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when the same answer would get another score, so that stored answers are scored again."""
@@ -30,6 +62,10 @@ class Scorer(ABC):
     @property
     def label(self) -> str:
         return self.name
+
+    @property
+    def sees_run(self) -> bool:
+        return False
 
     def prepared(self, cases: Sequence[Case]) -> Scorer:
         """The scorer for these cases. It refuses those that it could not score, before anything is spent."""
@@ -42,8 +78,18 @@ class Scorer(ABC):
             )
         return self
 
-    @abstractmethod
-    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation: ...
+    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
+        raise NotImplementedError
+
+    async def score_run(self, run: Run, case: Case, consult: Consult) -> Evaluation:
+        return await self.score(run.answer, case, consult)
+
+    async def grade(self, run: Run, case: Case, consult: Consult) -> Mark:
+        """To stop for a person can be the right thing to do, so a scorer that sees the run is asked about that too."""
+        if not run.answered and not (self.sees_run and run.status in ("waiting", "needs_human")):
+            return Mark(score=0.0, passed=False)
+        verdict = await self.score_run(run, case, consult)
+        return Mark(score=verdict.score, passed=verdict.score >= self.pass_mark, feedback=verdict.feedback)
 
 
 def accepted(case: Case) -> list[str]:

@@ -27,7 +27,7 @@ from patternry.core.parsing.verdicts import read_verdict
 from patternry.core.types.messages import Task
 from patternry.core.types.model import Model
 from patternry.evals.data.cases import Case
-from patternry.evals.scoring.base import Consult, Scorer, accepted
+from patternry.evals.scoring.base import Consult, Run, Scorer, accepted
 from patternry.patterns.common.checks import Evaluation, as_evaluation
 from patternry.patterns.common.verdicts import fields_of
 
@@ -146,7 +146,7 @@ class Judged(Judge, Scorer):
 
 @dataclass(frozen=True)
 class Custom(Scorer):
-    """Calls `function(answer, expected)`. It may also have parameters named `task` and `case`."""
+    """Calls `function(answer, expected)`. It may also have parameters named `task`, `case` and `run`."""
 
     function: Callable[..., Any]
 
@@ -156,31 +156,40 @@ class Custom(Scorer):
     def label(self) -> str:
         return str(getattr(self.function, "__name__", type(self.function).__name__))
 
-    def _arguments(self, answer: str, case: Case) -> inspect.BoundArguments:
+    @property
+    def sees_run(self) -> bool:
+        parameter = inspect.signature(self.function).parameters.get("run")
+        return parameter is not None and parameter.default in (parameter.empty, None)
+
+    def _arguments(self, answer: str, run: Run | None, case: Case) -> inspect.BoundArguments:
         signature = inspect.signature(self.function)
+        extras = {"task": case.text, "case": case} | ({"run": run} if self.sees_run else {})
+        first = run if self.sees_run and next(iter(signature.parameters)) == "run" else answer
         others = list(signature.parameters.values())[1:]
-        extras = {"task": case.text, "case": case}
+        if first is run:
+            extras["answer"] = answer
         named = {parameter.name: extras[parameter.name] for parameter in others if parameter.name in extras}
         second = next((parameter for parameter in others if parameter.name not in extras), None)
         if second is None or second.kind is second.VAR_KEYWORD:
-            return signature.bind(answer, **named)
+            return signature.bind(first, **named)
         if second.kind in (second.POSITIONAL_ONLY, second.VAR_POSITIONAL):
-            return signature.bind(answer, case.expected, **named)
-        return signature.bind(answer, **named, **{second.name: case.expected})
+            return signature.bind(first, case.expected, **named)
+        return signature.bind(first, **named, **{second.name: case.expected})
 
     def prepared(self, cases: Sequence[Case]) -> Scorer:
         try:
-            self._arguments("", cases[0])
+            self._arguments("", None, cases[0])
         except (TypeError, ValueError) as error:
             raise ConfigError(f"The scorer {self.label} must take (answer, expected): {error}.") from None
         return self
 
-    async def score(self, answer: str, case: Case, consult: Consult) -> Evaluation:
-        bound = self._arguments(answer, case)
+    async def score_run(self, run: Run, case: Case, consult: Consult) -> Evaluation:
+        bound = self._arguments(run.answer, run, case)
         try:
             verdict = plain(await invoke(self.function, *bound.args, **bound.kwargs))
         except Exception as error:
+            answer = shorten(run.answer, 200)
             raise ConfigError(
-                f"The scorer {self.label} raised {error!r} on case {case.id}, for the answer {shorten(answer, 200)!r}."
+                f"The scorer {self.label} raised {error!r} on case {case.id}, for the answer {answer!r}."
             ) from error
         return as_evaluation(verdict, f"The scorer {self.label}")

@@ -12,7 +12,7 @@ import msgspec
 from patternry.core.agents.agent import Agent
 from patternry.core.base.templates import placeholders
 from patternry.core.types.model import Model
-from patternry.evals.outcomes import Outcome
+from patternry.evals.outcomes import Outcome, lost_too_many
 from patternry.evals.scoring.base import Unanswered
 from patternry.evals.session import Job, Session, Stopped
 from patternry.evals.tuning import optimiser
@@ -39,13 +39,18 @@ class Attempt(msgspec.Struct, kw_only=True):
 
 
 async def measure(session: Session, agent: Agent, cases: Sequence[int]) -> dict[int, Outcome]:
-    """The outcomes that could be had, without their traces."""
-    entrant, outcomes = session.enter(agent.label, agent), {}
+    """The outcomes that could be had, without their traces. Those that a provider failed say nothing of a prompt."""
+    entrant, outcomes, outages = session.enter(agent.label, agent), {}, []
 
     def take(job: Job, outcome: Outcome) -> None:
-        outcomes[job.case] = msgspec.structs.replace(outcome, trace=[])
+        if outcome.outage:
+            outages.append(outcome.reason)
+        else:
+            outcomes[job.case] = msgspec.structs.replace(outcome, trace=[], calls=None)
 
     await session.perform((Job(entrant, case) for case in cases), take)
+    if lost_too_many(len(outages), len(cases)):
+        session.note_down(f"{len(outages)} of {len(cases)} runs failed at the provider: {outages[0]}")
     return outcomes
 
 
@@ -89,7 +94,7 @@ class Search:
 
     async def _outcomes(self, agent: Agent, cases: Sequence[int]) -> dict[int, Outcome]:
         outcomes = await measure(self.session, agent, cases)
-        if len(outcomes) < len(cases):
+        if self.session.stopped and len(outcomes) < len(cases):
             raise Stopped
         return outcomes
 
@@ -111,7 +116,7 @@ class Search:
         for start in range(0, len(order), self.batch):
             batch = order[start : start + self.batch]
             outcomes = await self._outcomes(self.agent, batch)
-            if wrong := [case for case in batch if outcomes[case].score < 1 and not outcomes[case].outage]:
+            if wrong := [case for case in batch if case in outcomes and outcomes[case].score < 1]:
                 break
         else:
             attempt.verdict = "no training case had a mistake to learn from"

@@ -27,6 +27,7 @@ from patternry.evals.session import EvalOptions, Session, Stopped, check_options
 from patternry.evals.tuning.result import Standing, Tuning
 from patternry.evals.tuning.search import Search, measure
 from patternry.evals.tuning.slots import prompts_of
+from patternry.patterns.reasoning.direct import Direct
 
 _METHODS = ("feedback", "opro")
 _GROWTH = 2  # how much dearer than the original a tuned agent may be, and still be tested within the budget
@@ -73,6 +74,7 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
     source = getattr(cases, "path", None)
     session = Session(cases, scorer, source, options)
     session.notes_prompts = True
+    session.check_prices([original, Direct(model=writer)])
     search = Search(
         session=session,
         agent=original,
@@ -186,13 +188,16 @@ def _verdict(changed: bool, before: Standing, change: Difference) -> str:
 def _notes(search: Search, stopped: str, tested: Sequence[Outcome], untested: int) -> list[str]:
     notes = []
     if stopped:
-        where = f"with {count(untested, 'test case')} to go" if untested else "the search, to leave enough for the test"
+        where = f"with {count(untested, 'test case')} to go" if untested else "the search"
+        where += "" if untested or search.session.is_down else ", to leave enough for the test"
         again = " Run the same command again to go on." if search.session.folder else ""
         notes.append(f"Stopped {where}. {stopped}{again}")
     if failed := [outcome for outcome in tested if not outcome.answered]:
         notes.append(
             f"{count(len(failed), 'test run')} failed, and counted as wrong. One said: {failed[0].reason[:300]}"
         )
+    if untested and not stopped:
+        notes.append(f"Left out: {count(untested, 'test case')} that a provider failed.")
     if search.was_unanswered:
         notes.append(f"Nothing was tried, because in every round {search.attempts[-1].verdict}")
     if search.validation_scores[-1:] == [1]:
