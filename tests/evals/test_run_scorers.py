@@ -43,6 +43,7 @@ def refunder():
         (ExpectedCalls("refund(cents=6)"), False),
         (ExpectedCalls([]), False),
         (ForbiddenCalls("delete"), True),
+        (ForbiddenCalls("Refund."), False),
         (ForbiddenCalls("delete, refund"), False),
         (ForbiddenCalls("refund(order=8)"), True),
         (ForbiddenCalls("refund(order='7')"), False),

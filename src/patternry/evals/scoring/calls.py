@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import json
 import re
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -95,10 +96,15 @@ def _name(text: object) -> str:
     return text
 
 
+def _spelling(name: str) -> str:
+    """A name typed as `Refund.` must not let a forbidden `refund` through."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
 def _fits(call: Call, wanted: ToolCall) -> bool:
     """Arguments that `wanted` leaves out may be anything. 7 is "7", as it is to the tool."""
     given = call.arguments
-    return call.name == wanted.name and all(
+    return _spelling(call.name) == _spelling(wanted.name) and all(
         name in given and (given[name] == value or as_text(given[name]) == as_text(value))
         for name, value in wanted.arguments.items()
     )
