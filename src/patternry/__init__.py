@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from patternry.patterns.teams.group_chat import GroupChat
     from patternry.patterns.teams.human import Human
     from patternry.patterns.teams.supervisor import Supervisor
+    from patternry.patterns.workflows.cascade import Cascade
     from patternry.patterns.workflows.chain import Chain
     from patternry.patterns.workflows.checked import Checked
     from patternry.patterns.workflows.desk import Desk
@@ -65,6 +66,7 @@ __all__ = [
     "STORM",
     "Agent",
     "Autonomous",
+    "Cascade",
     "Chain",
     "Checked",
     "CodeChat",

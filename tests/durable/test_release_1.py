@@ -6,11 +6,17 @@ import re
 import pytest
 
 from patternry import Limits, replay
-from patternry.patterns import BUILT_IN
 from tests.durable.helpers import trace_of
 from tests.durable.release_1.make import FOLDER, LOG, clerk
 from tests.patterns.callers import CALLERS
 from tests.patterns.harness import Case
+
+RELEASED = [
+    *("direct", "react", "reflection", "reflexion", "lats", "self-discover"),
+    *("storm", "plan-and-execute", "rewoo", "llm-compiler"),
+    *("autonomous", "code-chat", "code-executor", "dialogue", "group-chat", "human", "supervisor"),
+    *("chain", "router", "fan-out", "vote", "orchestrator", "checked", "desk", "review", "reviewed-plan"),
+]
 
 
 @pytest.fixture
@@ -58,7 +64,7 @@ def test_a_run_at_its_limit_goes_on_under_a_higher_one(store, pattern):
     assert replay(clerk(pattern), run_id, store=store).text == result.text
 
 
-@pytest.mark.parametrize("pattern", BUILT_IN)
+@pytest.mark.parametrize("pattern", RELEASED)
 def test_every_pattern_replays_and_resumes(store, pattern, tmp_path):
     case = Case(pattern)
     for run_id in (f"{pattern} done", f"{pattern} limit"):

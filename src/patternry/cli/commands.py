@@ -21,6 +21,7 @@ COMMANDS = {
     },
     "Measure": {
         "compare": ("compare", "Find the best pattern for a data set."),
+        "optimize": ("optimize", "Find the cheapest agent that is as good as the best model."),
         "tune": ("tune", "Improve an agent's prompts against a data set."),
         "cases": ("cases", "Turn stored runs into a data file."),
         "rubric": ("rubric", "Check a review rubric against its golden cases."),

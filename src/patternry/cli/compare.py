@@ -87,7 +87,7 @@ def compare(
             cluster=Cluster(store, temporal) if temporal else None,
             pass_mark=pass_mark,
             margin=None if margin is None else margin / 100,
-            min_accuracy=None if min_accuracy is None else _share(min_accuracy),
+            min_accuracy=None if min_accuracy is None else share_of(min_accuracy),
             baseline=baseline,
             folder=folder,
             progress=progress,
@@ -108,7 +108,7 @@ def compare(
     return EXIT_CODES[report.status] or int(not report.passed)
 
 
-def _share(text: str) -> float:
+def share_of(text: str) -> float:
     with suppress(ValueError):
         number = float(text.removesuffix("%"))
         if 0 <= number <= 100:

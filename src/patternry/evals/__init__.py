@@ -2,6 +2,8 @@
 
 from patternry.evals.comparing import acompare, compare
 from patternry.evals.data.cases import Case, load_cases
+from patternry.evals.optimizing.optimizer import aoptimize, optimize
+from patternry.evals.optimizing.report import Optimization
 from patternry.evals.report import Report
 from patternry.evals.scoring.base import Run
 from patternry.evals.scoring.calls import ExpectedCalls, ForbiddenCalls
@@ -14,12 +16,15 @@ __all__ = [
     "ExpectedCalls",
     "ForbiddenCalls",
     "Judge",
+    "Optimization",
     "Report",
     "Run",
     "Tuning",
     "acompare",
+    "aoptimize",
     "atune",
     "compare",
     "load_cases",
+    "optimize",
     "tune",
 ]

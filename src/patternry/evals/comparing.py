@@ -59,7 +59,7 @@ async def acompare(data: Data, candidates: Candidates | None = None, **options: 
     trials, is_race, sample = options.get("trials", 1), options.get("race", False), options.get("sample")
     require_count("trials", trials)
     cases, agents = as_cases(data), build_candidates(candidates, options.get("models"), options.get("tools"))
-    given, margin, floor = _thresholds(options)
+    given, margin, floor = thresholds(options)
     scorer = choose_scorer(options.get("scorer"), cases, judge=next(iter(agents.values())).model, pass_mark=given)
     pass_mark = scorer.pass_mark if given is None else given
     order: Sequence[int] = range(len(cases))
@@ -73,7 +73,7 @@ async def acompare(data: Data, candidates: Candidates | None = None, **options: 
     session = Session(cases, scorer, source, options)
     session.cluster = cluster
     session.check_prices(agents.values())
-    tallies = [Tally(entrant, len(cases), trials, pass_mark) for entrant in _entrants(session, agents)]
+    tallies = [Tally(entrant, len(cases), trials, pass_mark) for entrant in entrants_of(session, agents)]
     session.total = len(order) * trials * len(tallies)
     session.announce("Racing" if is_race else "Comparing")
     if is_race and len(tallies) > 1:
@@ -88,7 +88,7 @@ async def acompare(data: Data, candidates: Candidates | None = None, **options: 
     return report
 
 
-def _thresholds(options: CompareOptions) -> tuple[float | None, float | None, float | None]:
+def thresholds(options: CompareOptions) -> tuple[float | None, float | None, float | None]:
     """The pass mark, the margin and the least accuracy, each from 0 to 1."""
     mark, margin, floor = options.get("pass_mark"), options.get("margin"), options.get("min_accuracy")
     if mark is not None and not (isinstance(mark, int | float) and 0 < mark <= 1):
@@ -100,7 +100,7 @@ def _thresholds(options: CompareOptions) -> tuple[float | None, float | None, fl
     return mark, margin, floor
 
 
-def _entrants(session: Session, agents: dict[str, Agent]) -> list[Entrant]:
+def entrants_of(session: Session, agents: dict[str, Agent]) -> list[Entrant]:
     """Agents that look alike may differ inside a live object, so their names keep their runs apart."""
     entrants = [session.enter(clean(name), agent) for name, agent in agents.items()]
     twins = Counter(entrant.key for entrant in entrants)

@@ -22,6 +22,7 @@ BUILT_IN = {
     "router": "patternry.patterns.workflows.router:Router",
     "fan-out": "patternry.patterns.workflows.fan_out:FanOut",
     "vote": "patternry.patterns.workflows.vote:Vote",
+    "cascade": "patternry.patterns.workflows.cascade:Cascade",
     "orchestrator": "patternry.patterns.workflows.orchestrator:Orchestrator",
     "checked": "patternry.patterns.workflows.checked:Checked",
     "desk": "patternry.patterns.workflows.desk:Desk",

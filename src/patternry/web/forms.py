@@ -76,7 +76,7 @@ def _control(field: Field) -> dict[str, Any] | None:
 def _kind(hint: Hint) -> str | None:
     if hint.has(Tools):
         return None
-    if hint.items and hint.items.takes_agent:
+    if hint.items and hint.items.takes_agent and not hint.takes_agent:
         return "agents"
     if hint.values and hint.values.takes_agent:
         return "named_agents"

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
-from importlib.resources import files
 
 from patternry.core.base.json_data import as_text
 from patternry.evals.findings import Candidate, Findings, ScoredRun
 from patternry.evals.outcomes import TraceStep
+from patternry.evals.render.markup import document, section, table
 from patternry.evals.render.plot import cost_plot, range_bar
 from patternry.evals.render.text import (
     ROUGH_GUIDE,
@@ -25,6 +25,11 @@ from patternry.evals.render.words import count, dollars, duration, gap_span, per
 Tones = Mapping[str, str]
 
 _MOST_CHANGES = 2000
+_METHOD = (
+    "Accuracy intervals are Wilson's, with the case as the unit. Differences are paired by case (Bonett and Price), "
+    "and widened with the number of candidates, so that luck makes the truly best look measurably worse at most one "
+    "time in twenty (Bonferroni)."
+)
 
 
 def page(report: Findings) -> str:
@@ -43,40 +48,7 @@ def page(report: Findings) -> str:
         _reliability(report, rows),
         _failures(report, rows),
     ]
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>{escape(report.title)} · Patternry</title>
-<style>{files(__package__).joinpath("page.css").read_text(encoding="utf-8")}</style>
-</head>
-<body><main>
-<header><p class="label">Patternry comparison</p><h1>{escape(report.title)}</h1><p>{escape(about)}</p></header>
-{"".join(sections)}
-<footer>Accuracy intervals are Wilson's, with the case as the unit. Differences are paired by case (Bonett and Price),
-and widened with the number of candidates, so that luck makes the truly best look measurably worse at most one time in
-twenty (Bonferroni).</footer>
-</main></body>
-</html>
-"""
-
-
-def _section(title: str, lede: str, content: str) -> str:
-    return f'<section><h2>{title}</h2><p class="lede">{escape(lede)}</p><div class="card">{content}</div></section>\n'
-
-
-def _table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> str:
-    """Each row is its class and its cells, as HTML. A column with nothing in it is left out."""
-    rows = list(rows)
-    shown = [at for at in range(1, len(header)) if any(cells[at] for _, cells in rows)]
-    head = "".join(f'<th scope="col">{header[at]}</th>' for at in (0, *shown))
-    body = "".join(
-        f'<tr class="{tone}"><th scope="row">{cells[0]}</th>{"".join(f"<td>{cells[at]}</td>" for at in shown)}</tr>'
-        for tone, cells in rows
-    )
-    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return document("Patternry comparison", report.title, about, "".join(sections), _METHOD)
 
 
 def _verdict(report: Findings) -> str:
@@ -124,7 +96,7 @@ def _candidates(report: Findings, rows: Sequence[Candidate], tones: Tones, *, sh
     header = ["Candidate", "Accuracy", "", "95% interval", "Right", "Score", "Failed", "Per 1,000", "Tokens", "Calls"]
     money = ", and money per 1,000 runs" if report.cost_unit == "usd" else ""
     lede = f"Tokens and model calls are per run{money}. A failed run counts as wrong, unless a provider failed it."
-    return _section("Candidates", lede, _table([*header, "Median / p95"], ((tones[r.name], cells(r)) for r in rows)))
+    return section("Candidates", lede, table([*header, "Median / p95"], ((tones[r.name], cells(r)) for r in rows)))
 
 
 def _scorers(report: Findings, rows: Sequence[Candidate]) -> str:
@@ -132,7 +104,7 @@ def _scorers(report: Findings, rows: Sequence[Candidate]) -> str:
         return ""
     cells = (("", [*map(escape, row)]) for row in scorer_rows(report, rows))
     lede = "The share of runs that each scorer passed. A run is right if they all pass it."
-    return _section("Scorers", lede, _table(["Candidate", *map(escape, report.scorers)], cells))
+    return section("Scorers", lede, table(["Candidate", *map(escape, report.scorers)], cells))
 
 
 def _checks(report: Findings) -> str:
@@ -145,7 +117,7 @@ def _checks(report: Findings) -> str:
         return listed
     cells = (("", [*map(escape, row)]) for row in change_rows(report, _MOST_CHANGES))
     lede = f"{count(len(report.changed), 'result')} changed since the baseline. Losses come first."
-    return listed + _section("Changed cases", lede, _table(["Candidate", "Case", "Was", "Now", "Task"], cells))
+    return listed + section("Changed cases", lede, table(["Candidate", "Case", "Was", "Now", "Task"], cells))
 
 
 def _plot(report: Findings, rows: Sequence[Candidate], tones: Tones) -> str:
@@ -157,7 +129,7 @@ def _plot(report: Findings, rows: Sequence[Candidate], tones: Tones) -> str:
     legend += '<li class="line">frontier</li>' if report.best else ""
     lede = "Up and to the left is better. The frontier is the highest accuracy that each cost has bought."
     drawing = cost_plot(rows, tones, report.cost_unit)
-    return _section("Accuracy against cost", lede, f'{drawing}<ul class="legend">{legend}</ul>')
+    return section("Accuracy against cost", lede, f'{drawing}<ul class="legend">{legend}</ul>')
 
 
 def _differences(report: Findings, tones: Tones) -> str:
@@ -184,7 +156,7 @@ def _differences(report: Findings, tones: Tones) -> str:
         "Where an interval crosses the line at zero, the data cannot tell the two apart."
     )
     header = ["Candidate", "Points", "", "95% interval", "Cases won", "Lost", "Finding"]
-    return _section("Paired differences", lede, _table(header, rows))
+    return section("Paired differences", lede, table(header, rows))
 
 
 def _reliability(report: Findings, rows: Sequence[Candidate]) -> str:
@@ -192,7 +164,7 @@ def _reliability(report: Findings, rows: Sequence[Candidate]) -> str:
     if not cells:
         return ""
     header = ["Candidate", f"Cases right {report.trials} times of {report.trials}", "Steps", *header[3:]]
-    return _section("Reliability", ROUGH_GUIDE, _table(header, (("", [*map(escape, row)]) for row in cells)))
+    return section("Reliability", ROUGH_GUIDE, table(header, (("", [*map(escape, row)]) for row in cells)))
 
 
 def _failures(report: Findings, rows: Sequence[Candidate]) -> str:
@@ -207,7 +179,7 @@ def _failures(report: Findings, rows: Sequence[Candidate]) -> str:
                 f"</summary>{''.join(_failure(run, report.trials) for run in shown)}{more}</details>"
             )
     lede = "Open one to see its task, its answer and each step that led there."
-    return _section("Failures", lede, "".join(groups)) if groups else ""
+    return section("Failures", lede, "".join(groups)) if groups else ""
 
 
 def _failure(run: ScoredRun, trials: int) -> str:

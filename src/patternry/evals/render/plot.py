@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
+from typing import Protocol
 
-from patternry.evals.findings import Candidate
 from patternry.evals.render.words import dollars, percent, span
 
 _WIDTH, _HEIGHT = 960, 400
@@ -14,6 +14,19 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 60, 940, 14, 350
 _LETTER, _LINE, _LONGEST_NAME = 7.4, 16, 36
 
 Box = tuple[float, float, float, float]
+
+
+class Plotted(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def accuracy(self) -> float: ...
+    @property
+    def interval(self) -> tuple[float, float]: ...
+    @property
+    def cost(self) -> float: ...
+    @property
+    def frontier(self) -> bool: ...
 
 
 def range_bar(value: float, interval: tuple[float, float], *, reach: float | None = None) -> str:
@@ -49,7 +62,7 @@ def _cost_axis(costs: Sequence[float]) -> tuple[list[float], Callable[[float], f
     return ticks, lambda cost: _LEFT + (_RIGHT - _LEFT) * (math.log10(cost) - start) / (end - start), True
 
 
-def cost_plot(rows: Sequence[Candidate], tones: Mapping[str, str], unit: str) -> str:
+def cost_plot(rows: Sequence[Plotted], tones: Mapping[str, str], unit: str) -> str:
     costs, x, is_log = _cost_axis([row.cost for row in rows])
     levels = _even_ticks(min(row.interval[0] for row in rows), max(row.interval[1] for row in rows))
 
@@ -83,7 +96,7 @@ def _text(x: float, y: float, text: str, anchor: str = "middle", style: str = "t
     return f'<text class="{style}" x="{x:.1f}" y="{y:.1f}" text-anchor="{anchor}">{escape(text)}</text>'
 
 
-def _points(rows: Sequence[Candidate], spots: Sequence[tuple[float, float]], tones: Mapping[str, str]) -> Iterator[str]:
+def _points(rows: Sequence[Plotted], spots: Sequence[tuple[float, float]], tones: Mapping[str, str]) -> Iterator[str]:
     taken: list[Box] = [(x - 7, y - 7, x + 7, y + 7) for x, y in spots]
     for row, (x, y) in zip(rows, spots, strict=True):
         name = row.name if len(row.name) <= _LONGEST_NAME else f"{row.name[:16]}…{row.name[17 - _LONGEST_NAME :]}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from contextlib import suppress
 from fractions import Fraction
 
 import msgspec
@@ -19,6 +20,7 @@ _MARKER = re.compile(
 _AMOUNT = re.compile(r"(-?)\$?(\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.(\d+))?")
 _FORMULA = re.compile(r"\\sqrt|\\pi\b|[√π]|\bsqrt\(|[\d)}]\^[{(]?-?\d")
 _WORD = re.compile(r"\\(?:text|mathrm|mbox)|(?<![\\a-zA-Z])(?!sqrt|pi\b)[a-zA-Z]{2}")
+_WORKED_ANSWER = {"answer", "reasoning", "reason", "rationale", "explanation", "thought", "thoughts", "working"}
 _WRAPPING = " \"'`*_.!$“”‘’"
 
 
@@ -88,10 +90,20 @@ def plain_form(text: str) -> str:
 def by_answer(text: str) -> str:
     bare = text.strip().removeprefix("```json").removesuffix("```").strip()
     if bare.startswith(("{", "[")):
-        try:
-            return msgspec.json.encode(msgspec.json.decode(bare), order="sorted").decode()
-        except (msgspec.DecodeError, RecursionError):
-            pass
+        with suppress(msgspec.DecodeError, RecursionError):
+            value = msgspec.json.decode(bare)
+            is_worked = isinstance(value, dict) and "answer" in value and value.keys() <= _WORKED_ANSWER
+            value = value["answer"] if is_worked else value
+            return _plain_answer(value) if isinstance(value, str) else _plain_json(value)
+    return _plain_answer(text)
+
+
+def _plain_json(value: object) -> str:
+    text = msgspec.json.encode(value, order="sorted").decode()
+    return text if isinstance(value, dict | list) else _plain_answer(text)
+
+
+def _plain_answer(text: str) -> str:
     answer = plain_form(stated_answer(text) or text)
     is_code = re.match(r"0\d", answer)  # 007 is not 7
     return answer if is_code or (number := sole_number(answer)) is None else spelling(number)

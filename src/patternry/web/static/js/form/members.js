@@ -14,7 +14,7 @@ function definitionsIn(value) {
 
 /** `memberControl` makes the control for one definition. */
 export function membersControl({ name, kind, help }, value, memberControl) {
-  const isSingle = kind === "agent";
+  const isSingle = kind === "agent" && !Array.isArray(value); // a vote takes one agent or a list
   const label = words(name).toLowerCase();
   const members = new Map();
   const list = h("div");
@@ -50,7 +50,7 @@ export function membersControl({ name, kind, help }, value, memberControl) {
   function read() {
     const definitions = [...list.children].map((element) => members.get(element).read());
     if (isSingle || !definitions.length) return definitions[0];
-    if (kind === "agents") return definitions;
+    if (kind !== "named_agents") return definitions;
     const byName = new Map();
     for (const [index, each] of definitions.entries()) {
       const key = each.name ?? each.pattern;
