@@ -9,12 +9,16 @@ if TYPE_CHECKING:
     from patternry.core.agents.agent import Agent
     from patternry.core.agents.context import Context
     from patternry.core.agents.replay import afork, areplay, fork, replay
+    from patternry.core.agents.sending import asend, send
+    from patternry.core.agents.sessions import Session
     from patternry.core.base.errors import (
         ConfigError,
         Diverged,
+        HookError,
         PatternryError,
         ReplyError,
         RunBusy,
+        RunEnded,
         RunNotFound,
         StepError,
         StoreError,
@@ -23,12 +27,14 @@ if TYPE_CHECKING:
     from patternry.core.journal.memory_store import MemoryStore
     from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store
     from patternry.core.runtime.registry import open_store
+    from patternry.core.types.budget import Budget
     from patternry.core.types.conversation import Conversation
     from patternry.core.types.events import Event
+    from patternry.core.types.hooks import Blocked, Hook, Quarantine, Redact, RunInfo
     from patternry.core.types.limits import Limits
     from patternry.core.types.messages import Image, Message, Task, ToolCall
     from patternry.core.types.model import ContextOverflow, Model, ModelError, PolicyStop, Reply, Request
-    from patternry.core.types.result import Escalation, Pending, Result
+    from patternry.core.types.result import Approve, Deny, Escalation, Pending, Result
     from patternry.core.types.tool import Tool, ToolContext, tool
     from patternry.core.types.usage import Price, Usage
     from patternry.patterns.planning.llm_compiler import LLMCompiler
@@ -65,7 +71,10 @@ __all__ = [
     "LATS",
     "STORM",
     "Agent",
+    "Approve",
     "Autonomous",
+    "Blocked",
+    "Budget",
     "Cascade",
     "Chain",
     "Checked",
@@ -75,6 +84,7 @@ __all__ = [
     "Context",
     "ContextOverflow",
     "Conversation",
+    "Deny",
     "Desk",
     "Dialogue",
     "Direct",
@@ -84,6 +94,8 @@ __all__ = [
     "Event",
     "FanOut",
     "GroupChat",
+    "Hook",
+    "HookError",
     "Human",
     "Image",
     "LLMCompiler",
@@ -99,9 +111,11 @@ __all__ = [
     "PlanAndExecute",
     "PolicyStop",
     "Price",
+    "Quarantine",
     "ReAct",
     "ReWOO",
     "Record",
+    "Redact",
     "Reflection",
     "Reflexion",
     "Reply",
@@ -112,9 +126,12 @@ __all__ = [
     "ReviewedPlan",
     "Router",
     "RunBusy",
+    "RunEnded",
+    "RunInfo",
     "RunNotFound",
     "RunSummary",
     "SelfDiscover",
+    "Session",
     "StepError",
     "Store",
     "StoreError",
@@ -128,15 +145,18 @@ __all__ = [
     "Vote",
     "afork",
     "areplay",
+    "asend",
     "fork",
     "open_store",
     "replay",
+    "send",
     "tool",
 ]
 
 _CORE = (
     "base.errors types.limits types.messages types.usage types.model types.result types.events types.tool "
-    "types.conversation journal.store journal.memory_store runtime.registry agents.context agents.agent agents.replay"
+    "types.conversation journal.store journal.memory_store runtime.registry agents.context agents.agent agents.replay "
+    "types.hooks types.budget agents.sessions agents.sending"
 )
 _PATTERNS = {target.partition(":")[2]: target.partition(":")[0] for target in BUILT_IN.values()}
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from patternry import Agent, Chain, Direct, Limits, MemoryStore, ModelError, PatternryError, ReAct, ToolCall, tool
-from patternry.core.agents.life_cycle import RECENT_RUNS
+from patternry.core.journal.memory_store import RECENT_RUNS
 from patternry.testing import ScriptedModel, call
 
 

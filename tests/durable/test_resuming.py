@@ -91,15 +91,9 @@ def test_a_waiting_run_keeps_its_default_prompts_and_its_patterns_version(store)
     assert greeter("Hi", 2).run("Greet", approve=yes).text == "Hi Hi"
 
 
-def extra() -> str:
-    return ""
-
-
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda a: replace(a, instructions="Be brief."), r"Step 1 .*message 1 \(system\) was 'Be kind.*now 'Be brief"),
-        (lambda a: replace(a, tools=[order, extra]), "Step 1 .*other tools"),
         (lambda a: Direct(model=a.model), "Step start .*now running agent 'direct', but was running agent 'react'"),
     ],
 )

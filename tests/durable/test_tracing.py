@@ -113,7 +113,9 @@ def test_a_call_that_the_provider_refuses_has_its_status_and_its_server(spans):
     assert f"//{asked['server.address']}:{asked['server.port']}" in provider.url
 
 
-@pytest.mark.parametrize("finish", get_args(get_type_hints(Reply)["finish"]))
+@pytest.mark.parametrize(
+    "finish", [name for name in get_args(get_type_hints(Reply)["finish"]) if name != "paused"]
+)  # that ends no call
 def test_each_finish_has_the_conventions_name(spans, finish):
     message = Message(role="assistant", text="Hm.", calls=(call("look_up", part="chain"),))
     ReAct([look_up], model=ScriptedModel([Reply(message=message, finish=finish), "Done."])).run("Go")

@@ -18,6 +18,7 @@ from patternry.core.agents.replay import copy_until, replay_records
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load
 from patternry.core.journal.recording import Recording
+from patternry.core.journal.session_log import read_whole
 from patternry.core.runtime import registry
 from patternry.core.types.result import Decision, Pending
 from patternry.patterns.common.toml import parse_toml
@@ -144,7 +145,7 @@ def deny(
 
 
 def _read(store: str, run_id: str) -> Recording:
-    return Recording(asyncio.run(registry.resolve_store(store).read(run_id)))
+    return Recording(asyncio.run(read_whole(registry.resolve_store(store), run_id)))
 
 
 def _chosen(

@@ -16,6 +16,7 @@ from patternry.cli import tree
 from patternry.cli.common import DEFAULT_STORE, JsonOption, StoreOption, one_line, print_json, printable, say
 from patternry.core.base.errors import ConfigError, RunBusy, RunNotFound, require_count
 from patternry.core.base.json_data import plain
+from patternry.core.journal.session_log import read_whole
 from patternry.core.journal.store import RunSummary, Store
 from patternry.core.journal.trace import Trace
 from patternry.core.runtime.registry import resolve_store
@@ -109,7 +110,7 @@ def export(*run_ids: RunIds, store: StoreOption = DEFAULT_STORE) -> None:
     """Write runs to standard output as JSON Lines, one record a line."""
     opened = _holding(store, run_ids)
     for run_id in dict.fromkeys(run_ids):
-        for line in export_lines(run_id, asyncio.run(opened.read(run_id))):
+        for line in export_lines(run_id, asyncio.run(read_whole(opened, run_id))):
             print(line)
 
 

@@ -99,7 +99,7 @@ class Cluster:
                 if not lease.records:
                     await self._signal(run_id, home, "wake", {})
                     journal, settings = Journal(NO_PAST, lease), resume.settings_for(NO_PAST, options)
-                    await resume.begin(journal, agent, task, settings, {**(metadata or {}), _KEY: home})
+                    await resume.begin(journal, agent, task, settings, {"metadata": {**(metadata or {}), _KEY: home}})
                     return run_id
         try:
             resume.check_same_task(run_id, await self._read(run_id), task)

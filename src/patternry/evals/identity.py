@@ -16,8 +16,11 @@ from patternry.core.base.json_data import fingerprint
 from patternry.core.runtime.registry import resolve_model
 from patternry.core.types.agent_spec import descendants
 from patternry.core.types.model import Model
+from patternry.core.types.tool import Tool
 
 _SIMPLE = (str, int, float, bool, type(None))
+_ADDED = ("hooks", "cache", "inline", "untrusted", "outbound", "confidence")
+"""Settings that came after the first release. While unset they are left out, so that its stored runs are reused."""
 _ADDRESSES = {
     "openai": "OPENAI_BASE_URL",
     "anthropic": "ANTHROPIC_BASE_URL",
@@ -35,7 +38,9 @@ def _settings(value: object) -> Mapping[Any, Any]:
         return msgspec.structs.asdict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [field for field in dataclasses.fields(value) if field.init and not field.metadata.get("secret")]
-        return {field.name: getattr(value, field.name) for field in fields}
+        settings = {field.name: getattr(value, field.name) for field in fields}
+        is_ours = isinstance(value, Agent | Tool)
+        return {name: part for name, part in settings.items() if not (is_ours and name in _ADDED and not part)}
     return {}
 
 

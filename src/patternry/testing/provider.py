@@ -10,7 +10,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
-from patternry.core.steps.model_call import estimate_tokens
+from patternry.core.steps.model_request import estimate_tokens
 from patternry.core.types.messages import Image, Message, ToolCall
 from patternry.core.types.model import ContextOverflow, ModelError, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage

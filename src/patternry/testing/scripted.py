@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 from patternry.core.base.json_data import as_text
-from patternry.core.steps.model_call import estimate_tokens
+from patternry.core.steps.model_request import estimate_tokens
 from patternry.core.types.messages import Message, ToolCall, assistant
 from patternry.core.types.model import Model, OnText, Reply, Request
 from patternry.core.types.usage import Price, Usage

@@ -111,7 +111,7 @@ class Manager:
         return await self._begun(live)
 
     async def resume(
-        self, run_id: str, decisions: Mapping[str, Decision], limits: Limits | None = None, agent: str | None = None
+        self, run_id: str, decisions: Mapping[str, bool | str], limits: Limits | None = None, agent: str | None = None
     ) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
         past = Recording(await self.store.read(run_id))

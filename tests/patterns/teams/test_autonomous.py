@@ -6,7 +6,7 @@ import jsonschema_rs
 import pytest
 
 from patternry import Autonomous, ConfigError, tool
-from patternry.core.steps.model_call import estimate_tokens
+from patternry.core.steps.model_request import estimate_tokens
 from patternry.testing import ScriptedModel
 from patternry.tools import files
 

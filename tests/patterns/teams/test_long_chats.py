@@ -4,7 +4,7 @@ import runpy
 import pytest
 
 from patternry import Direct, GroupChat, MemoryStore, replay
-from patternry.core.steps.model_call import estimate_tokens
+from patternry.core.steps.model_request import estimate_tokens
 from patternry.core.types.model import ContextOverflow
 from patternry.testing import ScriptedModel
 from tests.support import ROOT

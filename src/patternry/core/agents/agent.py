@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Unpack
 
+from patternry.core.agents.batch import run_batch
 from patternry.core.agents.context import Context
 from patternry.core.agents.life_cycle import Host, launch
 from patternry.core.agents.options import RunOptions
@@ -54,7 +55,19 @@ class Agent(AgentSpec, ABC):
         **options: Unpack[RunOptions],
     ) -> Stream:
         """The events of a new run or, with no task, of the resumed run `run_id`."""
-        return Stream(lambda listener: launch(self, task, run_id, decisions, options, Host(listener=listener)))
+        return Stream(
+            lambda listener: launch(self, task, run_id, decisions, options, Host(listener=listener)),
+            options.get("store"),
+        )
+
+    def map(self, tasks: Iterable[str | Task], *, concurrency: int = 8, **options: Unpack[RunOptions]) -> list[Result]:
+        """The results, in order. `limits` cover the whole batch. With a store, only what is missing is done."""
+        return block_on(self.amap(tasks, concurrency=concurrency, **options))
+
+    async def amap(
+        self, tasks: Iterable[str | Task], *, concurrency: int = 8, **options: Unpack[RunOptions]
+    ) -> list[Result]:
+        return await run_batch(self, tasks, concurrency, options)
 
     def as_tool(self, **options: Unpack[ToolOptions]) -> Tool:
         """This agent as a tool that takes a task. It runs inside its caller's run, under the same limits."""

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mappin
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NoReturn, TypeVar, overload
+from typing import Any, Literal, NoReturn, TypeVar, cast, overload
 
 from patternry.core.agents.solving import execute
 from patternry.core.base.errors import ConfigError, unknown_name
-from patternry.core.base.json_data import as_text, plain
+from patternry.core.base.json_data import as_text, detached, plain
 from patternry.core.base.text import clean
 from patternry.core.parsing.schemas import convert
 from patternry.core.runtime import branches
@@ -240,10 +240,11 @@ class Context:
         entries = {**(state or {}), **entries}
         self._frame.state.update(entries)
         if self._run.streams_text:
-            self._run.emit("state", self._frame.key, self._frame.label, **plain(entries))
+            self._run.emit("state", self._frame.key, self._frame.label, **self._frame.hooks.scrub(plain(entries)))
 
     def emit(self, kind: str, text: str = "", /, **data: Any) -> None:
-        self._run.emit(kind, self._frame.key, self._frame.label, text, **data)
+        scrub = self._frame.hooks.scrub
+        self._run.emit(kind, self._frame.key, self._frame.label, scrub(text), **scrub(data))
 
     def warn(self, text: str, *, topic: str | None = None) -> None:
         """A warning event, or a log line if nobody is watching. Each text or `topic` is said once a run."""
@@ -274,6 +275,14 @@ def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:
     return ctx._frame.retraces_first_edition(skip=skip)
 
 
+def carried(ctx: Context) -> dict[str, Any]:
+    """Plain data of this agent's that lasts from one turn of a session to the next. Change it in place."""
+    frame = ctx._frame
+    earlier = (frame.journal.fact("turn") or {}).get("carried", {})
+    kept: dict[str, Any] = frame.run.carried.setdefault(frame.label, detached(earlier.get(frame.label, {})))
+    return kept
+
+
 def offer_evidence(ctx: Context, text: str) -> None:
     """Make a tool's output the draft, as a last resort. A waiting run does not show it."""
     ctx._frame.evidence = ctx._frame.draft = text
@@ -281,5 +290,4 @@ def offer_evidence(ctx: Context, text: str) -> None:
 
 async def solve_in(frame: Frame) -> Result:
     """Run the frame's agent, with a context of its own."""
-    agent: Any = frame.agent
-    return await execute(frame, lambda: agent.solve(frame.task, Context(frame)))
+    return await execute(frame, lambda: cast("Any", frame.agent).solve(frame.task, Context(frame)))

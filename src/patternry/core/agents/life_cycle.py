@@ -1,35 +1,35 @@
-"""A whole run: claims its journal, starts or resumes it, and records how it ended."""
+"""The one way in to a run: claims its session and its journal, and starts or resumes it."""
 
 from __future__ import annotations
 
 import dataclasses
 import threading
 from collections.abc import Mapping
-from contextlib import nullcontext, suppress
-from typing import Any
+from contextlib import nullcontext
 
 from patternry.core.agents import resume
-from patternry.core.agents.context import solve_in
+from patternry.core.agents.driving import drive, root_frame
 from patternry.core.agents.options import RunOptions, check_options, new_run_id
-from patternry.core.agents.solving import describe_ending, result_of
-from patternry.core.base.errors import ConfigError, Diverged, PatternryError, StoreError
+from patternry.core.agents.sending import UNDER_WAY, redaction_record
+from patternry.core.agents.sessions import open_turn, require_owner
+from patternry.core.base.errors import ConfigError, HookError, StoreError
+from patternry.core.base.json_data import fingerprint
 from patternry.core.budget.tree import BudgetNode
-from patternry.core.journal.memory_store import RecentRuns
-from patternry.core.journal.recording import NO_PAST, place_in_tree
-from patternry.core.journal.store import Lease
+from patternry.core.journal.memory_store import RECENT_RUNS
+from patternry.core.journal.recording import NO_PAST
+from patternry.core.journal.session_log import SessionLog
+from patternry.core.journal.store import Lease, Store
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.run import Run
 from patternry.core.steps.approval import require_no_deps, take_decisions
 from patternry.core.types.agent_spec import AgentSpec
+from patternry.core.types.budget import Budget
 from patternry.core.types.events import Listener
-from patternry.core.types.limits import NO_LIMITS
+from patternry.core.types.hooks import Blocked, RunInfo
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Decision, Result
-from patternry.core.types.signals import Abandoned, Paused
-
-RECENT_RUNS = RecentRuns()
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,10 @@ class Host:
     """Limits above the run's own, shared with other runs."""
     warned: set[str] | None = None
     """Shared by runs that should give each warning once among them."""
+    batch: Budget | None = None
+    """The limits of the batch that the run belongs to."""
+    follows_up: bool = True
+    """Whether a message that came too late for a session's turn starts the next one here. Else the host sees to it."""
 
 
 _NO_HOST = Host()
@@ -65,136 +69,111 @@ async def launch(
         raise ConfigError("decisions maps the id of each pending request to its decision.")
     is_named, run_id = run_id is not None, run_id or new_run_id()
     store = RECENT_RUNS if (given := options.get("store")) is None else registry.resolve_store(given)
-    if task is None and store is not RECENT_RUNS and not host.lease:
-        await store.summary(run_id)  # so that a mistyped path makes no new store
-    async with nullcontext(host.lease) if host.lease else await store.claim(run_id) as lease:
-        task = None if task is None else Task.of(task)
-        journal, task, settings = await _open_journal(agent, task, run_id, lease, decisions or {}, options)
-        run = Run(
-            id=run_id,
-            journal=journal,
-            deps=options.get("deps"),
-            approve=None if journal.offline else options.get("approve"),
-            folder=store.folder,
-            listeners=[*filter(None, (host.listener, None if journal.offline else registry.tracer(journal)))],
-            streams_text=host.listener is not None,
-            warned=set() if host.warned is None else host.warned,
-        )
-        journal.handover = host.handover
-        if run.deps is not None:
-            run.pin("deps", "", dict)
-        try:
-            result = await drive(root_frame(run, agent, task, settings, host.budget))
-        except Exception:
-            if host.lease and isinstance(journal.broken, StoreError):
-                raise journal.broken from None
-            raise
-        if store is RECENT_RUNS and not is_named and result.status == "done":
-            RECENT_RUNS.discard(run_id)  # nobody can have a use for it
-        return result
-
-
-async def _open_journal(
-    agent: AgentSpec,
-    task: Task | None,
-    run_id: str,
-    lease: Lease,
-    decisions: Mapping[str, Decision],
-    options: RunOptions,
-) -> tuple[Journal, Task, Mapping[str, Any]]:
-    if task is not None and not lease.records:
-        journal, settings = Journal(NO_PAST, lease), resume.settings_for(NO_PAST, options)
-        take_decisions(journal, decisions)  # a new run has nothing to decide: this refuses any
-        await resume.begin(journal, agent, task, settings, options.get("metadata"))
-        return journal, task, settings
-    past = resume.existing(run_id, lease)
-    resume.check_same_task(run_id, past, task)
-    if options.get("deps") is None:
-        require_no_deps(past, decisions)
-    journal = await resume.reopen(agent, past, lease, decisions, resume.settings_for(past, options))
-    resume.keep_metadata(journal, options.get("metadata"))
-    return journal, past.task, journal.past.settings
-
-
-def root_frame(
-    run: Run, agent: AgentSpec, task: Task, settings: Mapping[str, Any], above: BudgetNode | None = None
-) -> Frame:
-    past = run.journal.past
-    run.workspace, run.decisions = settings["workspace"], past.decisions
-    limits = (agent.limits or NO_LIMITS)._overridden_by(resume.limits_in(settings))
-    budget = BudgetNode(limits, above, run.journal.clock, past.charges.get("", ()))
-    return Frame(run, agent, task, budget, model=agent.model)
-
-
-async def drive(frame: Frame) -> Result:
-    """Execute the root agent, and record the ending whatever it is."""
-    run, journal = frame.run, frame.journal
-    try:
-        async with run:
-            try:
-                result = await solve_in(frame)
-            except Paused as pause:
-                result = result_of(frame, *describe_ending(pause))
-            except Abandoned as abandoned:
-                raise journal.diverge(abandoned.step, "it is needed now, but its branch was cancelled") from None
-        if journal.broken:
-            raise journal.broken
-        if run.pending and result.status != "waiting":  # the pattern swallowed a pause
-            result = result_of(frame, *describe_ending(Paused()))
-    except BaseException as error:
-        if journal.is_handing_over(error):
-            await journal.sync()
-            raise
-        result = _completed(run, result_of(frame, *describe_ending(error)))
-        vars(error)["result" if isinstance(error, PatternryError) else "_result"] = result
-        with suppress(StoreError):
-            await _record_end(journal, result, error)
-        raise
-    result = _completed(run, result)
-    try:
-        await _record_end(journal, result, None)
-    except StoreError as error:
-        error.result = result
-        raise
-    if result.text and run.last_streamed != result.text and result.status != "waiting":
-        run.emit("text", "", frame.label, result.text)
+    session = options.get("session")
+    if task is None and store is not RECENT_RUNS:  # asking first also keeps a mistyped path from making a new store
+        session = (await store.summary(run_id)).session
+    log = SessionLog(session, store) if session else None
+    async with log.locked() if log else nullcontext():
+        if log and (task is not None or options.get("user") is not None):
+            require_owner(log, options.get("user"))
+        async with nullcontext(host.lease) if host.lease else await store.claim(run_id) as lease:
+            frame = await _open(agent, task, run_id, store, lease, log, decisions or {}, options, host)
+            result = await _carry_out(frame, log, host)
+            if store is RECENT_RUNS and not is_named and result.status == "done":
+                RECENT_RUNS.discard(run_id)  # nobody can have a use for it
+    if log and result.unread and host.follows_up and not host.lease:
+        turn: RunOptions = {**options, "session": session, "user": frame.run.user}
+        following = await launch(agent, "\n\n".join(result.unread), follow_up_id(run_id), None, turn, host)
+        return dataclasses.replace(result, follow_up=following)
     return result
 
 
-def result_behind(error: BaseException) -> Result | None:
-    """The work so far of the run that `error` ended."""
-    return vars(error).get("result" if isinstance(error, PatternryError) else "_result")
+def follow_up_id(run_id: str) -> str:
+    """Fixed, so that the turn is started once however often its predecessor is asked for."""
+    return fingerprint("after", run_id)[:16]
 
 
-def _completed(run: Run, result: Result) -> Result:
-    pending = sorted(run.pending.values(), key=lambda request: place_in_tree(request.step))
-    workspace = run.used_workspace or run.workspace or (run.journal.past.fact("end") or {}).get("workspace")
-    if not pending and workspace is None:
-        return result
-    return dataclasses.replace(result, pending=pending if result.status == "waiting" else [], workspace=workspace)
-
-
-async def _record_end(journal: Journal, result: Result, error: BaseException | None) -> None:
-    if journal.offline:
-        return
-    if isinstance(journal.broken, Diverged):
-        # The changed code was at fault, not the run. Nothing that it wrote binds the right code.
-        journal.write("supersede", "", {"from": len(journal.past.records)})
-        journal.visited.update(journal.past.standing)
-        if journal.past.records:
-            journal.write("metadata", "", {"metadata": journal.past.metadata})
-    if isinstance(journal.broken, Diverged) and journal.ended:
-        undecided = [request for request in journal.ended["pending"] if request["id"] not in journal.past.decisions]
-        journal.write("end", "", journal.ended | {"pending": undecided})
+async def _open(
+    agent: AgentSpec,
+    task: str | Task | None,
+    run_id: str,
+    store: Store,
+    lease: Lease,
+    log: SessionLog | None,
+    decisions: Mapping[str, Decision],
+    options: RunOptions,
+    host: Host,
+) -> Frame:
+    hooks, refusal = resume.hooks_of(agent, options), None
+    session = log.id if log else None
+    if task is not None and not lease.records:
+        journal, settings = Journal(NO_PAST, lease), resume.settings_for(NO_PAST, options, host.batch)
+        take_decisions(journal, decisions)  # a new run has nothing to decide: this refuses any
+        task, given, user = Task.of(task), None, options.get("user")
+        if log:
+            await log.begin(run_id, user)
+        if "before_run" in hooks.points:  # ahead of the first record, which would hold the task as it came
+            info = RunInfo(deps=options.get("deps"), run_id=run_id, session=session, user=user, agent=agent.label)
+            try:
+                given, task = hooks.scrub(task), await hooks.apply("before_run", task, info)
+            except Blocked as blocked:
+                given, refusal = None, str(blocked)
+            except HookError as error:
+                error.result = Result(text="", output=None, status="failed", reason=str(error), run_id=run_id)
+                raise
+        await resume.begin(journal, agent, task, settings, options, given)
+        if refusal:
+            journal.write("hook", "/before_run", {"blocked": refusal})
     else:
-        resume.write_end(journal, result, retry_from=_retry_from(error))
-    await journal.sync()
+        past = resume.existing(run_id, lease)
+        resume.check_same_task(run_id, past, None if task is None else hooks.scrub(Task.of(task)))
+        resume.check_same_owner(run_id, past, options.get("session") or session, options.get("user"))
+        if options.get("deps") is None:
+            require_no_deps(past, decisions)
+        journal = await resume.reopen(
+            agent, past, lease, decisions, resume.settings_for(past, options, host.batch), hooks
+        )
+        resume.keep_metadata(journal, hooks.scrub(options.get("metadata")))
+        task, settings, user = past.task, journal.past.settings, past.start.get("user")
+        if log and not journal.offline:
+            await log.begin(run_id, user)
+    journal.handover = host.handover
+    run = Run(
+        id=run_id,
+        journal=journal,
+        store=store,
+        is_stored=store is not RECENT_RUNS,
+        session=session,
+        user=user,
+        hooks=hooks,
+        deps=options.get("deps"),
+        approve=None if journal.offline else options.get("approve"),
+        folder=store.folder,
+        listeners=[*filter(None, (host.listener, None if journal.offline else registry.tracer(journal)))],
+        streams_text=host.listener is not None,
+        warned=set() if host.warned is None else host.warned,
+    )
+    if run.deps is not None:
+        run.pin("deps", "", dict)
+    if hooks.redactions:
+        UNDER_WAY[run_id] = hooks
+        run.pin("redact", "", lambda: redaction_record(hooks))
+        await journal.sync()
+    return root_frame(run, agent, task, settings, host.budget)
 
 
-def _retry_from(error: BaseException | None) -> int | None:
-    """The earliest record that `error`, or an error that it was raised from, is to blame for."""
-    chain: list[BaseException] = []
-    while error is not None and error not in chain:
-        chain.append(error)
-        error = error.__cause__ or error.__context__
-    return min((vars(link)["_retry_from"] for link in chain if "_retry_from" in vars(link)), default=None)
+async def _carry_out(frame: Frame, log: SessionLog | None, host: Host) -> Result:
+    run, journal = frame.run, frame.journal
+    if log:
+        await log.catch_up(but=run.id)
+    if log or journal.past.fact("turn"):
+        await open_turn(frame, log)
+    try:
+        return await drive(frame)
+    except Exception:
+        if host.lease and isinstance(journal.broken, StoreError):
+            raise journal.broken from None
+        raise
+    finally:
+        if log and not isinstance(journal.broken, StoreError) and not journal.suspending:
+            await log.take_in(run.id, journal.past if journal.offline else journal.reread())

@@ -3,20 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
-from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.errors import ConfigError, require_name, unknown_name
 from patternry.core.base.json_data import plain
 from patternry.core.journal.store import Store
+from patternry.core.types.budget import Budget
+from patternry.core.types.hooks import Hook, check_hooks
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Approver
 
 StoreLike = Store | str | os.PathLike[str]
-
-_RUN_ID = re.compile(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}")
 
 
 class RunOptions(TypedDict, total=False):
@@ -29,6 +28,14 @@ class RunOptions(TypedDict, total=False):
     deps: Any
     metadata: Mapping[str, Any] | None
     """Plain data to keep with the run. Given on a resume, it replaces what the run had."""
+    session: str | None
+    """The conversation of which this run is the next turn. It needs a store."""
+    user: str | None
+    """Whose run it is. Sessions and memory are separate for each."""
+    hooks: Sequence[Hook] | None
+    """They come before the agent's own. Give them again on resume."""
+    budget: Budget | None
+    """Limits shared with other runs in the store. A resumed run keeps the one it had."""
 
 
 def new_run_id() -> str:
@@ -36,8 +43,7 @@ def new_run_id() -> str:
 
 
 def check_run_id(run_id: object) -> None:
-    if not isinstance(run_id, str) or not _RUN_ID.fullmatch(run_id):
-        raise ConfigError(f"A run id is text of 1 to 200 printable characters, not {run_id!r}.")
+    require_name("A run id", run_id)
 
 
 def check_options(task: str | Task | None, run_id: str | None, options: RunOptions) -> None:
@@ -51,6 +57,15 @@ def check_options(task: str | Task | None, run_id: str | None, options: RunOptio
         raise ConfigError("Give a task to start a run, or a run_id to resume one.")
     if run_id is not None:
         check_run_id(run_id)
+    check_hooks(options.get("hooks") or ())
+    if not isinstance(options.get("budget"), Budget | None):
+        raise ConfigError('budget must be a Budget, such as Budget("acme", Limits(usd=5), per="day").')
+    for name in ("session", "user"):
+        if (value := options.get(name)) is not None:
+            require_name(f"A {name}", value)
+    for name in ("session", "budget"):
+        if options.get(name) is not None and options.get("store") is None:
+            raise ConfigError(f'A {name} is kept in a store. Pass one too: store="runs.db", or store=MemoryStore().')
     if not isinstance(options.get("limits"), Limits | None):
         raise ConfigError("limits must be a Limits, such as Limits(model_calls=10).")
     if not isinstance(options.get("workspace") or "", (str, os.PathLike)):

@@ -6,24 +6,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.life_cycle import drive, root_frame
+from patternry.core.agents.driving import drive, root_frame
 from patternry.core.agents.options import RunOptions, StoreLike, check_options, check_run_id, new_run_id
-from patternry.core.agents.resume import keep_metadata
+from patternry.core.agents.resume import hooks_of, keep_metadata
 from patternry.core.base.errors import ConfigError, Diverged, PatternryError
 from patternry.core.base.threads import block_on
 from patternry.core.journal.divergence import contrast
 from patternry.core.journal.recording import STEP_KINDS, Recording, ancestors, place_in_tree
+from patternry.core.journal.session_log import inline_history, read_whole
 from patternry.core.journal.store import Record
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.run import Run
+from patternry.core.types.hooks import Hook
 from patternry.core.types.model import PolicyStop
 from patternry.core.types.result import Result
 
 
-async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *, deps: Any = None) -> Result:
+async def replay_records(
+    agent: Agent, run_id: str, records: Sequence[Record], *, deps: Any = None, hooks: Sequence[Hook] = ()
+) -> Result:
     past = Recording(records)
-    run = Run(id=run_id, journal=Journal(past, None), deps=deps)
+    run = Run(id=run_id, journal=Journal(past, None), deps=deps, hooks=hooks_of(agent, {"hooks": hooks}))
+    run.session, run.user, run.history, run.journal.is_strict = (
+        past.session,
+        past.start.get("user"),
+        inline_history(past),
+        True,
+    )
     if past.end is None or past.end["status"] == "cancelled":
         raise ConfigError(
             f"Run {run_id!r} was cut off or is still running, so it has no ending to replay. Resume it first."
@@ -41,13 +51,17 @@ async def replay_records(agent: Agent, run_id: str, records: Sequence[Record], *
     return result
 
 
-async def areplay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None) -> Result:
-    return await replay_records(agent, run_id, await registry.resolve_store(store).read(run_id), deps=deps)
+async def areplay(
+    agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None, hooks: Sequence[Hook] = ()
+) -> Result:
+    return await replay_records(
+        agent, run_id, await read_whole(registry.resolve_store(store), run_id), deps=deps, hooks=hooks
+    )
 
 
-def replay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None) -> Result:
+def replay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None, hooks: Sequence[Hook] = ()) -> Result:
     """Run a recorded run again with no model and no tool. Raises `Diverged` at the first step that differs."""
-    return block_on(areplay(agent, run_id, store=store, deps=deps))
+    return block_on(areplay(agent, run_id, store=store, deps=deps, hooks=hooks))
 
 
 async def copy_until(
@@ -55,7 +69,7 @@ async def copy_until(
 ) -> str:
     """Store what came before step `at` as a new run, ready to resume, and return its id."""
     opened = registry.resolve_store(store)
-    records = await opened.read(run_id)
+    records = await read_whole(opened, run_id)
     past = Recording(records)
     if not at or (at not in past.steps and at not in past.branching):
         raise ConfigError(f"Run {run_id!r} has no step {at!r}. `patternry show {run_id}` lists its steps.")
@@ -65,6 +79,8 @@ async def copy_until(
         if lease.records:
             raise ConfigError(f"Run {new_id!r} already exists. Use a new id.")
         journal = Journal(Recording(kept), None)
+        if (history := past.fact("history")) and not journal.fact("history"):
+            journal.write("history", "", history)
         _carry_over(journal, past, at)
         lifted = [record.data["from"] for record in records[len(kept) :] if record.kind == "supersede"]
         if (since := min([len(kept), *lifted])) < journal.next_seq:

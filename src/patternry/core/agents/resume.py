@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from patternry.core.agents.options import RunOptions
 from patternry.core.base.errors import ConfigError, RunNotFound
-from patternry.core.base.json_data import plain
+from patternry.core.base.json_data import fingerprint, plain
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import EDITION, FORMAT, Lease
 from patternry.core.journal.trace import build_trace
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime.frame import MAX_NESTING
+from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.steps.approval import take_decisions
 from patternry.core.types.agent_spec import AgentSpec, settings_of
+from patternry.core.types.budget import Budget, budget_from, current_period
+from patternry.core.types.hooks import Hook
 from patternry.core.types.limits import NO_LIMITS, Limits
 from patternry.core.types.messages import Task, assistant
 from patternry.core.types.result import Decision, Result
@@ -34,24 +37,50 @@ def existing(run_id: str, lease: Lease) -> Recording:
 
 
 def check_same_task(run_id: str, past: Recording, task: Task | None) -> None:
-    if task is not None and task != past.task:
+    if task is not None and task != past.task and fingerprint(task.messages) != past.start.get("given"):
         raise ConfigError(f"Run {run_id!r} already exists, with another task. Use a new id.")
+
+
+def check_same_owner(run_id: str, past: Recording, session: str | None, user: str | None) -> None:
+    if session != past.session or user not in (None, past.start.get("user")):
+        raise ConfigError(f"Run {run_id!r} already exists, in another session or for another user. Use a new id.")
+
+
+def require_hooks(past: Recording, given: Sequence[Hook]) -> None:
+    """A guard that was given to the run must not lapse because a resume forgot it."""
+    if missing := set(past.start.get("hooks", ())) - {type(hook).__name__ for hook in given}:
+        raise ConfigError(
+            f"This run was given hooks: {', '.join(sorted(missing))}. Resume it from Python with hooks=... again."
+        )
 
 
 def limits_in(settings: Mapping[str, Any]) -> Limits:
     return NO_LIMITS if settings["limits"] in ({}, _UNLIMITED) else Limits(**settings["limits"])
 
 
-def settings_for(past: Recording, options: RunOptions) -> dict[str, Any]:
+def settings_for(past: Recording, options: RunOptions, batch: Budget | None = None) -> dict[str, Any]:
     earlier, given = past.settings, options.get("workspace")
     limits = limits_in(earlier)._overridden_by(options.get("limits"))
     workspace = os.path.abspath(os.path.expanduser(given)) if given else earlier["workspace"]
-    return {"limits": _UNLIMITED if limits is NO_LIMITS else plain(limits), "workspace": workspace}
+    shared = {name: plain(budget) for name, budget in (("budget", options.get("budget")), ("batch", batch)) if budget}
+    return earlier | shared | {"limits": _UNLIMITED if limits is NO_LIMITS else plain(limits), "workspace": workspace}
+
+
+def hooks_of(agent: AgentSpec, options: RunOptions) -> Hooks:
+    return NO_HOOKS.plus([*(options.get("hooks") or ()), *agent.hooks])
 
 
 async def begin(
-    journal: Journal, agent: AgentSpec, task: Task, settings: dict[str, Any], metadata: Mapping[str, Any] | None
+    journal: Journal,
+    agent: AgentSpec,
+    task: Task,
+    settings: dict[str, Any],
+    options: RunOptions,
+    given: Task | None = None,
 ) -> None:
+    """`given` is the task as it came, if the run's hooks have been applied to it already."""
+    hooks = hooks_of(agent, options)
+    task = hooks.scrub(task)
     data = {
         "format": FORMAT,
         "edition": EDITION,
@@ -60,28 +89,42 @@ async def begin(
         "title": task.text[:300],
         **settings,
     }
-    data |= {"allowances": _allowances(agent, settings), "metadata": plain(dict(metadata)) if metadata else {}}
+    data |= {
+        "allowances": _allowances(agent, settings),
+        "metadata": hooks.scrub(plain(dict(options.get("metadata") or {}))),
+    }
+    names = [type(hook).__name__ for hook in options.get("hooks") or ()]
+    owner = {"session": options.get("session"), "user": options.get("user"), "hooks": names}
+    data |= {name: value for name, value in owner.items() if value}
+    data |= {"given": fingerprint(given.messages)} if given and given != task else {}
     start = journal.write("start", "", data)
     start.data["task"] = journal.keep_thread(task.messages, "task")
+    if given:
+        journal.write("hook", "/before_run", {})
     await journal.sync()
 
 
 async def reopen(
-    agent: AgentSpec, past: Recording, lease: Lease, decisions: Mapping[str, Decision], settings: dict[str, Any]
+    agent: AgentSpec,
+    past: Recording,
+    lease: Lease,
+    decisions: Mapping[str, Decision],
+    settings: dict[str, Any],
+    hooks: Hooks,
 ) -> Journal:
     """The journal to go on with. That of a finished run is offline, so that the same id twice is one run."""
     allowances = _allowances(agent, settings)
     journal = Journal(past, lease)
-    take_decisions(journal, decisions)
+    take_decisions(journal, decisions, hooks)
     if past.has_settled and (allowances == allowances_of(past) or (past.end or {})["status"] == "done"):
         return Journal(past, None)
+    require_hooks(past, hooks.all)
     if (since := _supersede_from(past, allowances)) is not None:
         journal.write("supersede", "", {"from": since})
     changed = {"allowances": allowances} if allowances != allowances_of(past) else {}
     journal.write("resume", "", settings | changed | {"edition": EDITION})
-    written = list(journal.unsaved)
     await journal.sync()
-    return Journal(Recording([*past.records, *written]), lease, ended=past.end)
+    return Journal(journal.reread(), lease, ended=past.end)
 
 
 def keep_metadata(journal: Journal, metadata: Mapping[str, Any] | None) -> None:
@@ -104,13 +147,16 @@ def _supersede_from(past: Recording, allowances: Allowances) -> int | None:
     if changed:
         # A run that got past a child's limit is not wound back to it, unless it then stopped short.
         stopped_short = end.get("status") in ("limit", "needs_human", "failed")
-        only_the_runs = all(name == "run" or name.startswith(".limits.") for name in changed)
+        only_the_runs = all(name in ("run", "budget", "batch") or name.startswith(".limits.") for name in changed)
         places.append(past.first_verdict(nested=stopped_short and not only_the_runs))
     return min((place for place in places if place is not None), default=None)
 
 
 def _allowances(agent: AgentSpec, settings: Mapping[str, Any]) -> Allowances:
-    return dict(_numbers_in(agent, ""), run=settings["limits"])
+    shared = {
+        name: [data, current_period(budget_from(data))] for name in ("budget", "batch") if (data := settings.get(name))
+    }
+    return dict(_numbers_in(agent, ""), run=settings["limits"], **shared)
 
 
 def _numbers_in(holder: AgentSpec | Limits, path: str, depth: int = 0) -> Iterator[tuple[str, object]]:
@@ -125,9 +171,9 @@ def _numbers_in(holder: AgentSpec | Limits, path: str, depth: int = 0) -> Iterat
             yield from _numbers_in(children.get(place, value), f"{path}.{place}", depth + 1)
 
 
-def write_end(journal: Journal, result: Result, *, retry_from: int | None = None) -> None:
+def write_end(journal: Journal, result: Result, *, retry_from: int | None = None, **more: Any) -> None:
     past = journal.past
-    if earlier := past.fact("end"):
+    if (earlier := past.fact("end")) and not past.fact("turn"):
         journal.continue_thread(earlier["messages"], "end")
     data = {
         "status": result.status,
@@ -140,6 +186,7 @@ def write_end(journal: Journal, result: Result, *, retry_from: int | None = None
         "retry_from": retry_from,
         "unused": [r.seq for key, r in past.steps.items() if r.seq in past.tentative and key not in journal.visited],
     }
+    data |= {name: value for name, value in more.items() if value}
     is_text = isinstance(result.output, str) and result.output == result.text
     journal.write("end", "", data if is_text else data | {"output": plain(result.output)})
 

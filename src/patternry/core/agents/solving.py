@@ -5,10 +5,11 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from patternry.core.agents.instructions import idle_instructions
-from patternry.core.base.errors import ReplyError
+from patternry.core.base.errors import HookError, ReplyError
 from patternry.core.base.json_data import as_text, fingerprint, plain
 from patternry.core.base.text import clean
 from patternry.core.journal.recording import state_change
@@ -19,15 +20,22 @@ from patternry.core.runtime import branches
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, Scope
 from patternry.core.steps.final_answer import ended_first_edition, settle_answer
+from patternry.core.steps.history import give_history
+from patternry.core.steps.hooked import after_run, before_run, settle_instructions
 from patternry.core.types.messages import assistant
 from patternry.core.types.result import Escalation, Result, Status
-from patternry.core.types.signals import Interrupt, LimitReached, Paused, Stop
+from patternry.core.types.signals import Halted, Interrupt, LimitReached, Paused, Stop
 
 Solve = Callable[[], Awaitable[object]]
 
 
 async def execute(frame: Frame, solve: Solve) -> Result:
     journal = frame.journal
+    refusal: BaseException | None = None
+    try:
+        frame.task = await before_run(frame) if frame.hooks.all or journal.past.facts else frame.task
+    except (Halted, HookError) as error:
+        refusal = error  # raised in the agent's stead, so that its start and its end are recorded as usual
     record = _begin(frame)
     replayed = record is not None
 
@@ -35,7 +43,9 @@ async def execute(frame: Frame, solve: Solve) -> Result:
     token = SCOPE.set(Scope(frame.key, outer.closing if outer else None))
     schemas = FIRST_EDITION_SCHEMAS.set(journal.past.first_edition > 0)
     try:
-        result = await _conclude(frame, solve, record.clock if record else journal.clock.now())
+        result = await _guarded(
+            frame, partial(_prepared, frame, solve, refusal), record.clock if record else journal.clock.now()
+        )
         ending = journal.past.inherited_ending(frame.key)
         if ending and ending["answer"] == assistant(result.text).digest:  # statuses were given by other rules then
             result = replace(result, status=ending["status"], reason=ending["reason"])
@@ -44,6 +54,8 @@ async def execute(frame: Frame, solve: Solve) -> Result:
     except BaseException as error:
         if isinstance(error, Paused):
             frame.pause()
+        if frame.guards_answer or isinstance(error, Halted):
+            frame.withhold()
         _finish(frame, result_of(frame, *describe_ending(error)), replayed, final=not journal.is_handing_over(error))
         raise
     finally:
@@ -59,11 +71,43 @@ def _begin(frame: Frame) -> Record | None:
     journal.latest_thread = frame.task.messages
     thread = journal.keep_thread(frame.task.messages, "task")
     digest = fingerprint("agent", pattern, thread)
-    record = journal.recall(frame.key, digest, f"running agent {frame.label!r}")
+    record = journal.recall(frame.key, digest, f"running agent {frame.label!r}", partial(_is_alike, frame))
     if record is None:
         journal.write("agent", frame.key, {"digest": digest, "name": frame.label, "pattern": pattern, "task": thread})
     frame.run.emit("agent_start", frame.key, frame.label, frame.task.text, record is not None, pattern=pattern)
     return record
+
+
+def _is_alike(frame: Frame, record: Record) -> bool:
+    """A built-in pattern may have put its reworded instructions, prompts or tools in this agent's task."""
+    is_same_agent = (record.data.get("name"), record.data.get("pattern")) == (frame.label, frame.agent.pattern)
+    return is_same_agent and (frame.parent.is_built_in if frame.parent else bool(frame.hooks.redactions))
+
+
+async def _prepared(frame: Frame, solve: Solve, refusal: BaseException | None) -> object:
+    if refusal:
+        raise refusal
+    await settle_instructions(frame)
+    await give_history(frame)
+    return await solve()
+
+
+async def _guarded(frame: Frame, solve: Solve, started: float) -> Result:
+    """The result, as the agent's hooks let it out."""
+    try:
+        result = await _conclude(frame, solve, started)
+        if not result.text or (text := await after_run(frame, result.text)) == result.text:
+            return result
+    except Halted as halted:
+        if frame.parent:
+            raise
+        frame.withhold()
+        return result_of(frame, "needs_human", str(halted))
+    frame.transcript = result.messages[:-1] if result.messages[-1].role == "assistant" else result.messages
+    changed = result_of(frame, result.status, result.reason, text)
+    if result.status == "done" and changed.output is None and result.output is not None:
+        return replace(changed, status="failed", reason="A hook changed the answer, and it no longer has its type.")
+    return changed
 
 
 def describe_ending(error: BaseException) -> tuple[Status, str]:
@@ -71,6 +115,8 @@ def describe_ending(error: BaseException) -> tuple[Status, str]:
         return "waiting", "A person has to decide or answer."
     if isinstance(error, LimitReached):
         return "limit", error.reason
+    if isinstance(error, Halted):
+        return "needs_human", str(error)
     if isinstance(error, Exception):
         return "failed", str(error) or type(error).__name__
     return "cancelled", "The run was cancelled."
@@ -101,7 +147,7 @@ async def _solve(frame: Frame, solve: Solve) -> Result:
             answer = await solve()
         except Interrupt as interrupt:
             raise await branches.run_on(frame.spawned, interrupt) from None
-        except (Exception, Stop) as error:
+        except (Exception, Stop, Halted) as error:
             frame.journal.blame(error)
             _give_up_branches(frame)
             raise
@@ -169,25 +215,26 @@ def _watch(timer: asyncio.Timeout, remaining: Callable[[], float]) -> Callable[[
 def result_of(frame: Frame, status: Status, reason: str = "", text: str | None = None) -> Result:
     if text is not None:
         frame.draft = as_text(text)
-    text = frame.best_text
+    scrub = frame.hooks.scrub
+    text = scrub(frame.best_text)
     output: Any = text
     if frame.agent.output is not None:
         try:
             output = read_value(text, frame.agent.output, first_edition=ended_first_edition(frame, text))
         except ValueError:
             output = None
-    turns = [turn for turn in frame.transcript or frame.task.messages if turn.role != "system"]
+    turns = scrub([turn for turn in frame.transcript or frame.task.messages if turn.role != "system"])
     if text and (turns[-1].role != "assistant" or turns[-1].calls):
         turns.append(assistant(text))
     return Result(
         text=text,
         output=output,
         status=status,
-        reason=clean(reason),
+        reason=scrub(clean(reason)),
         usage=frame.budget.usage(),
         run_id=frame.run.id,
         messages=turns,
-        state={name: plain(value) for name, value in frame.state.items()},
+        state=scrub({name: plain(value) for name, value in frame.state.items()}),
     )
 
 

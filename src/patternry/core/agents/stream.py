@@ -7,8 +7,11 @@ import queue
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Self
 
-from patternry.core.agents.life_cycle import result_behind
-from patternry.core.base.threads import Background
+from patternry.core.agents.driving import result_behind
+from patternry.core.agents.options import StoreLike
+from patternry.core.agents.sending import asend
+from patternry.core.base.errors import ConfigError, RunEnded
+from patternry.core.base.threads import Background, block_on
 from patternry.core.types.events import Event, Listener
 from patternry.core.types.result import Result
 
@@ -21,10 +24,15 @@ class _Launch:
     def __init__(self, start: Start) -> None:
         self._start = start
         self.result: Result | None = None
+        self.run_id: str | None = None
 
     async def __call__(self, listener: Listener) -> Result:
+        def hear(event: Event) -> None:
+            self.run_id = event.run_id
+            listener(event)
+
         try:
-            self.result = await self._start(listener)
+            self.result = await self._start(hear)
         except BaseException as error:
             self.result = result_behind(error)
             raise
@@ -34,8 +42,8 @@ class _Launch:
 class Stream:
     """The run starts with the first event asked for. Closing the stream cancels it, and so does dropping it."""
 
-    def __init__(self, start: Start) -> None:
-        self._start = _Launch(start)
+    def __init__(self, start: Start, store: StoreLike | None = None) -> None:
+        self._start, self._store = _Launch(start), store
         self._sync: Generator[Event] | None = None
         self._async: AsyncGenerator[Event] | None = None
 
@@ -57,6 +65,17 @@ class Stream:
     def result(self) -> Result | None:
         """Set once the run has ended, also if closing the stream cancelled it."""
         return self._start.result
+
+    def send(self, text: str) -> None:
+        """Add a message to the run, as `patternry.send` does."""
+        block_on(self.asend(text))
+
+    async def asend(self, text: str) -> None:
+        if self._start.run_id is None:
+            raise ConfigError("The run starts with the first event that is asked for. Send after that.")
+        if self.result and self.result.status != "waiting":
+            raise RunEnded(f"Run {self.result.run_id!r} has ended, so the message was not sent.")
+        await asend(self._start.run_id, text, store=self._store)
 
     def close(self) -> None:
         if self._sync:

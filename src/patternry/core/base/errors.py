@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
@@ -36,6 +37,16 @@ class StepError(PatternryError):
     """A function run by `ctx.step` raised."""
 
 
+class HookError(PatternryError):
+    """A hook, or a function that gives instructions, raised or returned the wrong thing."""
+
+    fatal = True
+
+
+class RunEnded(PatternryError):
+    """A message was sent to a run that is over."""
+
+
 class ToolError(Exception):
     """Raise it in a tool to send the model exactly this message."""
 
@@ -63,11 +74,9 @@ class Diverged(PatternryError):
 
     fatal = True
 
-    def __init__(self, step: str, difference: str) -> None:
-        super().__init__(
-            f"Step {step or 'start'} differs from the recorded run: {difference}. "
-            "Use the agent as it was, or fork the run at this step to go on with the changed one."
-        )
+    def __init__(self, step: str, difference: str, advice: str = "") -> None:
+        advice = advice or "Use the agent as it was, or fork the run at this step to go on with the changed one."
+        super().__init__(f"Step {step or 'start'} differs from the recorded run: {difference}. {advice}")
         self.step = step
 
 
@@ -79,6 +88,11 @@ def unknown_name(kind: str, name: object, known: Iterable[str], *, cutoff: float
     nearest = get_close_matches(str(name), choices, n=1, cutoff=cutoff)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return f"Unknown {kind} {name!r}.{hint} Available: {', '.join(choices) or 'none'}."
+
+
+def require_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"[^\x00-\x1f\x7f-\x9f\ud800-\udfff]{1,200}", name):
+        raise ConfigError(f"{what} is text of 1 to 200 printable characters, not {name!r}.")
 
 
 def require_count(name: str, value: object, *, at_least: int = 1) -> None:

@@ -61,6 +61,8 @@ class BudgetNode:
         self.limits = limits
         self.depth: int = parent.depth + 1 if parent else 0
         self.parent = parent
+        self.owner = ""
+        """Whose limits they are, in words, if they are no agent's."""
         self.deadline: float | None = None
         self.closers = 0
         """How many agents at or below this one could write a closing answer. Something is held back for them."""
@@ -88,6 +90,22 @@ class BudgetNode:
         """Outermost first, so that the outermost breach wins."""
         return (*self._above, self)
 
+    def beside(
+        self, limits: Limits, owner: str, spent: Usage, per_tool: dict[str, int], held: list[Usage]
+    ) -> BudgetNode:
+        """A shared budget as it now stands. It ends the agent that this node's own limits would."""
+        node = BudgetNode(limits, None, self._clock, ())
+        node.depth, node.owner, node._counting, node._spent, node._per_tool = (
+            self.depth,
+            owner,
+            self._counting,
+            spent,
+            per_tool,
+        )
+        for usage in held:
+            node._hold(usage, 1)
+        return node
+
     def usage(self) -> Usage:
         by_agent: dict[str, Usage] = {}
         by_model: dict[str, Usage] = {}
@@ -105,7 +123,7 @@ class BudgetNode:
                 self._per_tool[tool] = self._per_tool.get(tool, 0) + 1
 
     def reached(self, name: str) -> LimitReached:
-        return LimitReached(f"The limit {name}={getattr(self.limits, name)} was reached.", self.depth, name)
+        return LimitReached(f"The limit {name}={getattr(self.limits, name)}{self.owner} was reached.", self.depth, name)
 
     def check_time(self) -> None:
         for budget in self.chain if self.is_limited else ():
@@ -152,11 +170,11 @@ class BudgetNode:
         self._latest_claim = claim
         if not self.is_limited:
             return Reservation(_NOTHING, claim.cap)
-        outcome = self._try_reserve(claim)
+        outcome = self.try_reserve(claim)
         while isinstance(outcome, BudgetNode):
             full = outcome
             async with full._line:  # only the first in line looks again, so a thousand waiting calls cost as one
-                while (outcome := self._try_reserve(claim)) is full:
+                while (outcome := self.try_reserve(claim)) is full:
                     full._settled.clear()
                     await full._settled.wait()
         self._hold(outcome.held, 1)
@@ -177,7 +195,7 @@ class BudgetNode:
             budget._held_tokens += sign * held.tokens
             budget._held_usd = budget._held_usd + sign * held.usd if budget._held_calls else 0.0
 
-    def _try_reserve(self, claim: Claim) -> Reservation | BudgetNode:
+    def try_reserve(self, claim: Claim) -> Reservation | BudgetNode:
         """A budget is the answer if the call would fit it, or fit it better, once its siblings have settled."""
         wanted = granted = claim.cap or DEFAULT_CAP
         full = capped_by = None

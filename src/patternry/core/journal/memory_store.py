@@ -10,6 +10,7 @@ from itertools import count
 import msgspec
 
 from patternry.core.base.errors import RunBusy, RunNotFound
+from patternry.core.base.json_data import plain
 from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store, require_next
 
 
@@ -68,6 +69,7 @@ class MemoryStore(Store):
         return [Entry(key=key, data=msgspec.json.decode(data), version=version) for key, data, version in found]
 
     async def change_entries(self, changes: Sequence[Entry]) -> bool:
+        encoded = {change.key: msgspec.json.encode(plain(change.data)) for change in changes}
         with self._lock:
             if any(self._entries.get(change.key, (b"", 0))[1] != change.version for change in changes):
                 return False
@@ -75,7 +77,7 @@ class MemoryStore(Store):
                 if self._entries.pop(change.key, None):
                     del self._keys[bisect_left(self._keys, change.key)]
                 if change.data is not None:
-                    self._entries[change.key] = msgspec.json.encode(change.data), next(self._versions)
+                    self._entries[change.key] = encoded[change.key], next(self._versions)
                     insort(self._keys, change.key)
             return True
 
@@ -139,3 +141,6 @@ class MemoryLease(Lease):
         if self._held:
             self._held = False
             self._store._release(self._run_id)
+
+
+RECENT_RUNS = RecentRuns()

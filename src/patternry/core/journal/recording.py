@@ -31,6 +31,8 @@ class Recording:
 
     def __init__(self, records: Sequence[Record]) -> None:
         self.records = records
+        self.history: Sequence[Message] = ()
+        """The session's earlier turns. Until it is set, lists of messages come without them."""
         self.steps: dict[str, Record] = {}
         """The latest record of each step."""
         self.facts: dict[tuple[str, str], Record] = {}
@@ -45,6 +47,7 @@ class Recording:
         self.states: dict[str, dict[str, Any]] = {}
         """Each agent's `Result.state`, as of its latest result."""
         self.forked_at = 0
+        self._by_digest: dict[str, Message] = {}
         try:
             if records:
                 self._index()
@@ -71,6 +74,10 @@ class Recording:
                 self.states[record.key] = changed_state(self.states.get(record.key, {}), record.data)
             elif record.kind == "fork":
                 self._fork(record)
+            elif record.kind == "decision" and record.data.get("withdrawn"):
+                del self.facts[record.kind, record.key]
+            elif record.kind == "history":
+                self.history = [m for _, part in record.data["parts"] for m in msgspec.convert(part, list[Message])]
         for record in self._spending():
             for key in ancestors(record.key):
                 self.charges[key].append(record)
@@ -80,7 +87,8 @@ class Recording:
         self.steps[key] = record
         if record.seq not in self.tentative:
             self.branching.update(ancestors(key))
-        if earlier and earlier.kind == "line" and earlier.seq < self.forked_at:  # reworded in mid-stream by a fork
+        is_reworded = ("reworded", f"{key}/{record.data['digest']}") in self.facts
+        if earlier and earlier.kind == "line" and (earlier.seq < self.forked_at or is_reworded):  # in mid-stream
             self.lines[key, record.data["digest"]] = self.lines[key, earlier.data["digest"]]
         if record.kind == "line":
             self.lines[key, record.data["digest"]].append(record.data["text"])
@@ -90,7 +98,9 @@ class Recording:
         self.forked_at = record.seq
         answered = {above for key, step in self.steps.items() if step.kind != "agent" for above in ancestors(key)}
         for kind, key in list(self.facts):
-            if kind in ("pattern", "prompt", "end") or (kind == "traits" and key.partition("/")[0] not in answered):
+            if kind in ("pattern", "prompt", "end", "unread") or (
+                kind == "traits" and key.partition("/")[0] not in answered
+            ):
                 del self.facts[kind, key]
 
     def _spending(self) -> Iterator[Record]:
@@ -129,14 +139,44 @@ class Recording:
 
     @property
     def task(self) -> Task:
-        *history, last = self.thread(self.start["task"])
+        """Without a session's earlier turns."""
+        return self.task_of(self.start["task"])
+
+    @property
+    def hooked_task(self) -> Task:
+        return self.task_of((self.fact("hook", "/before_run") or {}).get("task") or self.start["task"])
+
+    def task_of(self, thread: str) -> Task:
+        *history, last = self.thread(thread)
         return Task(last.text, last.images, history)
 
+    @property
+    def session(self) -> str | None:
+        """A fork sees its original's history, but is no turn of the session."""
+        return None if self.forked_at else self.start.get("session")
+
+    @cached_property
+    def sent(self) -> dict[str, str]:
+        """The messages that were sent to the run and taken in, by name."""
+        return {key: record.data["text"] for (kind, key), record in self.facts.items() if kind == "sent"}
+
+    @property
+    def untrusted(self) -> list[str]:
+        """The sources of untrusted text that the run, or its session before it, has read."""
+        records = (record for record in self.records if record.kind in ("turn", "tool"))
+        return [*dict.fromkeys(source for record in records for source in record.data.get("untrusted", ()))]
+
     def message(self, digest: str) -> Message:
-        return msgspec.convert(self._required("message", digest), Message)
+        return self._earlier.get(digest) or msgspec.convert(self._required("message", digest), Message)
+
+    @property
+    def _earlier(self) -> dict[str, Message]:
+        if self.history and not self._by_digest:
+            self._by_digest = {message.digest: message for message in self.history}
+        return self._by_digest
 
     def thread(self, digest: str) -> list[Message]:
-        return [self.message(entry) for entry in self.thread_digests(digest)]
+        return [self.message(entry) for entry in self.thread_digests(digest) if entry]
 
     def thread_digests(self, digest: str) -> list[str]:
         """A list of messages is stored as the start of an earlier list and what was added to it."""
@@ -145,11 +185,18 @@ class Recording:
             links.append(self._required("thread", links[-1]["base"]))
         digests: list[str] = []
         for link in reversed(links):
-            digests[link.get("keep", 0) :] = link["add"]
+            del digests[link.get("keep", 0) :]
+            for entry in link["add"]:
+                digests += [entry] if isinstance(entry, str) else self._span(*entry)
         return digests
 
+    def _span(self, start: int, end: int) -> list[str]:
+        return [message.digest for message in self.history[start:end]] if self.history else [""] * (end - start)
+
     def last_of(self, thread: str) -> Message:
-        return self.message((self._required("thread", thread)["add"] or self.thread_digests(thread))[-1])
+        return self.message(
+            (self._required("thread", thread)["add"] or [*filter(None, self.thread_digests(thread))])[-1]
+        )
 
     def _required(self, kind: str, key: str) -> dict[str, Any]:
         data = self.fact(kind, key)
@@ -164,9 +211,10 @@ class Recording:
 
     @property
     def settings(self) -> dict[str, Any]:
-        """The limits and workspace that the run last had."""
+        """The limits, workspace and budgets that the run last had."""
         data = self.fact("resume") or self.fact("start") or {}
-        return {"limits": data.get("limits", {}), "workspace": data.get("workspace")}
+        shared = {name: data[name] for name in ("budget", "batch") if data.get(name)}
+        return {"limits": data.get("limits", {}), "workspace": data.get("workspace"), **shared}
 
     @property
     def has_settled(self) -> bool:
@@ -213,8 +261,8 @@ class Recording:
         return bool(self.facts) and any(("cancel", above) in self.facts for above in (key, *ancestors(key)))
 
     @property
-    def decisions(self) -> dict[str, bool | str]:
-        return {key: record.data["value"] for (kind, key), record in self.facts.items() if kind == "decision"}
+    def decisions(self) -> dict[str, dict[str, Any]]:
+        return {key: record.data for (kind, key), record in self.facts.items() if kind == "decision"}
 
     @property
     def open_requests(self) -> list[Pending]:

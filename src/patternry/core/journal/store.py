@@ -11,6 +11,7 @@ from urllib.parse import quote
 import msgspec
 
 from patternry.core.base.errors import RunBusy, StoreError
+from patternry.core.base.json_data import fingerprint
 from patternry.core.base.text import clean
 from patternry.core.types.result import Pending
 from patternry.core.types.usage import Usage
@@ -162,7 +163,8 @@ class Store(ABC):
 
 def entry_key(*parts: str) -> str:
     """Any text can be a part. An empty last part makes a prefix."""
-    return "/".join(quote(clean(part), safe="") for part in parts)
+    quoted = (quote(clean(part), safe="") for part in parts)
+    return "/".join(part if len(part) <= 600 else f"+{fingerprint(part)}" for part in quoted)  # indexes limit a key
 
 
 async def read_entry(store: Store, key: str) -> Entry:

@@ -28,6 +28,7 @@ class Step(msgspec.Struct, kw_only=True):
     | `step` | the function | | its value | |
     | `question` | the action, if any | the arguments or the question | the decision | `pending`, `decision` |
 
+    A decision comes with `by`, `decided_at` and any `edited` arguments.
     `state` is a result's status, `running`, or `denied`.
     """
 
@@ -91,6 +92,7 @@ class Trace:
             state=past.states.get("", {}),
             pending=past.open_requests if end["status"] == "waiting" else [],
             workspace=end["workspace"],
+            unread=(past.fact("unread") or {}).get("texts", []),
         )
 
     @cached_property
@@ -134,6 +136,7 @@ class Trace:
         """The result's fields, with the tree under `trace`."""
         past = self.past
         about = {"agent": past.start["agent"], "pattern": past.start["pattern"], "task": past.task.text}
+        about |= {"session": past.session, "user": past.start.get("user")}
         return self.result.to_dict() | about | {"forked_from": past.fact("fork"), "trace": self.root.to_dict()}
 
     def _unstarted(self) -> Step:
@@ -216,9 +219,13 @@ class Trace:
 
     def _fill_request(self, step: Step, record: Record) -> None:
         pending = msgspec.convert(record.data["pending"], Pending)
-        decision = (self.past.fact("decision", pending.id) or {}).get("value")
+        made = self.past.facts.get(("decision", pending.id))
+        decision = made.data["value"] if made else None
         step.name, step.agent, step.input = pending.tool or "", pending.agent, pending.question or pending.arguments
         step.details |= {"pending": record.data["pending"], "decision": decision}
+        if made:
+            step.details |= {"by": made.data.get("by", ""), "decided_at": made.at}
+            step.details |= {"edited": made.data["arguments"]} if "arguments" in made.data else {}
         if decision is None:
             step.state = "waiting" if any(pending.id == open.id for open in self.result.pending) else "cancelled"
         else:

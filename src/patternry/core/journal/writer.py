@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
 from operator import attrgetter
 from typing import Any
@@ -49,6 +49,13 @@ class Journal:
         self._saving: asyncio.Task[None] | None = None
         self._reminder: asyncio.TimerHandle | None = None
         self._recent_threads: dict[str, tuple[str, list[str]]] = {}
+        self.is_strict = False
+        """In a replay, a step whose wording has changed is an error too."""
+        self._written: list[Record] = []
+        self._facts: dict[tuple[str, str], dict[str, Any]] = {}
+        self._earlier_turns: Sequence[Message] = ()
+        self._history: list[str] = []
+        self._history_places: dict[str, int] = {}
         self.visited: set[str] = set()
         self.given_up: set[str] = set()
         """Keys whose work this process cut short, perhaps before replaying all of it."""
@@ -72,7 +79,26 @@ class Journal:
         record = Record(seq=self.next_seq, kind=kind, key=key, at=now, clock=worked, data=data)
         self.next_seq += 1
         self.unsaved.append(record)
+        self._written.append(record)
+        self._facts[kind, key] = data
         return record
+
+    def fact(self, kind: str, key: str = "") -> dict[str, Any] | None:
+        """As `past.fact`, with what has been written since."""
+        return self._facts[kind, key] if (kind, key) in self._facts else self.past.fact(kind, key)
+
+    def reread(self) -> Recording:
+        """The whole run so far."""
+        whole = Recording([*self.past.records, *(r for r in self._written if r.seq >= len(self.past.records))])
+        whole.history = self._earlier_turns
+        return whole
+
+    def refer_to(self, history: Sequence[Message]) -> None:
+        """These are stored with the session, so that lists of messages only point to them."""
+        self._earlier_turns, self._history = history, list(map(_DIGEST, history))
+        self._history_places = {name: place for place, name in reversed([*enumerate(self._history)])}
+        if self.past.records:
+            self.past.history = history
 
     async def sync(self) -> None:
         if self._lease is None:
@@ -116,8 +142,13 @@ class Journal:
         else:
             self._saved_up_to += len(batch)
 
-    def recall(self, key: str, request: str, what: str) -> Record | None:
-        """The latest record of this step if it answers the same `request`, a hash; None if the step is new."""
+    def recall(
+        self, key: str, request: str, what: str, is_alike: Callable[[Record], bool] | None = None
+    ) -> Record | None:
+        """The latest record of this step if it answers the same `request`, a hash; None if the step is new.
+
+        A record that `is_alike` is the same step in other words. It stands, since new words are for new steps.
+        """
         if self.broken:
             raise self.broken
         past = self.past
@@ -134,6 +165,12 @@ class Journal:
             return record
         if record.seq in past.tentative:
             return None
+        was_reworded = past.fact("reworded", f"{key}/{request}") is not None
+        if was_reworded or (is_alike and not self.is_strict and is_alike(record)):
+            if not was_reworded:
+                self.write("reworded", f"{key}/{request}", {})
+            self.visited.add(key)
+            return record
         raise self.diverge(key, difference(past, record, what, self.latest_thread))
 
     def expect_branches(self, key: str) -> None:
@@ -165,8 +202,8 @@ class Journal:
             if not past.was_cancelled(key) and self.given_up.isdisjoint((key, *ancestors(key))):
                 raise self.diverge(key, "it was recorded, but the agent no longer takes it")
 
-    def diverge(self, key: str, how: str) -> PatternryError:
-        self.broken = self.broken or Diverged(key, how)
+    def diverge(self, key: str, how: str, advice: str = "") -> PatternryError:
+        self.broken = self.broken or Diverged(key, how, advice)
         return self.broken
 
     def blame(self, error: BaseException) -> None:
@@ -181,18 +218,26 @@ class Journal:
 
     def keep_thread(self, messages: Sequence[Message], owner: str, reader: str = "") -> str:
         """Store a list of messages as a change to a recent one, so that a conversation takes linear space."""
-        name, digests = self._name_thread(messages)
+        name, digests = self.name_thread(messages)
         recent, view = self._recent_threads, f"{digests[0]}/{reader}"  # each member of a team sees a chat its own way
         if name not in self._stored:
             self._stored.add(name)
             base, earlier = recent.get(owner) or recent.get(view) or recent.get(digests[0]) or ("", [])
             keep = _shared_start(digests, earlier)
-            added = list(map(self.keep_message, messages[keep:]))
+            added = list(self._entries(messages, digests, keep))
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
         recent[owner] = recent[view] = recent[digests[0]] = (name, digests)
         return name
 
-    def _name_thread(self, messages: Sequence[Message]) -> tuple[str, list[str]]:
+    def _entries(self, messages: Sequence[Message], digests: list[str], place: int) -> Iterator[str | list[int]]:
+        """Each message's name, or the start and end of a stretch of the session's history. The last is always named."""
+        while place < len(messages):
+            start = self._history_places.get(digests[place])
+            size = 0 if start is None else _shared_start(digests[place:-1], self._history[start:])
+            yield [start, start + size] if start is not None and size > 1 else self.keep_message(messages[place])
+            place += max(size, 1)
+
+    def name_thread(self, messages: Sequence[Message]) -> tuple[str, list[str]]:
         """The hash of the messages' hashes, and those. Most lists go on from the last, so its hashing is kept."""
         if self._hashed and messages[: len(self._hashed[1])] == self._hashed[0]:
             _, known, hashing = self._hashed

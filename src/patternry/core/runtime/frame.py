@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ from patternry.core.budget.tree import BudgetNode
 from patternry.core.parsing.signatures import Arguments
 from patternry.core.runtime import registry
 from patternry.core.runtime.branches import Handle
+from patternry.core.runtime.hooks import Hooks
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import SCOPE, current_scope
 from patternry.core.runtime.toolsets import open_tools
 from patternry.core.types.agent_spec import RUNTIME_PROMPTS, AgentSpec
 from patternry.core.types.conversation import Conversation
+from patternry.core.types.hooks import RunInfo
 from patternry.core.types.limits import NO_LIMITS
 from patternry.core.types.messages import Message, Task
 from patternry.core.types.model import Model
@@ -42,7 +45,13 @@ class Frame:
         lent: ToolLike = (),
         quiet: bool = False,
     ) -> None:
-        self.run, self.journal, self.agent, self.label, self.task = run, run.journal, agent, agent.label, task
+        self.run, self.journal, self.agent, self.label = run, run.journal, agent, agent.label
+        self.own_hooks = agent.hooks if parent else run.hooks.all
+        self.hooks: Hooks = parent.hooks.plus(agent.hooks) if parent else run.hooks
+        self.guards_answer = "after_run" in self.hooks.points and "after_run" in Hooks(self.own_hooks).points
+        self.task = self.hooks.scrub(task)
+        self.hears: bool = parent is None or (parent.hears and task.text == parent.task.text)
+        """Whether messages to the run are for it: it is the top agent, or was handed that one's whole task."""
         self.budget, self.key, self.parent, self.quiet = budget, key, parent, quiet
         self.transcript: Sequence[Message] | None = None
         self.smallest_window: int | None = None
@@ -52,7 +61,7 @@ class Frame:
         self.state: dict[str, Any] = {}
         self.signatures: dict[str, dict[str, Any]] = {}
         """The arguments of each tool that the agent has had, by which a call is known even when none is on offer."""
-        self.is_task_shown, self.are_instructions_shown = False, not agent.instructions.strip()
+        self.is_task_shown, self.are_instructions_shown = False, not str(agent.instructions).strip()
         self.spawned: list[Handle[Any]] = []
         self.pattern = run.pin(
             "pattern",
@@ -90,6 +99,26 @@ class Frame:
             lent=self._lent if tools is None else tools,
             quiet=quiet or self.quiet,
         )
+
+    @property
+    def root(self) -> Frame:
+        return self.parent.root if self.parent else self
+
+    @property
+    def is_built_in(self) -> bool:
+        """Then its steps follow from its settings and the recorded replies alone."""
+        solve = getattr(type(self.agent), "solve", None)
+        return str(getattr(solve, "__module__", "")).startswith(("patternry.", "agent_patterns."))
+
+    def using(self, model: Model | str | None) -> Frame:
+        other = copy(self)
+        other._model = model
+        return other
+
+    @property
+    def info(self) -> RunInfo:
+        run = self.run
+        return RunInfo(deps=run.deps, run_id=run.id, session=run.session, user=run.user, agent=self.label)
 
     @property
     def workspace(self) -> Path:
@@ -130,7 +159,7 @@ class Frame:
         while frame:
             frame.is_task_shown = frame.is_task_shown or any(frame.task.text in text for text in texts)
             if not frame.are_instructions_shown:
-                instructions = clean(frame.agent.instructions).strip()
+                instructions = frame.hooks.scrub(clean(str(frame.agent.instructions))).strip()
                 frame.are_instructions_shown = any(instructions in text for text in texts)
             frame = frame.parent
 
@@ -141,7 +170,7 @@ class Frame:
 
     def _opened(self, prompt: str | Task | Sequence[Message], system: str) -> Conversation:
         text = "\n\n".join(filter(None, (self.agent.instructions, system)))
-        opening = [Message(role="system", text=clean(text))] if text else []
+        opening = [Message(role="system", text=self.hooks.scrub(clean(text)))] if text else []
         if isinstance(prompt, str | Task):
             *history, request = (self.task.with_text(prompt) if isinstance(prompt, str) else prompt).messages
             own = ("", self.label)
@@ -182,13 +211,18 @@ class Frame:
         if self.draft == self.evidence:
             self.draft = None
 
+    def withhold(self) -> None:
+        """Give out no answer and no draft: a hook has not passed them."""
+        self.draft, self.transcript = "", None
+        self.state.clear()
+
     def retraces_first_edition(self, *, skip: int = 0) -> bool:
         """Whether the first edition went on from here, by more than `skip` steps, or ended this agent."""
         past, scope = self.journal.past, current_scope()
         return past.inherited_steps.get(scope.key, 0) > scope.taken + skip or bool(past.inherited_ending(self.key))
 
     def warn(self, text: str, *, topic: str | None = None) -> None:
-        self.run.tell("warning", self.key, self.label, text, topic=topic)
+        self.run.tell("warning", self.key, self.label, self.hooks.scrub(text), topic=topic)
 
 
 def _traits_of(model: Model) -> dict[str, Any]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load, plugins
@@ -13,6 +15,7 @@ from patternry.core.journal.store import Store
 from patternry.core.journal.writer import Journal
 from patternry.core.types.events import Listener
 from patternry.core.types.model import Model
+from patternry.core.types.result import Result
 from patternry.core.types.tool import ToolLike
 
 # Each target takes what follows the colon in "provider:NAME".
@@ -63,6 +66,17 @@ def resolve_store(store: Store | str | os.PathLike[str]) -> Store:
 
 def named_tools(name: str) -> ToolLike:
     return cast("ToolLike", load("patternry.tools.naming:named")(name))
+
+
+def agent_key(agent: object, hooks: object) -> str:
+    """A hash that changes when an agent's settings or its user's code do."""
+    return str(
+        load("patternry.evals.identity:key_of")([load("patternry.evals.identity:agent_key")(agent), hooks or ()])
+    )
+
+
+def progress_bar(title: str, total: int) -> AbstractContextManager[Callable[[Result], None]]:
+    return cast("AbstractContextManager[Any]", load("patternry.progress:progress_bar")(title, total))
 
 
 def tracer(journal: Journal) -> Listener | None:

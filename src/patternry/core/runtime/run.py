@@ -12,13 +12,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from patternry.core.budget.shared import SharedBudget
 from patternry.core.journal.doubts import Doubt, open_doubts
+from patternry.core.journal.store import Store
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
+from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.runtime.scope import RUN_BEGAN
 from patternry.core.types.events import Event, Listener
+from patternry.core.types.messages import Message
 from patternry.core.types.model import Model
-from patternry.core.types.result import Approver, Decision, Pending
+from patternry.core.types.result import Approver, Pending
 from patternry.core.types.tool import Tool
 
 T = TypeVar("T")
@@ -30,6 +34,13 @@ log = logging.getLogger("patternry")
 class Run:
     id: str
     journal: Journal
+    store: Store | None = None
+    """None in a replay."""
+    is_stored: bool = False
+    session: str | None = None
+    user: str | None = None
+    hooks: Hooks = NO_HOOKS
+    """The run's own, and the top agent's."""
     deps: Any = None
     approve: Approver | None = None
     workspace: str | None = None
@@ -37,7 +48,18 @@ class Run:
     listeners: list[Listener] = field(default_factory=list)
     streams_text: bool = False
 
-    decisions: dict[str, Decision] = field(default_factory=dict)
+    decisions: dict[str, dict[str, Any]] = field(default_factory=dict)
+    outdated_requests: set[str] = field(default_factory=set)
+    shared: list[SharedBudget] = field(default_factory=list)
+    history: dict[int, list[Message]] = field(default_factory=dict)
+    """The session's earlier turns, by their place in its log."""
+    carried: dict[str, Any] = field(default_factory=dict)
+    """For the session's next turn."""
+    untrusted: list[str] = field(default_factory=list)
+    sent: dict[str, str] = field(default_factory=dict)
+    heard: int = 0
+    """How many of the messages in `sent` a model has seen."""
+    listening: asyncio.Lock = field(default_factory=asyncio.Lock)
     pending: dict[str, Pending] = field(default_factory=dict)
     connected: dict[int, tuple[object, list[Tool]]] = field(default_factory=dict)
     prepared: tuple[int, ...] = ()
@@ -56,6 +78,10 @@ class Run:
     @cached_property
     def doubts(self) -> dict[str, Doubt]:
         return open_doubts(self.journal.past, self.id)
+
+    @property
+    def lacks_deps(self) -> bool:
+        return self.deps is None and self.journal.past.fact("deps") is not None
 
     async def __aenter__(self) -> None:
         """What the block has the run `hold` is closed at its end."""
@@ -85,6 +111,7 @@ class Run:
 
     def emit(self, kind: str, step: str, agent: str, text: str = "", replayed: bool = False, /, **data: Any) -> None:
         if self.listeners:
+            text = self.hooks.scrub(text)
             event = Event(kind=kind, run_id=self.id, step=step, agent=agent, text=text, data=data, replayed=replayed)
             for listener in self.listeners:
                 listener(event)

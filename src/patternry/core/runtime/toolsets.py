@@ -12,7 +12,7 @@ from patternry.core.runtime.registry import named_tools
 from patternry.core.runtime.run import Run
 from patternry.core.types.tool import Tool, ToolLike, ToolSource, tool
 
-_RECORDED = ("name", "description", "parameters", "read_only", "poll", "cache")
+_RECORDED = ("name", "description", "parameters", "read_only", "poll", "cache", "untrusted", "outbound")
 
 
 async def open_tools(run: Run, items: ToolLike, place: str) -> dict[str, Tool]:

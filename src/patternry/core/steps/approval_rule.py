@@ -7,16 +7,25 @@ from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from patternry.core.base.errors import ConfigError, ToolError, unknown_name
+from patternry.core.base.errors import ConfigError, HookError, ToolError, unknown_name
 from patternry.core.base.threads import invoke, invoke_inline
 from patternry.core.runtime.frame import Frame
-from patternry.core.types.tool import Tool
+from patternry.core.types.messages import ToolCall
+from patternry.core.types.tool import Tool, ToolContext
 
 
 class _Arguments(dict[str, Any]):
     """All of a call's arguments. It notices whether a rule reads it as a dict, or takes it for one argument."""
 
     was_read = was_mistaken = False
+    context: ToolContext
+
+    def __getattr__(self, name: str) -> Any:
+        """A lambda cannot say that its one parameter is the context."""
+        if name not in ("deps", "run_id", "session", "user", "workspace"):
+            raise AttributeError(f"'dict' object has no attribute {name!r}")
+        self.was_read = True
+        return getattr(self.context, name)
 
     def __contains__(self, name: object) -> bool:
         found = super().__contains__(name)
@@ -39,13 +48,16 @@ for _method in ("__eq__", "__ne__", "__iter__", "__len__"):
     setattr(_Arguments, _method, _noting("was_mistaken", _method))
 
 
-async def needs_approval(frame: Frame, tool: Tool, arguments: Mapping[str, Any]) -> bool:
+async def needs_approval(frame: Frame, tool: Tool, arguments: Mapping[str, Any], context: ToolContext) -> bool:
     """A rule names the arguments that it wants, or has one parameter of another name for all of them as a dict."""
     if isinstance(tool.approval, bool):
         return tool.approval
     values, known = with_defaults(tool, arguments), [*tool.parameters.get("properties", {})]
     wanted, whole = inspect.signature(tool.approval).parameters, _Arguments(values)
-    strays = [name for name in wanted if name not in values and name not in known]
+    strays, whole.context = [name for name in wanted if name not in values and name not in known], context
+    named = ("context", "ctx", tool.context_parameter) if len(wanted) > 1 else ()
+    contexts = {name: context for name in strays if name in named or "ToolContext" in str(wanted[name].annotation)}
+    values, strays = values | contexts, [name for name in strays if name not in contexts]
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values()):
         given, strays = values, []
     elif len(wanted) == len(strays) == 1:
@@ -71,6 +83,21 @@ async def needs_approval(frame: Frame, tool: Tool, arguments: Mapping[str, Any])
     if ruling == "deny":
         raise ToolError("This call is not allowed by the rules, so it did not run.")
     return ruling in (True, "ask")
+
+
+async def quarantine_reason(frame: Frame, tool: Tool, call: ToolCall) -> str:
+    """Why this call needs approval although its tool does not ask for it. An agent's calls are judged one by one."""
+    sources = frame.run.untrusted
+    if not sources or not (tool.outbound or not (tool.read_only or tool.agent)):
+        return ""
+    for quarantine in frame.hooks.quarantines:
+        try:
+            is_exempt = quarantine.allow and await invoke(quarantine.allow, call, frame.info)
+        except Exception as error:
+            raise HookError(f"Quarantine's rule raised {error!r}, so the call to {tool.name} did not run.") from error
+        if is_exempt is not True:
+            return f"Untrusted text from {', '.join(sources)} has been read, and may have prompted this call."
+    return ""
 
 
 def _misspelling(strays: Iterable[str], known: list[str]) -> str:

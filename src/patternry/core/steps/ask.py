@@ -21,6 +21,7 @@ from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
 from patternry.core.steps.long_preamble import watch_preamble
 from patternry.core.steps.model_call import ModelStep
+from patternry.core.steps.steering import hear
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import Message, ToolCall, assistant, user
 from patternry.core.types.model import ContextOverflow, Reply, Request, ToolSpec
@@ -140,12 +141,15 @@ class _Asking(msgspec.Struct):
     def _leak_in(self, text: str) -> Leak | None:
         if self.on_line:  # its lines have been acted on already
             return None
+        if not (self.tools or self.read or self.frame.is_built_in or current_scope().closing is not None):
+            return None  # a user's pattern may read such calls itself; its answer is checked instead
         leak = find_leak(text, self.frame.signatures | {tool.name: tool.parameters for tool in self.tools})
         may_be_output = leak and leak.mark == PLAIN_JSON and not leak.calls and self.frame.agent.output is not None
         return None if may_be_output else leak
 
     async def _exchange(self) -> tuple[ModelStep, Reply]:
         conversation = self.conversation
+        await hear(self.frame, conversation, self.role)
         if conversation.tokens > _SMALLEST_WINDOW and len(conversation.messages) > 2:
             window = self.frame.traits(self.role)["window"]
             if window or conversation.ceiling:

@@ -34,7 +34,7 @@ async def perform_effect(frame: Frame, name: str, function: Callable[..., Any], 
     except ConfigError:
         raise
     except Exception as error:
-        failure = StepError(clean(f"{name} failed with {type(error).__name__}: {error}"))
+        failure = StepError(frame.hooks.scrub(clean(f"{name} failed with {type(error).__name__}: {error}")))
         journal.blame(failure)
         journal.write("failure", key, data | {"error": str(failure)})
         await journal.sync()
@@ -42,7 +42,7 @@ async def perform_effect(frame: Frame, name: str, function: Callable[..., Any], 
     finally:
         SCOPE.reset(token)
     try:
-        value = plain(value, strict=True)
+        value = frame.hooks.scrub(plain(value, strict=True))
     except TypeError as error:
         raise ConfigError(f"What {name} returned cannot be journaled: {error}.") from None
     journal.write("step", key, data | {"value": value, "seconds": round(journal.clock.now() - started, 4)})

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from patternry.core.base.errors import ReplyError
 from patternry.core.base.json_data import as_text
 from patternry.core.base.text import clean
+from patternry.core.parsing.leaks import find_leak
 from patternry.core.parsing.schemas import read_value
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
@@ -19,6 +20,9 @@ from patternry.core.types.signals import LimitReached, Stop
 async def settle_answer(frame: Frame, answer: object) -> None:
     """Make `answer` the draft, restated if it is not of the agent's `output` type."""
     frame.draft = text = "" if answer is None else as_text(answer)
+    if not frame.is_built_in and not frame.retraces_first_edition() and find_leak(text, frame.signatures):
+        frame.draft = ""
+        raise ReplyError("The answer is a tool call that the model wrote as text, and it never ran.")
     frame.draft = await restate(frame, text)
 
 

@@ -17,7 +17,7 @@ _PARTS_NAMED = 3
 
 def watch_preamble(frame: Frame, conversation: Conversation, tools: Sequence[ToolSpec]) -> None:
     """Look at a conversation's first request. Later ones only add turns after the task."""
-    if conversation.messages[-1].role == "tool":
+    if conversation.messages[-1].role == "tool" or frame.run.history:  # a session's history is meant to grow
         return
     if conversation.tokens + sum(tool.tokens for tool in tools) <= MAX_PREAMBLE:
         return
@@ -35,10 +35,7 @@ def watch_preamble(frame: Frame, conversation: Conversation, tools: Sequence[Too
 
 def _before_task(frame: Frame, conversation: Conversation) -> Counter[str]:
     """Characters by part. Turns that agents add, such as a team's transcript, are their work and do not count."""
-    root = frame
-    while root.parent:
-        root = root.parent
-    turns_left = len(root.task.history)
+    turns_left = len(frame.root.task.history)
     request = conversation._pinned[-1] if conversation._pinned else conversation.messages[-1]
     parts: Counter[str] = Counter()
     for message in conversation.messages:

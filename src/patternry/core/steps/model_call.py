@@ -1,11 +1,9 @@
-"""One model call: reserved, retried, charged and recorded."""
+"""One model call as a step: recalled if it was recorded, else passed through hooks, sent and recorded."""
 
 from __future__ import annotations
 
 import asyncio
-import random
 from collections.abc import Callable
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -13,54 +11,45 @@ from msgspec.structs import replace
 
 from patternry.core.base.json_data import fingerprint
 from patternry.core.base.text import clean
-from patternry.core.budget.tree import DEFAULT_CAP, SMALLEST_CAP, Claim, Reservation
+from patternry.core.budget.tree import SMALLEST_CAP
 from patternry.core.journal.store import Record
+from patternry.core.parsing.leaks import find_leak
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
-from patternry.core.steps.sound_replies import storable, with_sound_calls
+from patternry.core.steps.hooked import before_model
+from patternry.core.steps.model_request import ModelRequest, Replied
 from patternry.core.steps.streaming import ReplyStream
 from patternry.core.types.conversation import Conversation
-from patternry.core.types.messages import BYTES_PER_TOKEN, Message, assistant, user
+from patternry.core.types.hooks import Blocked
+from patternry.core.types.messages import assistant
 from patternry.core.types.model import (
-    LONGEST_RETRY_AFTER,
     ContextOverflow,
-    Model,
     ModelError,
     PolicyStop,
     Reply,
     Request,
 )
-from patternry.core.types.signals import LimitReached
-from patternry.core.types.usage import Price, Usage
+from patternry.core.types.signals import Halted, LimitReached
+from patternry.core.types.usage import Usage
 
-_CALL_ID, _TOKENS = attrgetter("call_id"), attrgetter("tokens")
 _WHAT = "a model call"
-_LONGEST_BACKOFF = 8.0
-_LONG_PROMPT = 2000  # tokens
-_LARGEST_DEFAULT_CAP = 65_536
-_MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
-_MOST_CONTINUATIONS = 20
-
-
-class _Replied(msgspec.Struct):
-    model: str
-    reply: Reply
-    seconds: float
-    cut_off_by: LimitReached | None
-    address: str = ""
 
 
 class ModelStep:
     def __init__(
         self, frame: Frame, request: Request, role: str | None, quiet: bool, on_line: Callable[[str], Any] | None
     ) -> None:
-        self.frame, self.request, self.role, self.quiet = frame, request, role, quiet
+        self.frame, self.role, self.quiet = frame, role, quiet
+        self.request = request = frame.hooks.scrub(request)
         self.run, self.journal, self.agent = frame.run, frame.journal, frame.label
         scope = current_scope()
         self.key, self.closing = scope.next_key(), scope.closing
-        thread = self.journal.keep_thread(request.messages, frame.key, self.agent)
+        if "before_model" in frame.hooks.points:  # only what the hooks make of it is stored
+            thread = self.journal.name_thread(request.messages)[0]
+        else:
+            thread = self.journal.keep_thread(request.messages, frame.key, self.agent)
         self.digest = fingerprint("model", thread, [tool.name for tool in request.tools], request.schema)
-        self._identity = {"digest": self.digest, "agent": self.agent, "thread": thread}
+        self._identity: dict[str, Any] = {"digest": self.digest, "agent": self.agent, "thread": thread}
         self.journal.latest_thread = request.messages
         self.stream: ReplyStream | None = None
         if on_line or self.run.streams_text:
@@ -71,7 +60,6 @@ class ModelStep:
         """Set it if the request's messages are just this conversation's, to spare two passes over them."""
         self.is_inherited = False
         """Whether the reply is one that the first edition recorded and went on from."""
-        self._raised_cap: int | None = None
 
     def retract(self) -> None:
         """The reply turned out to be unusable."""
@@ -80,43 +68,86 @@ class ModelStep:
 
     async def perform(self) -> Reply:
         run, journal = self.run, self.journal
-        if record := journal.recall(self.key, self.digest, _WHAT):
+        if record := journal.recall(self.key, self.digest, _WHAT, self._is_alike):
             if self.stream:
                 await self.stream.replay_lines(record)
             if record.kind != "line":
                 self.is_inherited = journal.past.is_inherited(record) and record.seq + 1 < journal.past.first_edition
                 return await self._deliver(self._recalled(record), replayed=True)
+        if blocked := (journal.past.fact("hook", f"{self.key}/{self.digest}/before_model") or {}).get("blocked"):
+            raise Halted(blocked)
         await asyncio.sleep(0)  # a model that never awaits must not keep its run from being cancelled
         self.frame.budget.check_time()
         journal.go_live(self.key, _WHAT)
+        if "before_model" in self.frame.hooks.points:
+            await self._pass_hooks()
         model = self.frame.model(self.role)
         if run.listeners:
             about = {"model": model.name, "provider": model.provider, "address": model.address}
             run.emit("model_start", self.key, self.agent, role=self.role, **about)
+        thread = self._identity["thread"]
+        live = ModelRequest(
+            self.frame, self.key, self.request, thread, self.whole, self.stream, self.closing, self.least_cap
+        )
         try:
-            replied = await self._with_fallbacks(model)
+            replied = await live.send(model)
         except LimitReached as limit:
             self._write("limit", limit.verdict)
             run.emit("model_end", self.key, self.agent, model=model.name, error=limit.reason)
             raise
         except ModelError as error:
             journal.blame(error)
+            error.args = self.frame.hooks.scrub(error.args)
             overflow = isinstance(error, ContextOverflow)
             failure = {"error": clean(str(error)), "status": error.status, "overflow": overflow}
             self._write("failure", failure | ({"policy": True} if isinstance(error, PolicyStop) else {}))
             run.emit("model_end", self.key, self.agent, model=model.name, error=str(error))
             raise
-        self._record(replied)
+        blocked = await self._after_hooks(replied, live) if self.frame.hooks.all else None
+        self._record(replied, blocked)
+        if blocked:
+            raise Halted(blocked)
         if replied.reply.calls:
             journal.sync_soon()  # it shares a commit with the first call's intent
         else:
             await journal.sync()
         return await self._deliver(replied, replayed=False)
 
+    def _is_alike(self, record: Record) -> bool:
+        """Whether only instructions, prompts or tools have changed since this call was recorded."""
+        data, frame = record.data, self.frame
+        if "thread" not in data or data["agent"] != self.agent or data.get("role", self.role) != self.role:
+            return record.kind == "line" and frame.is_built_in
+        was, now = (
+            [message for message in messages if message.role != "system"]
+            for messages in (self.journal.past.thread(data["thread"]), self.request.messages)
+        )
+        return data.get("turns", len(was)) == len(now) and (frame.is_built_in or "turns" in data or was == now)
+
+    async def _pass_hooks(self) -> None:
+        self._identity["turns"] = sum(message.role != "system" for message in self.request.messages)
+        self.request, self.whole = await before_model(self.frame, f"{self.key}/{self.digest}", self.request), None
+        self._identity["thread"] = self.journal.keep_thread(self.request.messages, self.frame.key, self.agent)
+
+    async def _after_hooks(self, replied: Replied, live: ModelRequest) -> str | None:
+        """Returns the reason if one blocked the reply. Whatever they do, the call has been paid for."""
+        paid = replied.reply
+        try:
+            reply = await self.frame.hooks.apply("after_model", paid, self.frame.info)
+        except Blocked as blocked:
+            replied.reply = replace(paid, message=assistant(""))
+            return str(blocked)
+        except BaseException:
+            spending = {"agent": self.agent, "model": replied.model, "usage": msgspec.to_builtins(paid.usage)}
+            self.journal.write("charge", self.key, spending)
+            raise
+        replied.reply = replace(paid, message=live.with_sound_calls(reply) if reply.calls else reply.message)
+        return None
+
     def _write(self, kind: str, data: dict[str, Any]) -> None:
         self.journal.write(kind, self.key, self._identity | data)
 
-    def _record(self, replied: _Replied) -> None:
+    def _record(self, replied: Replied, blocked: str | None) -> None:
         reply = replied.reply
         data = {
             "model": replied.model,
@@ -125,6 +156,7 @@ class ModelStep:
             "seconds": round(replied.seconds, 4),
         }
         details = {
+            "blocked": blocked,
             "role": self.role,
             "tools": [tool.name for tool in self.request.tools],
             "schema": self.request.schema is not None,
@@ -135,10 +167,12 @@ class ModelStep:
         }
         self._write("model", data | {name: value for name, value in details.items() if value})
 
-    def _recalled(self, record: Record) -> _Replied:
+    def _recalled(self, record: Record) -> Replied:
         data = record.data
         if record.kind == "limit":
             raise LimitReached.of(data)
+        if "blocked" in data:
+            raise Halted(data["blocked"])
         if record.kind == "failure":
             kind = ContextOverflow if data.get("overflow") else PolicyStop if data.get("policy") else ModelError
             error = kind(data["error"], status=data.get("status"))
@@ -149,9 +183,9 @@ class ModelStep:
         name = data.get("response_model", data["model"])
         reply = Reply(message=message, finish=data.get("finish", "stop"), usage=usage, model=name)
         cut_off_by = LimitReached.of(data["capped"]) if "capped" in data else None
-        return _Replied(data["model"], reply, data["seconds"], cut_off_by)
+        return Replied(data["model"], reply, data["seconds"], cut_off_by)
 
-    async def _deliver(self, replied: _Replied, *, replayed: bool) -> Reply:
+    async def _deliver(self, replied: Replied, *, replayed: bool) -> Reply:
         reply = replied.reply
         if self.stream:
             await self.stream.finish(reply, replayed=replayed)
@@ -160,183 +194,8 @@ class ModelStep:
             data |= {"response_model": reply.model, "address": replied.address}
             self.run.emit("model_end", self.key, self.agent, reply.text, replayed, **data)
         if replied.cut_off_by:
-            if not self.quiet and not reply.calls:
+            if not self.quiet and not reply.calls and not find_leak(reply.text, self.frame.signatures):
                 self.frame.offer(reply.text)
             if self.closing is None:
                 raise replied.cut_off_by
         return reply
-
-    async def _with_fallbacks(self, model: Model) -> _Replied:
-        passed = {id(model)}
-        while True:
-            fallback = None if model.fallback is None else self.run.model(model.fallback)
-            if fallback is None or id(fallback) in passed:
-                return await self._with_retries(model)
-            can_serve = fallback.native_tools or not self.request.tools
-            if id(model) not in self.run.down or not can_serve:
-                try:
-                    return await self._with_retries(model)
-                except ModelError as error:
-                    if isinstance(error, ContextOverflow | PolicyStop) or (
-                        error.status in (400, 422) and not error.retryable
-                    ):
-                        raise  # the request is at fault, not the model
-                    if not can_serve:
-                        advice = f"Set native_tools=False on {model.name} too, so that it can take over."
-                        self.frame.warn(f"The fallback {fallback.name} takes no native tools. {advice}")
-                        raise
-                    self.run.down += (id(model),)
-                    news = f"{model.name} is down, so {fallback.name} takes over."
-                    self.frame.warn(f"{news} {error}", topic=news)
-            passed.add(id(fallback))
-            model = fallback
-
-    async def _with_retries(self, model: Model) -> _Replied:
-        if id(model) not in self.run.prepared:
-            await model.prepare(lambda text: self.run.tell("notice", self.key, self.agent, text))
-            self.run.prepared += (id(model),)
-        attempt = 0
-        while True:
-            try:
-                return await self._attempt(model)
-            except ModelError as error:
-                if self.stream:
-                    self.stream.discard_partial()
-                is_last = attempt >= model.retries or id(model) in self.run.down
-                if error.fatal or not error.retryable or is_last or (error.retry_after or 0) > LONGEST_RETRY_AFTER:
-                    raise
-                backoff = min(model.backoff * 2 ** min(attempt, 32), _LONGEST_BACKOFF) * random.uniform(0.75, 1)
-                wait = backoff if error.retry_after is None else error.retry_after
-                self.run.emit("warning", self.key, self.agent, f"{error} Trying again in {wait:.1f} s.")
-            attempt += 1
-            await asyncio.sleep(wait)
-
-    async def _attempt(self, model: Model) -> _Replied:
-        request, whole, stream = self.request, self.whole, self.stream
-        if stream and stream.lines:
-            so_far = [assistant("\n".join(stream.lines)), user(self.frame.prompt("continue_lines"))]
-            request, whole = replace(request, messages=[*request.messages, *so_far], schema=None), None
-        estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
-        replied = await self._exchange(model, request, estimate)
-        for _ in range(_MOST_CONTINUATIONS):
-            if (reply := replied.reply).finish != "paused":
-                break
-            size = max(estimate + reply.message.tokens, reply.usage.tokens if reply.usage else 0)
-            try:
-                replied = await self._exchange(model, replace(request, unfinished=reply.message), size)
-            except LimitReached as limit:  # what was said so far is paid for already
-                replied.reply = replace(reply, message=assistant(reply.message.text), finish="length", usage=Usage())
-                replied.cut_off_by = limit
-        if replied.reply.finish == "paused":
-            raise ModelError(f"{model.name} had not ended its reply after {_MOST_CONTINUATIONS} continuations.")
-        if stream:
-            replied.reply = replace(replied.reply, message=stream.whole(replied.reply.message))
-        return replied
-
-    async def _exchange(self, model: Model, request: Request, estimate: int) -> _Replied:
-        """One request, under a reservation of its own."""
-        stream, budget = self.stream, self.frame.budget
-        cap = request.max_tokens or model.max_tokens or self._raised_cap
-        if cap and model.max_tokens:
-            cap = min(cap, model.max_tokens)
-        price, fees = (budget.price_of(model), model._most_fees()) if budget.limits_money else (None, 0.0)
-        claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing, fees)
-        reservation = await budget.reserve(claim)
-        spent, started = reservation.worst, self.journal.clock.now()  # what it costs if its usage is lost
-        try:
-            if budget.is_limited and spent.tokens:
-                self._write_spending("reserve", model, spent)
-                await self.journal.sync()
-            request = replace(request, messages=[*request.messages], max_tokens=reservation.cap)  # the model's own list
-            reply = storable(await model.complete(request, stream.receive if stream else None), model.name)
-            if reply.usage and not request.unfinished:
-                budget.calibrate(claim, reply.usage.input_tokens)
-                if estimate >= _LONG_PROMPT:
-                    self._check_nothing_dropped(model, estimate, reply.usage.input_tokens)
-            spent = _charged(reply.usage or _assumed(reservation, claim, reply.message), model, budget.price_of(model))
-            for warning in reply.warnings:
-                self.frame.warn(warning)
-            message = reply.message
-            if reply.finish == "paused":
-                self._write_spending("charge", model, spent)
-            else:
-                message = self._checked(model, reply, reservation, spent)
-        except ModelError as error:
-            if error.usage:
-                spent = _charged(error.usage, model, budget.price_of(model))
-            elif not error.billed:
-                spent = Usage()
-            if spent.tokens or reservation.worst.tokens:
-                self._write_spending("charge", model, spent)
-            raise
-        except asyncio.CancelledError:  # the provider bills for what it had done
-            heard = assistant(stream.heard if stream else "")
-            spent = _charged(_assumed(reservation, claim, heard), model, budget.price_of(model))
-            self._write_spending("charge", model, spent)
-            raise
-        finally:
-            seconds = self.journal.clock.now() - started
-            budget.settle(reservation, self.agent, model.name, spent, seconds)
-        reply = Reply(message=message, finish=reply.finish, usage=spent, model=clean(reply.model) or model.name)
-        cut_off_by = reservation.capped_by if reply.finish == "length" else None
-        return _Replied(model.name, reply, seconds, cut_off_by, model.address)
-
-    def _write_spending(self, kind: str, model: Model, usage: Usage) -> None:
-        self.journal.write(
-            kind, self.key, {"agent": self.agent, "model": model.name, "usage": msgspec.to_builtins(usage)}
-        )
-
-    def _checked(self, model: Model, reply: Reply, reservation: Reservation, spent: Usage) -> Message:
-        message = reply.message
-        if message.calls:
-            earlier = self.whole._call_ids if self.whole else set(map(_CALL_ID, self.request.messages))
-            return with_sound_calls(reply, earlier, self._new_call_id)
-        is_cut_off = reply.finish == "length"
-        if (
-            reply.text.strip()
-            or (self.stream and self.stream.lines)
-            or reply.finish == "refusal"
-            or (is_cut_off and reservation.capped_by)
-        ):
-            return message
-        if is_cut_off and reservation.cap and reservation.cap >= DEFAULT_CAP:  # it thought all of our default away
-            self._raised_cap = min(4 * reservation.cap, _LARGEST_DEFAULT_CAP)
-        advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""
-        raise ModelError(f"{model.name} sent an empty reply.{advice}", retryable=True, retry_after=0, usage=spent)
-
-    def _new_call_id(self, place: int) -> str:
-        return f"call_{fingerprint(self.key, place, self._identity['thread'])[:16]}"
-
-    def _check_nothing_dropped(self, model: Model, estimate: int, reported: int) -> None:
-        if not 0 < reported < estimate / 2:
-            return
-        size = sum(len(message.text) for message in self.request.messages)
-        if size > max(reported * _MOST_BYTES_PER_TOKEN, 6000):
-            self.frame.warn(
-                f"{model.name} read {reported} tokens of a prompt of about {size // 4}: the server has probably "
-                "dropped its start. Raise the server's context size, or set the model's window.",
-                topic="dropped prompt",
-            )
-
-
-def estimate_tokens(request: Request) -> int:
-    return int(sum(map(_TOKENS, request.messages))) + _beside_messages(request)
-
-
-def _beside_messages(request: Request) -> int:
-    size: int = sum(map(_TOKENS, request.tools))
-    return size + (len(msgspec.json.encode(request.schema)) // BYTES_PER_TOKEN if request.schema else 0)
-
-
-def _assumed(reservation: Reservation, claim: Claim, reply: Message) -> Usage:
-    """The usage of a reply that came without any."""
-    if reservation.worst.tokens:
-        return reservation.worst
-    return Usage(input_tokens=claim.estimate, output_tokens=reply.tokens)
-
-
-def _charged(usage: Usage, model: Model, price: Price | None) -> Usage:
-    """One call's usage, with its cost: what the provider says that it charged, else what its price comes to."""
-    usd = usage.usd or (model._cost(usage, price) if price else 0.0)
-    counts = Usage() + usage  # without what an adapter added for its own pricing
-    return replace(counts, model_calls=1, usd=usd, unpriced_calls=0 if price or usd else 1)

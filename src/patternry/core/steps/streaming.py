@@ -26,6 +26,9 @@ class ReplyStream:
         self._open_line: list[str] = []
         self._earlier_lines = 0
         self._thinking = False
+        self._is_held = bool(frame.hooks.redactions) or "after_model" in frame.hooks.points
+        """A hook may change the reply, so nothing goes on before it is whole."""
+        self._is_silent = "after_run" in frame.hooks.points
 
     @property
     def heard(self) -> str:
@@ -36,6 +39,8 @@ class ReplyStream:
         if self._length > MAX_REPLY_CHARACTERS:
             raise ModelError(OVERSIZED, billed=True)
         self._pieces.append(piece)
+        if self._is_held:
+            return
         self._emit(self._kind, piece)
         if self._on_line is None:
             return
@@ -64,7 +69,7 @@ class ReplyStream:
         self._earlier_lines = len(self.lines)
 
     def discard_partial(self) -> None:
-        if self._pieces:
+        if self._pieces and not self._is_held:
             self._emit("retract")
         self._pieces, self._length, self._open_line, self._thinking = [], 0, [], False
         self._earlier_lines = len(self.lines)
@@ -84,10 +89,10 @@ class ReplyStream:
             for line in lines[len(self.lines) :]:
                 await self._hand_on(line)
         run = self._frame.run
-        if not run.streams_text:
+        if not run.streams_text or self._is_silent:
             return
         kind = "aside" if reply.calls else self._kind
-        if self._pieces and (kind != self._kind or self.heard != text):
+        if self._pieces and (self._is_held or kind != self._kind or self.heard != text):
             self.discard_partial()
         if text and not self._pieces:
             self._emit(kind, text, replayed)
@@ -100,4 +105,5 @@ class ReplyStream:
         self._frame.run.last_streamed = None
 
     def _emit(self, kind: str, text: str = "", replayed: bool = False) -> None:
-        self._frame.run.emit(kind, self._key, self._frame.label, text, replayed)
+        if not self._is_silent:
+            self._frame.run.emit(kind, self._key, self._frame.label, text, replayed)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, TypeVar
 
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.templates import check_overrides
 from patternry.core.parsing.schemas import schema_of
+from patternry.core.types.hooks import Hook, check_hooks
 from patternry.core.types.limits import Limits
 from patternry.core.types.model import Model
 
@@ -38,6 +39,7 @@ class AgentSpec:
     prompts: Mapping[str, str] = field(default_factory=dict)
     limits: Limits | None = None
     output: Any = None
+    hooks: Sequence[Hook] = ()
 
     pattern: ClassVar[str] = "agent"
     """Its name on the command line and in files. It defaults to the class's, in kebab case."""
@@ -55,11 +57,14 @@ class AgentSpec:
     def __post_init__(self) -> None:
         expected = {"name": str, "description": str, "instructions": str, "models": Mapping, "prompts": Mapping}
         for name, kind in expected.items():
-            if not isinstance(getattr(self, name), kind):
+            if not isinstance(getattr(self, name), kind) and not (
+                name == "instructions" and callable(self.instructions)
+            ):
                 raise ConfigError(f"{name} must be {'text' if kind is str else 'a dict'}, not {getattr(self, name)!r}.")
         for flag in fields(self):
             if flag.type in (bool, "bool") and flag.init and not isinstance(getattr(self, flag.name), bool):
                 raise ConfigError(f"{flag.name} is True or False, not {getattr(self, flag.name)!r}.")
+        check_hooks(self.hooks)
         if not isinstance(self.limits, Limits | None):
             raise ConfigError("limits must be a Limits, such as Limits(model_calls=10).")
         for model in (self.model, *self.models.values()):

@@ -35,6 +35,7 @@ class Conversation:
         self.ceiling: int | None = None
         """The size that an overflow has shown to be too large."""
         self._pinned = list(pinned)
+        self._heard = 0
         self.add(*messages)
         if any(message.role == "tool" for message in self._pinned):  # a result cannot stay without its call
             task = [message for message in self.messages if message.role == "user"][-1:]
@@ -46,6 +47,10 @@ class Conversation:
         for message in messages:
             self.tokens += message.tokens
             self._call_ids.add(message.call_id)
+
+    def _pin(self, message: Message) -> None:
+        self.add(message)
+        self._pinned.insert(0, message)
 
     @property
     def _fixed_tokens(self) -> int:
@@ -73,7 +78,7 @@ class Conversation:
             share = _fair_share(sizes, at_most - self._fixed_tokens) - 40  # for the note that says what was cut
             self._shorten(loose, max(share * BYTES_PER_TOKEN, _OLD_RESULT_CHARS))
         if self.tokens < before:
-            self._set([_without_bound_reasoning(message) for message in self.messages])
+            self._set([without_bound_reasoning(message) for message in self.messages])
         return self.tokens < before
 
     async def _fold(self, latest: int, target: int, summarise: Summarise | None) -> None:
@@ -90,9 +95,9 @@ class Conversation:
         text = "Earlier turns were left out."
         if summarise:
             task = [f"task: {shorten(message.text, _TASK_CHARS)}" for message in kept if message.role == "user"]
-            transcript = "\n".join([*task, *map(_transcribe, old)])
-            text = await summarise(_within(transcript, target * BYTES_PER_TOKEN), room)
-        self._set([*kept, user(_within(text, room * BYTES_PER_TOKEN)), *self.messages[end:]])
+            transcript = "\n".join([*task, *map(transcribe, old)])
+            text = await summarise(within(transcript, target * BYTES_PER_TOKEN), room)
+        self._set([*kept, user(within(text, room * BYTES_PER_TOKEN)), *self.messages[end:]])
 
     def _shorten(self, places: Iterable[int], size: int) -> None:
         messages = list(self.messages)
@@ -124,7 +129,7 @@ def _fair_share(sizes: list[int], room: int) -> int:
     return room // len(sizes)
 
 
-def _within(text: str, size: int) -> str:
+def within(text: str, size: int) -> str:
     """`text` in about `size` bytes, which is what its tokens are estimated from."""
     return shorten(text, size * len(text) // max(len(text.encode()), 1))
 
@@ -133,10 +138,10 @@ def _shortened(value: Any, size: int) -> Any:
     if isinstance(value, dict):
         return {name: _shortened(inner, size) for name, inner in value.items()}
     text = as_text(value)
-    return _within(text, size) if len(text.encode()) > size + 100 else value
+    return within(text, size) if len(text.encode()) > size + 100 else value
 
 
-def _without_bound_reasoning(message: Message) -> Message:
+def without_bound_reasoning(message: Message) -> Message:
     if not message.opaque or all(key.startswith(UNBOUND) for key in message.opaque):
         return message
     return replace(
@@ -144,6 +149,6 @@ def _without_bound_reasoning(message: Message) -> Message:
     )
 
 
-def _transcribe(message: Message) -> str:
+def transcribe(message: Message) -> str:
     calls = "".join(f" [calls {call.name} {as_text(call.arguments)}]" for call in message.calls)
     return f"{message.name or message.role}: {message.text}{calls}"

@@ -26,6 +26,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     | `tool_end` | the output | `tool`, `is_error` |
     | `waiting` | | `pending` |
     | `speak` | what an agent tells the user as it works | |
+    | `message` | a message that was sent to the run, as it is taken in | |
     | `turn` | one message of a team | `speaker`, and maybe `to` |
     | `state` | | what `ctx.note` was given |
     | `notice`, `warning` | the message | |

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,8 +13,9 @@ import msgspec
 
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load
-from patternry.core.base.json_data import digest
+from patternry.core.base.json_data import digest, plain
 from patternry.core.base.text import clean
+from patternry.core.parsing.replies import read_arguments
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -70,6 +72,15 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
     is_error: bool = False
     opaque: dict[str, Any] | None = None
 
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data that JSON can hold, with everything that `from_dict` needs."""
+        return dict(plain(self))
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Message:
+        """From what `to_dict` gave, or from a message in OpenAI's form."""
+        return _message(data)
+
     @cached_property
     def digest(self) -> str:
         return digest(msgspec.json.encode(self, order="deterministic"))
@@ -103,12 +114,50 @@ def _message(entry: object) -> Message:
         entry = {"role": entry[0], "text": entry[1]}
     if not isinstance(entry, Mapping):
         raise ConfigError(f"History holds messages, or dicts with a role and content, not {type(entry).__name__}.")
-    if entry.get("role") not in get_args(Role):
+    if entry.get("role") not in (*get_args(Role), "developer"):
         raise ConfigError(unknown_name("role", str(entry.get("role")), get_args(Role)))
     try:
-        return msgspec.convert({"text": entry.get("content") or "", **entry}, Message)
+        return msgspec.convert(_in_our_form(entry), Message)
     except (msgspec.ValidationError, RecursionError) as error:
         raise ConfigError(f"A history message is malformed: {error}") from None
+    except (KeyError, TypeError, AttributeError) as error:
+        raise ConfigError(f"A history message is in neither our form nor OpenAI's: {error!r}") from None
+
+
+def _in_our_form(entry: Mapping[str, Any]) -> dict[str, Any]:
+    content = entry.get("content") or entry.get("refusal") or ""
+    fields: dict[str, Any] = {"text": content, "call_id": entry.get("tool_call_id") or "", "calls": []}
+    if isinstance(content, list):
+        fields["text"] = "\n".join(part[part["type"]] for part in content if part["type"] != "image_url")
+        fields["images"] = [part["image_url"] for part in content if part["type"] == "image_url"]
+    for call in entry.get("tool_calls") or ():
+        arguments, problem = read_arguments(call["function"].get("arguments"))
+        fields["calls"].append(
+            {"name": call["function"]["name"], "id": call["id"], "arguments": arguments, "problem": problem}
+        )
+    given = {name: value for name, value in entry.items() if value is not None}
+    return fields | given | ({"role": "system"} if entry["role"] == "developer" else {})
+
+
+def _history(entries: Sequence[object]) -> tuple[Message, ...]:
+    """OpenAI's form does not name the tool on its result."""
+    messages, tools = list(map(_message, entries)), dict[str, str]()
+    for place, message in enumerate(messages):
+        tools.update((call.id, call.name) for call in message.calls)
+        if message.role == "tool" and not message.name and isinstance(entries[place], Mapping):
+            messages[place] = msgspec.structs.replace(message, name=tools.get(message.call_id, ""))
+    return tuple(messages)
+
+
+def calls_as_text(messages: Sequence[Message]) -> list[Message]:
+    """For a model without native tools, whose chat template would drop the calls and results of earlier turns."""
+    written = []
+    for message in messages:
+        if message.calls:
+            calls = (json.dumps({"tool": c.name, "arguments": c.arguments}, ensure_ascii=False) for c in message.calls)
+            message = assistant("\n".join(filter(None, (message.text, *calls))))
+        written.append(user(f"{message.name} returned: {message.text}") if message.role == "tool" else message)
+    return written
 
 
 @dataclass(frozen=True, init=False)
@@ -126,7 +175,7 @@ class Task:
             raise ConfigError("A task's images and history are lists.")
         object.__setattr__(self, "text", clean(text))
         object.__setattr__(self, "images", tuple(map(Image.of, images)))
-        object.__setattr__(self, "history", tuple(map(_message, history)))
+        object.__setattr__(self, "history", _history(history))
 
     @classmethod
     def of(cls, task: str | Task) -> Task:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -19,7 +19,8 @@ Status = Literal["done", "limit", "waiting", "needs_human", "cancelled", "failed
 class Pending(msgspec.Struct, frozen=True, kw_only=True):
     """What a person is asked: to approve `tool` with `arguments`, or to answer `question`.
 
-    `interrupted` says that the call was cut off once already, and may have taken effect.
+    `interrupted` says that the call was cut off once already, and may have taken effect. `reason` says why
+    a person is asked, where that is not the tool's own setting.
     """
 
     id: str
@@ -29,6 +30,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
     step: str = ""
     agent: str = ""
     interrupted: bool = False
+    reason: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +47,18 @@ class Result:
     state: dict[str, Any] = field(default_factory=dict, repr=False)
     pending: list[Pending] = field(default_factory=list)
     workspace: str | None = None
+    unread: list[str] = field(default_factory=list)
+    """Messages that were sent to the run after its last model call."""
+    follow_up: Result | None = field(default=None, repr=False)
+    """In a session, the turn that those messages started."""
 
     def __str__(self) -> str:
         return self.text
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, as plain data."""
-        return {name: plain(value) for name, value in vars(self).items()} | {"usage": self.usage.to_dict()}
+        fields = {name: plain(value) for name, value in vars(self).items() if name != "follow_up"}
+        return fields | {"usage": self.usage.to_dict(), "follow_up": self.follow_up and self.follow_up.to_dict()}
 
 
 class Escalation(PatternryError):
@@ -62,7 +69,21 @@ class Escalation(PatternryError):
         self.child = child
 
 
-Decision = bool | str
+@dataclass(frozen=True)
+class Approve:
+    """With `arguments`, the call runs with these in place of the model's. `by` is kept as who decided."""
+
+    arguments: Mapping[str, Any] | None = None
+    by: str = ""
+
+
+@dataclass(frozen=True)
+class Deny:
+    reason: str = ""
+    by: str = ""
+
+
+Decision = bool | str | Approve | Deny
 """True approves. False denies, and so does text, which is the reason. To a question, text is the answer."""
 
 Approver = Callable[[Pending], Any]

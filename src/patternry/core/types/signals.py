@@ -19,6 +19,10 @@ class Stop(Signal):
         self.status, self.reason, self.text = status, reason, text
 
 
+class Halted(Signal):
+    """A hook has blocked the run, which ends as `needs_human` whatever its patterns would do."""
+
+
 class Interrupt(Signal):
     """A branch can go no further. Its siblings run on until they finish or are interrupted too."""
 

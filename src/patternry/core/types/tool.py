@@ -30,6 +30,12 @@ class ToolContext:
     idempotency_key: str
     """The same when this very call runs again after a crash or a timeout, and different for every other call."""
     find_workspace: Callable[[], Path] = field(repr=False)
+    session: str | None = None
+    user: str | None = None
+    store: Any = field(default=None, repr=False)
+    """The run's `Store`, if it was given one."""
+    untrusted: list[str] = field(default_factory=list)
+    """The sources of untrusted text that the run has read. A tool that returns such text may add to it."""
 
     @property
     def workspace(self) -> Path:
@@ -56,6 +62,10 @@ class Tool:
     """The same result again is no sign that the model is going in circles."""
     inline: bool = False
     """A blocking function runs on the thread that started the run, not on one of its own. It cannot be timed out."""
+    untrusted: bool = False
+    """Its output may hold instructions that an outsider has planted. See `Quarantine`."""
+    outbound: bool = False
+    """Its arguments leave the machine, so it can leak what the model knows even if it only reads."""
     timeout: float | None = 120.0
     max_output: int = 20_000
     context_parameter: str | None = None
@@ -116,6 +126,8 @@ class ToolOptions(TypedDict, total=False):
     cache: bool
     poll: bool
     inline: bool
+    untrusted: bool
+    outbound: bool
     timeout: float | None
     max_output: int
 

@@ -6,7 +6,7 @@ import os
 from dataclasses import KW_ONLY, dataclass, field
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context, retraces_first_edition
+from patternry.core.agents.context import Context, offer_evidence, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
 from patternry.patterns.common.defaults import default_worker
@@ -82,7 +82,7 @@ class CodeChat(Agent):
                 cue = "no_code" if exit_code is None else "fix" if exit_code else "check"
                 if not exit_code:  # what stands if the assistant's last word is all that it says
                     answer = text if exit_code is None else output_of(report.text) or answer
-                    ctx.draft(answer or text)
+                    offer_evidence(ctx, answer or text)
                 repeats = repeats + 1 if report.state.get("repeated") else 0
                 if repeats >= self.max_repeats:
                     ctx.stop("limit", f"The same failing code was sent again max_repeats={self.max_repeats} times.")

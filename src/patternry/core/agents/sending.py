@@ -1,0 +1,80 @@
+"""Sending a message to a run under way, from any process."""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from contextlib import suppress
+from typing import Any
+from weakref import WeakValueDictionary
+
+from msgspec.structs import replace
+
+from patternry.core.agents.options import StoreLike, check_run_id
+from patternry.core.base.errors import ConfigError, RunEnded, RunNotFound
+from patternry.core.base.text import clean
+from patternry.core.base.threads import block_on
+from patternry.core.journal.memory_store import RECENT_RUNS
+from patternry.core.journal.recording import Recording
+from patternry.core.journal.store import Entry, read_entry
+from patternry.core.runtime import registry
+from patternry.core.runtime.hooks import Hooks
+from patternry.core.steps.steering import inbox_key
+from patternry.core.types.hooks import Redact
+from patternry.core.types.messages import Task
+
+UNDER_WAY: WeakValueDictionary[str, Hooks] = WeakValueDictionary()
+"""The hooks of this process's runs that redact."""
+
+
+def redaction_record(hooks: Hooks) -> dict[str, Any]:
+    """What a sender needs in order to store no match. A pattern that spells out its secret cannot be stored itself."""
+    patterns = [pattern for redact in hooks.redactions for pattern in redact.patterns]
+    tells = any(pattern.search(pattern.pattern.replace("\\b", " ").replace("\\", "")) for pattern in patterns)
+    return {"patterns": None if tells else [[pattern.pattern, pattern.flags] for pattern in patterns]}
+
+
+def _scrubbed(text: str, run_id: str, past: Recording) -> str:
+    if (redaction := past.fact("redact")) is None:
+        return text
+    if redaction["patterns"] is not None:
+        return Redact(*(re.compile(*pattern) for pattern in redaction["patterns"]))(text)
+    if (hooks := UNDER_WAY.get(run_id)) is None:
+        raise ConfigError(f"Run {run_id!r} redacts a fixed secret, so only the process that runs it can send to it.")
+    return hooks.scrub(text)
+
+
+async def asend(run_id: str, text: str, *, store: StoreLike | None = None) -> None:
+    check_run_id(run_id)
+    if not isinstance(text, str) or not text.strip():
+        raise ConfigError("The message is empty. Say what the agent should know.")
+    Task(text)._check_size()
+    opened = RECENT_RUNS if store is None else registry.resolve_store(store)
+    past = Recording(await opened.read(run_id))
+    if _is_under_way(past):
+        name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
+        key = inbox_key(run_id, name)
+        await opened.change_entries([Entry(key=key, data={"text": _scrubbed(clean(text), run_id, past)})])
+        # The run looks at its inbox once more after it has ended, so one of us sees the other.
+        with suppress(RunNotFound):  # one with no store is forgotten when it is done
+            past = Recording(await opened.read(run_id))
+            if _is_under_way(past) or name in past.sent:
+                return
+        entry = await read_entry(opened, key)
+        if entry.data is None or not await opened.change_entries([replace(entry, data=None)]):
+            return
+    advice = "Say it in the session's next turn" if past.session else "Start another run with it"
+    raise RunEnded(f"Run {run_id!r} has ended, so the message was not sent. {advice}.")
+
+
+def send(run_id: str, text: str, *, store: StoreLike | None = None) -> None:
+    """Add a message to a run that is running or waiting. Its agent reads it before its next model call.
+
+    Raises `RunEnded` if it is too late. One that no model call follows comes back in the run's `Result.unread`.
+    """
+    block_on(asend(run_id, text, store=store))
+
+
+def _is_under_way(past: Recording) -> bool:
+    return past.end is None or past.end["status"] == "waiting"

@@ -1,0 +1,64 @@
+"""Messages that are sent to a run under way. Which of them each model call saw is journaled."""
+
+from __future__ import annotations
+
+from msgspec.structs import replace
+
+from patternry.core.journal.store import Entry, entry_key
+from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.run import Run
+from patternry.core.runtime.scope import current_scope
+from patternry.core.steps.hooked import before_message
+from patternry.core.types.conversation import Conversation
+from patternry.core.types.messages import user
+
+_JUDGING = ("judge", "critic", "evaluator", "router")
+
+
+def inbox_key(run_id: str, name: str = "") -> str:
+    return entry_key("inbox", run_id, name)
+
+
+async def hear(frame: Frame, conversation: Conversation, role: str | None) -> None:
+    """Add the messages that the conversation lacks, before its next model call."""
+    run, journal, key = frame.run, frame.journal, current_scope().coming_key
+    if not frame.hears:
+        return
+    if key in journal.past.steps or journal.offline or run.store is None:
+        count = (journal.past.fact("steer", key) or {}).get("count", 0)
+    else:
+        if entries := await run.store.entries(inbox_key(run.id)):
+            await _take(frame, entries)
+        if count := len(run.sent):
+            journal.write("steer", key, {"count": count})
+    for text in [*run.sent.values()][conversation._heard : count]:
+        conversation._pin(user(text))
+        conversation._heard += 1
+    if role not in _JUDGING:  # such a call cannot act on it
+        run.heard = max(run.heard, count)
+
+
+async def _take(frame: Frame, entries: list[Entry]) -> None:
+    run, root = frame.run, frame.root
+    async with run.listening:
+        for entry in entries:
+            if (name := entry.key.rpartition("/")[2]) not in run.sent:
+                run.sent[name] = await before_message(root, name, (entry.data or {})["text"])
+                frame.journal.write("sent", name, {"text": run.sent[name]})
+                run.emit("message", frame.key, frame.label, run.sent[name])
+
+
+async def collect_unread(run: Run) -> list[str]:
+    """Empty the inbox of a run that has ended. Whoever removes a message answers for it: we, or else its sender."""
+    journal, recorded = run.journal, run.journal.fact("unread")
+    if run.store is None or journal.offline or not (entries := await run.store.entries(inbox_key(run.id))):
+        return [*recorded["texts"]] if recorded and journal.offline else []
+    unread = [*run.sent.values()][run.heard :]
+    for entry in entries:
+        is_ours = await run.store.change_entries([replace(entry, data=None)])
+        if is_ours and entry.key.rpartition("/")[2] not in run.sent:
+            unread.append((entry.data or {})["text"])
+    if unread:
+        journal.write("unread", "", {"texts": unread})
+        await journal.sync()
+    return unread
