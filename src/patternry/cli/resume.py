@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from patternry.agentfile.source import AgentSource
+from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import DEFAULT_STORE, JsonOption, LimitOptions, StoreOption, print_json, printable, say
 from patternry.cli.live import describe_pending, terminal_approver, watch
 from patternry.core.agents.agent import Agent
@@ -89,6 +90,7 @@ def resume(
     workspace: WorkspaceOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
+    budget: BudgetOption = None,
     changes: Changes | None = None,
     limits: LimitOptions | None = None,
 ) -> int:
@@ -104,7 +106,7 @@ def resume(
     decisions: dict[str, Decision] = {}
     if answer is not None:
         decisions = dict.fromkeys(_chosen(run_id, past, [request] if request else [], questions=True), answer)
-    return _go_on(run_id, past, store, decisions, changes, limits, as_json, workspace)
+    return _go_on(run_id, past, store, decisions, changes, limits, as_json, workspace, budget)
 
 
 def approve(
@@ -190,11 +192,12 @@ def _go_on(
     limits: LimitOptions | None,
     as_json: bool,
     workspace: str | None = None,
+    budget: str | None = None,
 ) -> int:
     changes, higher = changes or Changes(), limits.build() if limits else None
     if "cluster" in past.metadata:
-        if changes != Changes() or workspace:
-            raise ConfigError("The workers have this run's agent and workspace. To change them here, fork the run.")
+        if changes != Changes() or workspace or budget:
+            raise ConfigError("The workers have this run's agent, workspace and budget. To change them, fork the run.")
         hand_back = load("patternry.cli.cluster:hand_back")
         return int(hand_back(run_id, store, past.metadata, decisions, higher, as_json))
     agent, metadata = changes.applied_to(past.metadata)
@@ -203,6 +206,7 @@ def _go_on(
         decisions=decisions,
         store=store,
         limits=higher,
+        budget=parse_budget(budget),
         workspace=workspace,
         approve=terminal_approver(),
         metadata=metadata,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from patternry.agentfile.source import AgentSource
+from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import (
     DEFAULT_STORE,
     AgentOption,
@@ -32,6 +33,7 @@ def run(
     run_id: str | None = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
+    budget: BudgetOption = None,
     limits: LimitOptions | None = None,
 ) -> int:
     """Run an agent on a task.
@@ -52,6 +54,7 @@ def run(
         run_id=run_id,
         store=store,
         limits=limits.build() if limits else None,
+        budget=parse_budget(budget),
         workspace=workspace,
         approve=terminal_approver(),
         metadata=source.metadata(),
