@@ -54,6 +54,7 @@ if TYPE_CHECKING:
     from patternry.patterns.teams.code_executor import CodeExecutor
     from patternry.patterns.teams.dialogue import Dialogue
     from patternry.patterns.teams.group_chat import GroupChat
+    from patternry.patterns.teams.handoff import Handoff
     from patternry.patterns.teams.human import Human
     from patternry.patterns.teams.supervisor import Supervisor
     from patternry.patterns.workflows.cascade import Cascade
@@ -94,6 +95,7 @@ __all__ = [
     "Event",
     "FanOut",
     "GroupChat",
+    "Handoff",
     "Hook",
     "HookError",
     "Human",

@@ -74,6 +74,11 @@ def test_workflow_patterns():
     assert agentfile.load(FOLDER / "workflows.toml") == p.Chain(steps)
 
 
+def test_a_handoff():
+    members = (p.Direct(name="front"), p.ReAct((part("stock"),), name="store", description="Knows the stock."))
+    assert agentfile.load(FOLDER / "handoff.toml") == p.Handoff(members, 3)
+
+
 def test_a_cascade_and_a_vote_among_agents():
     steps = (p.Direct(), p.Vote((p.Direct(), p.ReAct()), confidence=0.9))
     assert agentfile.load(FOLDER / "choosing.toml") == p.Cascade(steps, 3, "number", part("check"))

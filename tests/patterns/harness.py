@@ -95,6 +95,19 @@ class _DyingLease(Lease):
         await self.lease.release()
 
 
+def require_pairs(messages):
+    owed, ids = [], set()
+    for message in messages:
+        if message.role == "tool":
+            owed.remove(message.call_id)
+            continue
+        assert not owed
+        owed = [made.id for made in message.calls]
+        assert ids.isdisjoint(owed)
+        ids.update(owed)
+    assert not owed
+
+
 def die_at_call(pattern, number, store):
     case, calls = Case(pattern), []
 

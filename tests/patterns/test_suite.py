@@ -38,7 +38,7 @@ def case(request):
 
 OWN_TOOLS = [
     *("react", "lats", "storm", "rewoo", "llm-compiler", "autonomous"),
-    *("code-chat", "code-executor", "supervisor", "desk", "review"),
+    *("code-chat", "code-executor", "handoff", "supervisor", "desk", "review"),
 ]
 LENT_TOOLS = [
     *("reflection", "reflexion", "plan-and-execute", "dialogue", "group-chat"),
@@ -447,6 +447,7 @@ THE_ONLY_ONE = {
     "reflexion": lambda lost: {"actor": lost},
     "review": lambda lost: {"executor": lost},
     "dialogue": lambda lost: {"members": [SOUND, lost]},
+    "handoff": lambda lost: {"members": [lost, SOUND]},
     "chain": lambda lost: {"steps": [SOUND, lost], "checks": ()},
     "router": lambda lost: {"routes": {"quick": lost, "careful": SOUND}},
     "checked": lambda lost: {"agent": lost},

@@ -16,6 +16,7 @@ BUILT_IN = {
     "code-executor": "patternry.patterns.teams.code_executor:CodeExecutor",
     "dialogue": "patternry.patterns.teams.dialogue:Dialogue",
     "group-chat": "patternry.patterns.teams.group_chat:GroupChat",
+    "handoff": "patternry.patterns.teams.handoff:Handoff",
     "human": "patternry.patterns.teams.human:Human",
     "supervisor": "patternry.patterns.teams.supervisor:Supervisor",
     "chain": "patternry.patterns.workflows.chain:Chain",

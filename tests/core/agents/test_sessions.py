@@ -25,6 +25,7 @@ from patternry import (
 )
 from patternry.testing import ScriptedModel, call
 from tests.durable.helpers import trace_of
+from tests.patterns.harness import require_pairs
 
 
 def stock(part: str) -> int:
@@ -34,19 +35,6 @@ def stock(part: str) -> int:
 @tool(approval=True)
 def order(part: str) -> str:
     return f"Ordered {part}."
-
-
-def require_pairs(messages):
-    owed, ids = [], set()
-    for message in messages:
-        if message.role == "tool":
-            owed.remove(message.call_id)
-            continue
-        assert not owed
-        owed = [made.id for made in message.calls]
-        assert ids.isdisjoint(owed)
-        ids.update(owed)
-    assert not owed
 
 
 def respond(request):

@@ -12,6 +12,7 @@ from patternry.core.agents.solving import execute
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.json_data import as_text, detached, plain
 from patternry.core.base.text import clean
+from patternry.core.journal.turns import work_of
 from patternry.core.parsing.schemas import convert
 from patternry.core.runtime import branches
 from patternry.core.runtime.branches import Handle
@@ -278,9 +279,15 @@ def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:
 def carried(ctx: Context) -> dict[str, Any]:
     """Plain data of this agent's that lasts from one turn of a session to the next. Change it in place."""
     frame = ctx._frame
-    earlier = (frame.journal.fact("turn") or {}).get("carried", {})
-    kept: dict[str, Any] = frame.run.carried.setdefault(frame.label, detached(earlier.get(frame.label, {})))
-    return kept
+    if frame.carried is None:  # a copy each, or an agent that runs twice in a turn would see its own changes
+        earlier = (frame.journal.fact("turn") or {}).get("carried", {})
+        frame.carried = frame.run.carried[frame.path] = detached(earlier.get(frame.path, {}))
+    return frame.carried
+
+
+def work_below(ctx: Context, key: str, earlier: Sequence[Message]) -> list[Message]:
+    """The calls and results of the child that was step `key`, as messages that can follow `earlier`."""
+    return work_of(ctx._frame.journal.reread(), below=key, ids=[message.call_id for message in earlier])
 
 
 def offer_evidence(ctx: Context, text: str) -> None:

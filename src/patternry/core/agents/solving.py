@@ -25,6 +25,7 @@ from patternry.core.steps.hooked import after_run, before_run, settle_instructio
 from patternry.core.types.messages import assistant
 from patternry.core.types.result import Escalation, Result, Status
 from patternry.core.types.signals import Halted, Interrupt, LimitReached, Paused, Stop
+from patternry.core.types.transfer import Transferred
 
 Solve = Callable[[], Awaitable[object]]
 
@@ -52,7 +53,7 @@ async def execute(frame: Frame, solve: Solve) -> Result:
         if frame.parent is None:
             journal.require_all_taken()
     except BaseException as error:
-        if isinstance(error, Paused):
+        if isinstance(error, Paused | Transferred):
             frame.pause()
         if frame.guards_answer or isinstance(error, Halted):
             frame.withhold()
@@ -115,6 +116,8 @@ def describe_ending(error: BaseException) -> tuple[Status, str]:
         return "waiting", "A person has to decide or answer."
     if isinstance(error, LimitReached):
         return "limit", error.reason
+    if isinstance(error, Transferred):
+        return "done", f"It passed the conversation to {error.transfer.to}."
     if isinstance(error, Halted):
         return "needs_human", str(error)
     if isinstance(error, Exception):

@@ -28,9 +28,14 @@ def finished_steps(past: Recording) -> list[str]:
     ]
 
 
-def work_of(past: Recording, *, leaving_out: Collection[str] = (), ids: Collection[str] = ()) -> list[Message]:
-    """Calls with their results, answered questions and sent messages, in order. No call has one of `ids`."""
-    return _Work(past, leaving_out, {"", *ids}).messages()
+def work_of(
+    past: Recording, *, below: str = "", leaving_out: Collection[str] = (), ids: Collection[str] = ()
+) -> list[Message]:
+    """Calls with their results, answered questions and sent messages, in order. No call has one of `ids`.
+
+    With `below`, only the work under that step, and no sent messages.
+    """
+    return _Work(past, below, leaving_out, {"", *ids}).messages()
 
 
 def _is_question(record: Record) -> bool:
@@ -38,13 +43,15 @@ def _is_question(record: Record) -> bool:
 
 
 class _Work:
-    def __init__(self, past: Recording, leaving_out: Collection[str], ids: set[str]) -> None:
+    def __init__(self, past: Recording, below: str, leaving_out: Collection[str], ids: set[str]) -> None:
         self._past, self._ids, self._is_whole = past, ids, not leaving_out
-        every_call = {key for key, record in past.standing.items() if "tool" in record.data}
+        self._hears = self._is_whole and not below
+        steps = {key: record for key, record in past.standing.items() if not below or key.startswith(f"{below}.")}
+        every_call = {key for key, record in steps.items() if "tool" in record.data}
         # What an agent did as a tool is that tool's own business.
         self._steps = {
             key: record
-            for key, record in sorted(past.standing.items(), key=lambda item: place_in_tree(item[0]))
+            for key, record in sorted(steps.items(), key=lambda item: place_in_tree(item[0]))
             if every_call.isdisjoint(ancestors(key)) and key not in leaving_out
         }
         self._arguments = {
@@ -59,7 +66,7 @@ class _Work:
 
     def _of_step(self, key: str, record: Record) -> Iterator[Message]:
         past, data = self._past, record.data
-        if (count := (past.fact("steer", key) or {}).get("count", 0)) > self._heard and self._is_whole:
+        if (count := (past.fact("steer", key) or {}).get("count", 0)) > self._heard and self._hears:
             yield from map(user, [*past.sent.values()][self._heard : count])
             self._heard = count
         if record.kind == "model" and "tools" in data and self._is_whole:

@@ -59,6 +59,7 @@ class Frame:
         self.evidence: str | None = None
         """The draft, where that is only a tool's output."""
         self.state: dict[str, Any] = {}
+        self.carried: dict[str, Any] | None = None
         self.signatures: dict[str, dict[str, Any]] = {}
         """The arguments of each tool that the agent has had, by which a call is known even when none is on offer."""
         self.is_task_shown, self.are_instructions_shown = False, not str(agent.instructions).strip()
@@ -103,6 +104,10 @@ class Frame:
     @property
     def root(self) -> Frame:
         return self.parent.root if self.parent else self
+
+    @property
+    def path(self) -> str:
+        return f"{self.parent.path}/{self.label}" if self.parent else self.label
 
     @property
     def is_built_in(self) -> bool:

@@ -28,6 +28,7 @@ from patternry.core.types.messages import Message, ToolCall
 from patternry.core.types.result import Escalation, Result
 from patternry.core.types.signals import LimitReached
 from patternry.core.types.tool import Tool, ToolResult
+from patternry.core.types.transfer import Transfer, Transferred
 
 RunAgent = Callable[[AgentSpec, str], Awaitable[Result]]
 """Runs the agent behind a tool, on a task."""
@@ -52,6 +53,12 @@ class ToolStep:
 
     async def perform(self, place: Place | None = None) -> ToolResult:
         """Whoever gives a `place` also enters it."""
+        result = await self._in_order(place)
+        if isinstance(tool := self.tools.get(self.call.name), Transfer) and not result.is_error:
+            raise Transferred(tool)
+        return result
+
+    async def _in_order(self, place: Place | None) -> ToolResult:
         order = self.scope.order
         if place or order is None or self.scope.taken > 1:
             return await self._perform(place)
@@ -159,6 +166,7 @@ class ToolStep:
         return {"arguments": plain(self.call.arguments), "agent": self.frame.label}
 
     def _recalled(self, record: Record) -> ToolResult:
+        self.call = replace(self.call, name=record.data["tool"])
         message = self.journal.past.message(record.data["message"])
         if message.call_id != self.call.id:
             message = self._message(message.text, message.is_error)
