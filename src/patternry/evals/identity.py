@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import inspect
 import os
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,8 +16,10 @@ from patternry.core.agents.agent import Agent
 from patternry.core.base.json_data import fingerprint
 from patternry.core.runtime.registry import resolve_model
 from patternry.core.types.agent_spec import descendants
+from patternry.core.types.hooks import Hook
 from patternry.core.types.model import Model
 from patternry.core.types.tool import Tool
+from patternry.tools.kit import Kit
 
 _SIMPLE = (str, int, float, bool, type(None))
 _ADDED = ("hooks", "cache", "inline", "untrusted", "outbound", "confidence")
@@ -39,8 +42,13 @@ def _settings(value: object) -> Mapping[Any, Any]:
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [field for field in dataclasses.fields(value) if field.init and not field.metadata.get("secret")]
         settings = {field.name: getattr(value, field.name) for field in fields}
-        is_ours = isinstance(value, Agent | Tool)
-        return {name: part for name, part in settings.items() if not (is_ours and name in _ADDED and not part)}
+        if isinstance(value, Kit):
+            unset = {field.name for field in fields if settings[field.name] == field.default}
+        else:
+            unset = {name for name, part in settings.items() if isinstance(value, Agent | Tool) and not part}
+        return {name: part for name, part in settings.items() if not (name in _ADDED and name in unset)}
+    if isinstance(value, Hook):  # what it was made with, and not what it has counted since
+        return {name: part for name, part in vars(value).items() if name in inspect.signature(type(value)).parameters}
     return {}
 
 
@@ -73,6 +81,8 @@ def key_of(value: object) -> str:
 
 
 def _describe(value: Any, above: tuple[int, ...]) -> Any:
+    if isinstance(value, re.Pattern):
+        return [repr(value.pattern), value.flags]
     if isinstance(value, _SIMPLE):
         return repr(value)
     if id(value) in above:

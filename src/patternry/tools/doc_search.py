@@ -104,6 +104,7 @@ class Docs(ToolKit):
     results: Count = 3
     suffixes: tuple[str, ...] = _SUFFIXES
     max_mb: Count = 50
+    untrusted: bool = True
 
     entry = "docs"
     main_setting = "folder"
@@ -111,7 +112,8 @@ class Docs(ToolKit):
 
     def _make_tools(self) -> Iterator[Tool]:
         check_folder(self.entry, self.folder)
-        yield tool(self.search_docs, read_only=True, timeout=600)  # the first search builds the index
+        # The first search builds the index, hence the time.
+        yield tool(self.search_docs, read_only=True, untrusted=self.untrusted, timeout=600)
 
     def search_docs(self, query: str, context: ToolContext) -> str:
         """Search the documents by keywords."""

@@ -44,6 +44,9 @@ class MCP(Kit, ToolSource):
     approval: Approval = False
     trusted: tuple[str, ...] = ()
     """Tools that need no approval."""
+    untrusted: bool = True
+    outbound: bool = False
+    """Under `Quarantine`, a tool that its server marks as read-only needs approval too."""
     seconds: Seconds = 120
     """For starting a server, and for each call."""
     max_output: Count = 20_000
@@ -100,6 +103,8 @@ class MCP(Kit, ToolSource):
                 made,
                 name=self.prefix + name,
                 approval=name not in self.trusted and self.approval,
+                untrusted=self.untrusted,
+                outbound=self.outbound,
                 timeout=self.seconds,
                 max_output=self.max_output,
             )

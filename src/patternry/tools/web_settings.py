@@ -21,6 +21,7 @@ class WebSettings(Kit):
     proxy: str | None = None
     approval: Approval = False
     """For fetching."""
+    untrusted: bool = True
     seconds: Seconds = 30
     max_mb: Count = 5
 

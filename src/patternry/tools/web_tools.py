@@ -14,8 +14,9 @@ from patternry.tools.web_settings import WebSettings
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Web(WebSettings, ToolKit):
     def _make_tools(self) -> Iterator[Tool]:
-        yield tool(self.search, read_only=True, timeout=None)
-        yield tool(self.fetch, read_only=True, timeout=None, approval=self.approval)
+        online = tool(read_only=True, timeout=None, untrusted=self.untrusted, outbound=True)
+        yield online(self.search)
+        yield tool(online(self.fetch), approval=self.approval)
 
     async def search(self, query: str) -> str:
         """Search the web."""

@@ -114,6 +114,7 @@ class Sandbox(Confinement, ToolKit):
                 function,
                 approval=self.isolation == "off" or self.approval,
                 read_only=self.read_only and not self.network,
+                outbound=self.network or self.isolation == "off" or function is install_packages,
                 timeout=None,  # the sandbox keeps the time, so that the output so far is not lost
                 max_output=self.max_output + 500,
             )
