@@ -14,6 +14,7 @@ import msgspec
 from patternry.agentfile import origins, references
 from patternry.agentfile.catalog import agent_class, pattern_class, pattern_names, with_tools
 from patternry.agentfile.hints import REQUIRED, Hint, Tools, fields_of
+from patternry.agentfile.hook_entries import read_hooks
 from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.policy import check_pattern, require_code
 from patternry.agentfile.reader import MAX_DEPTH, AgentFileError, Reader
@@ -171,6 +172,8 @@ class Decoder(Reader):
                     raise ConfigError(f"{name} is given twice.")
                 if name == "output" and issubclass(kind, Agent):
                     values[name] = None if value in (None, False) else here.python(value)
+                elif fields[name].hint.takes_hooks:
+                    values[name] = read_hooks(here, value)
                 elif name == "workspace" and value:
                     values[name] = str(here.path(value))
                 elif value is not None or fields[name].hint.has(type(None)):  # JSON's null: not set

@@ -14,6 +14,7 @@ import msgspec
 from patternry.agentfile import references
 from patternry.agentfile.catalog import name_of
 from patternry.agentfile.hints import Hint, Tools, fields_of
+from patternry.agentfile.hook_entries import write_hooks
 from patternry.agentfile.model_entries import write_model
 from patternry.agentfile.tool_entries import write_tools
 from patternry.agentfile.writer import Writer
@@ -61,6 +62,8 @@ class Encoder(Writer):
             entries = write_tools(self, value or ())
             is_member = hint.takes_agent and len(entries) == 1 and type(value) not in (list, tuple)
             return entries[0] if is_member else entries
+        if hint.takes_hooks:
+            return write_hooks(self, value)
         if value is None:
             return False  # TOML has no null
         if isinstance(value, Model):

@@ -16,6 +16,8 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import msgspec
 
 from patternry.core.agents.agent import Agent
+from patternry.core.types.agent_spec import AgentSpec
+from patternry.core.types.hooks import Hook
 from patternry.core.types.model import Model
 from patternry.core.types.tool import ToolLike
 
@@ -68,6 +70,10 @@ class Hint:
     @property
     def takes_function(self) -> bool:
         return self.has(collections.abc.Callable, type)
+
+    @property
+    def takes_hooks(self) -> bool:
+        return self.items is not None and self.items.has(Hook)
 
     @property
     def takes_path(self) -> bool:
@@ -128,6 +134,8 @@ def _hint(kind: type, name: str) -> Hint:
     """One field at a time, so that a name imported only for type checkers spoils no other field."""
     owner = next(base for base in kind.__mro__ if name in inspect.get_annotations(base))
     annotation = inspect.get_annotations(owner)[name]
+    if (owner, name) == (AgentSpec, "instructions"):  # words may end in file.py:name, so a function is { python = ... }
+        return Hint((str,))
     if annotation == ToolLike:
         return Hint((Tools,))
     common = {"Agent": Agent, "Model": Model, "Path": Path, "os": os, **vars(typing), **vars(collections.abc)}

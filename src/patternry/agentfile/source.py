@@ -20,7 +20,7 @@ from patternry.core.base.errors import ConfigError
 from patternry.core.base.json_data import plain
 
 _KEY = "agent_source"
-_MAY_BE_SECRET = frozenset({"api_key", "args", "command", "env", "headers", "proxy", "url"})
+_MAY_BE_SECRET = frozenset({"api_key", "args", "command", "env", "headers", "patterns", "proxy", "url"})
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,10 @@ from patternry.core.types.tool import Tool, ToolOptions, tool
 from patternry.tools import naming as toolbox
 
 _OPTIONS = tuple(ToolOptions.__annotations__)
+_MARKS = ("cache", "inline", "untrusted", "outbound")
+"""Options that any entry of the toolbox takes beside its own settings."""
+_GUARDS = ("approval", "untrusted", "outbound")
+"""Turning one on only takes liberties away, so anybody may."""
 
 
 class _Configured(list[Tool]):
@@ -60,14 +64,16 @@ def _read_table(reader: Reader, entry: Mapping[str, Any]) -> Any:
     settings = {key: item for key, item in entry.items() if key != "name"}
     if reader.policy or name == "calculator" or name not in toolbox.HOMES:
         return _read_configured(reader, name, settings)
+    if marks := {key: settings[key] for key in _MARKS if key in settings and not hasattr(toolbox.named(name), key)}:
+        return _read_configured(reader, {key: item for key, item in entry.items() if key not in marks}, marks)
     if isinstance(rule := settings.get("approval"), str) and references.is_reference(rule):
         entry = {**entry, "approval": reader.python(rule)}
     return toolbox.from_data(entry, base=reader.folder)
 
 
 def _read_configured(reader: Reader, entry: object, given: dict[str, Any]) -> Any:
-    if given and given != {"approval": True}:
-        reader.require_trust("tool settings other than approval = true")
+    if any(key not in _GUARDS or value is not True for key, value in given.items()):
+        reader.require_trust("tool settings other than approval = true, untrusted = true and outbound = true")
     base = read_tool(reader.at("tool"), entry)
     for key in given.keys() - _OPTIONS:
         raise ConfigError(unknown_name("key", key, _OPTIONS))

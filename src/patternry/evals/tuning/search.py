@@ -11,6 +11,8 @@ import msgspec
 
 from patternry.core.agents.agent import Agent
 from patternry.core.base.templates import placeholders
+from patternry.core.types.agent_spec import descendants
+from patternry.core.types.hooks import Redact
 from patternry.core.types.model import Model
 from patternry.evals.outcomes import Outcome, lost_too_many
 from patternry.evals.scoring.base import Unanswered
@@ -74,9 +76,10 @@ class Search:
         baseline = await self._outcomes(self.agent, self.validation)
         self.validation_scores.append(_mean(baseline))
         used = {name for outcome in baseline.values() for name in outcome.prompts}
-        self.names = self.names or [INSTRUCTIONS, *(name for name in self.agent.default_prompts if name in used)]
+        wanted = self.names or [INSTRUCTIONS, *(name for name in self.agent.default_prompts if name in used)]
+        self.names = [name for name in wanted if name in prompts_of(self.agent)]
         for number in range(1, rounds + 1):
-            if self.validation_scores[-1] == 1:
+            if self.validation_scores[-1] == 1 or not self.names:
                 return  # nothing could be kept
             self.session.announce(f"Round {number} of {rounds}")
             attempt = Attempt(round=number, prompt=self.names[(number - 1) % len(self.names)])
@@ -91,6 +94,11 @@ class Search:
     @property
     def was_unanswered(self) -> bool:
         return bool(self.attempts) and all(attempt.verdict.startswith(_UNANSWERED) for attempt in self.attempts)
+
+    @property
+    def _redactions(self) -> list[Redact]:
+        """The optimiser reads the cases, and must not see what the agent's own model may not."""
+        return [hook for member in descendants(self.agent) for hook in member.hooks if isinstance(hook, Redact)]
 
     async def _outcomes(self, agent: Agent, cases: Sequence[int]) -> dict[int, Outcome]:
         outcomes = await measure(self.session, agent, cases)
@@ -125,7 +133,7 @@ class Search:
         failures = [(cases[case], self.session.stored(Job(entrant, case)) or outcomes[case]) for case in wrong]
         request = optimiser.critique_request(attempt.prompt, current, failures[:_EXAMPLES])
         attempt.feedback = await self.session.consult(
-            Direct(name="critic", model=self.model), request, salt=attempt.round
+            Direct(name="critic", model=self.model, hooks=self._redactions), request, salt=attempt.round
         )
         attempt.to_beat = _mean(outcomes)
         examples = [case for case, _ in failures[:2]]
@@ -135,7 +143,7 @@ class Search:
         """GEPA's rule: a proposal must beat its parent on the training batch to earn a validation run."""
         current = prompts_of(self.agent)[attempt.prompt]
         slots = tuple(placeholders(current)) if is_template(attempt.prompt) else None
-        writer = optimiser.PromptWriter(name="optimiser", model=self.model, slots=slots)
+        writer = optimiser.PromptWriter(name="optimiser", model=self.model, slots=slots, hooks=self._redactions)
         attempt.text = await self.session.consult(writer, request, salt=attempt.round)
         if attempt.text == current:
             attempt.verdict = "the same as before"

@@ -11,7 +11,9 @@ INSTRUCTIONS = "instructions"
 
 
 def prompts_of(agent: Agent) -> dict[str, str]:
-    found = {INSTRUCTIONS: agent.instructions, **agent.default_prompts, **agent.prompts}
+    """Instructions that are a function are code, not a prompt."""
+    found = {INSTRUCTIONS: agent.instructions} if isinstance(agent.instructions, str) else {}
+    found |= {**agent.default_prompts, **agent.prompts}
     for place, worker in agent.children().items():
         found |= {f"{place}.{name}": text for name, text in prompts_of(worker).items()}
     return found

@@ -26,12 +26,13 @@ from patternry.evals.scoring.choosing import choose_scorer
 from patternry.evals.session import EvalOptions, Session, Stopped, check_options
 from patternry.evals.tuning.result import Standing, Tuning
 from patternry.evals.tuning.search import Search, measure
-from patternry.evals.tuning.slots import prompts_of
+from patternry.evals.tuning.slots import INSTRUCTIONS, prompts_of
 from patternry.patterns.reasoning.direct import Direct
 
 _METHODS = ("feedback", "opro")
 _GROWTH = 2  # how much dearer than the original a tuned agent may be, and still be tested within the budget
 _PROMPT_TOKENS = 200  # what a longer prompt may add to each call, however short the original was
+_ONLY_TEXT = "The instructions are a function, which tuning cannot rewrite."
 
 Outcomes = Mapping[int, Outcome]
 
@@ -120,6 +121,8 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
 
 def _names(given: str | Sequence[str], agent: Agent) -> list[str]:
     names = [name.strip() for name in (given.split(",") if isinstance(given, str) else given) if name.strip()]
+    if callable(agent.instructions) and (INSTRUCTIONS in names or not (names or agent.default_prompts)):
+        raise ConfigError(f"{_ONLY_TEXT} Tune a copy whose instructions are text, and use the result in the function.")
     for name in names:
         if name not in prompts_of(agent):
             raise ConfigError(unknown_name("prompt", name, prompts_of(agent)))
@@ -198,6 +201,8 @@ def _notes(search: Search, stopped: str, tested: Sequence[Outcome], untested: in
         )
     if untested and not stopped:
         notes.append(f"Left out: {count(untested, 'test case')} that a provider failed.")
+    if callable(search.agent.instructions):
+        notes.append(_ONLY_TEXT if search.names else f"{_ONLY_TEXT} The runs used no other prompt.")
     if search.was_unanswered:
         notes.append(f"Nothing was tried, because in every round {search.attempts[-1].verdict}")
     if search.validation_scores[-1:] == [1]:
