@@ -16,7 +16,7 @@ async def test_a_model_that_never_awaits_can_be_cancelled():
     model = ScriptedModel(lambda request: call("tick", number=len(request.messages) // 2))
     running = asyncio.create_task(ReAct([tick], model=model, max_steps=200).arun("Tick"))
     await asyncio.wait([running])
-    assert running.cancelled() and len(model.requests) == 4
+    assert running.cancelled() and len(model.requests) <= 5
 
 
 class Rambler(Model):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -16,10 +16,9 @@ from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import EDITION, FORMAT, Lease
 from patternry.core.journal.trace import build_trace
 from patternry.core.journal.writer import Journal
-from patternry.core.runtime.frame import MAX_NESTING
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.steps.approval import take_decisions
-from patternry.core.types.agent_spec import AgentSpec, settings_of
+from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.budget import Budget, budget_from, current_period
 from patternry.core.types.hooks import Hook
 from patternry.core.types.limits import NO_LIMITS, Limits
@@ -156,19 +155,7 @@ def _allowances(agent: AgentSpec, settings: Mapping[str, Any]) -> Allowances:
     shared = {
         name: [data, current_period(budget_from(data))] for name in ("budget", "batch") if (data := settings.get(name))
     }
-    return dict(_numbers_in(agent, ""), run=settings["limits"], **shared)
-
-
-def _numbers_in(holder: AgentSpec | Limits, path: str, depth: int = 0) -> Iterator[tuple[str, object]]:
-    """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
-    if depth > 2 * MAX_NESTING:  # running them is refused sooner, but a deep branch may never run
-        raise ConfigError(f"Agents are nested more than {MAX_NESTING} deep. Use a flatter tree.")
-    children = holder.children() if isinstance(holder, AgentSpec) else {}
-    for place, value in settings_of(holder).items():
-        if type(value) in (int, float):
-            yield f"{path}.{place}", plain(value)
-        elif isinstance(value, Limits) or place in children:
-            yield from _numbers_in(children.get(place, value), f"{path}.{place}", depth + 1)
+    return dict(agent._numbers, run=settings["limits"], **shared)
 
 
 def write_end(journal: Journal, result: Result, *, retry_from: int | None = None, **more: Any) -> None:

@@ -20,7 +20,7 @@ from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Entry, read_entry
 from patternry.core.runtime import registry
 from patternry.core.runtime.hooks import Hooks
-from patternry.core.steps.steering import inbox_key
+from patternry.core.runtime.run import inbox_key
 from patternry.core.types.hooks import Redact
 from patternry.core.types.messages import Task
 

@@ -75,7 +75,7 @@ class Journal:
 
     def write(self, kind: str, key: str, data: dict[str, Any]) -> Record:
         """Append a record. It is durable after the next `sync`, along with every record before it."""
-        now, worked = round(time.time(), 6), round(self.clock.now(), 4)
+        now, worked = int(time.time() * 1e6) / 1e6, int(self.clock.now() * 1e4) / 1e4  # `round` is far slower
         record = Record(seq=self.next_seq, kind=kind, key=key, at=now, clock=worked, data=data)
         self.next_seq += 1
         self.unsaved.append(record)
@@ -224,7 +224,9 @@ class Journal:
             self._stored.add(name)
             base, earlier = recent.get(owner) or recent.get(view) or recent.get(digests[0]) or ("", [])
             keep = _shared_start(digests, earlier)
-            added = list(self._entries(messages, digests, keep))
+            added = [
+                *(self._entries(messages, digests, keep) if self._history else map(self.keep_message, messages[keep:]))
+            ]
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
         recent[owner] = recent[view] = recent[digests[0]] = (name, digests)
         return name

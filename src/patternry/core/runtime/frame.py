@@ -20,15 +20,13 @@ from patternry.core.runtime.hooks import Hooks
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import SCOPE, current_scope
 from patternry.core.runtime.toolsets import open_tools
-from patternry.core.types.agent_spec import RUNTIME_PROMPTS, AgentSpec
+from patternry.core.types.agent_spec import MAX_NESTING, RUNTIME_PROMPTS, AgentSpec
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.hooks import RunInfo
 from patternry.core.types.limits import NO_LIMITS
 from patternry.core.types.messages import Message, Task
 from patternry.core.types.model import Model
 from patternry.core.types.tool import Tool, ToolLike
-
-MAX_NESTING = 50
 
 
 class Frame:
@@ -223,7 +221,9 @@ class Frame:
 
     def retraces_first_edition(self, *, skip: int = 0) -> bool:
         """Whether the first edition went on from here, by more than `skip` steps, or ended this agent."""
-        past, scope = self.journal.past, current_scope()
+        if not (past := self.journal.past).first_edition:
+            return False
+        scope = current_scope()
         return past.inherited_steps.get(scope.key, 0) > scope.taken + skip or bool(past.inherited_ending(self.key))
 
     def warn(self, text: str, *, topic: str | None = None) -> None:

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from patternry.core.budget.shared import SharedBudget
 from patternry.core.journal.doubts import Doubt, open_doubts
-from patternry.core.journal.store import Store
+from patternry.core.journal.store import Store, entry_key
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
@@ -28,6 +28,10 @@ from patternry.core.types.tool import Tool
 T = TypeVar("T")
 
 log = logging.getLogger("patternry")
+
+
+def inbox_key(run_id: str, name: str = "") -> str:
+    return entry_key("inbox", run_id, name)
 
 
 @dataclass(kw_only=True)
@@ -78,6 +82,10 @@ class Run:
     @cached_property
     def doubts(self) -> dict[str, Doubt]:
         return open_doubts(self.journal.past, self.id)
+
+    @cached_property
+    def inbox(self) -> str:
+        return inbox_key(self.id)
 
     @property
     def lacks_deps(self) -> bool:

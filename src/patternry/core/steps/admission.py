@@ -41,8 +41,8 @@ class Admission:
     @property
     def attempt(self) -> dict[str, Any]:
         """What the call's next record has to pass on."""
-        known = {"retries": self.retries, "edited": self.call.arguments if self.is_edited else None}
-        return {"attempt": self.attempts} | {name: value for name, value in known.items() if value is not None}
+        edited = {"edited": self.call.arguments} if self.is_edited else {}
+        return {"attempt": self.attempts, **({"retries": self.retries} if self.retries else {}), **edited}
 
     def context(self) -> ToolContext:
         run = self.run
@@ -98,8 +98,8 @@ class Admission:
         must_ask = bool(asked or ((self.attempts or self.retries) and (tool.approval or tool.once)))
         if asked and asked.seq < self.journal.past.forked_at:
             asked = None  # an approval in the original run is no licence to run the call in a fork
-        must_ask = must_ask or await needs_approval(self.frame, tool, arguments, self.context())
-        reason = "" if asked else await quarantine_reason(self.frame, tool, self.call)
+        must_ask = must_ask or (tool.approval and await needs_approval(self.frame, tool, arguments, self.context()))
+        reason = await quarantine_reason(self.frame, tool, self.call) if self.run.untrusted and not asked else ""
         if must_ask or reason:
             arguments = await self._approved(tool, arguments, asked, reason)
         if ahead:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -87,7 +88,7 @@ class _Asking(msgspec.Struct):
                 self.suffix = [*self.suffix, *asked_again]
                 continue
             try:
-                with reading_as_first_edition(step.is_inherited):
+                with reading_as_first_edition(True) if step.is_inherited else nullcontext():
                     return self._accept(step, reply)
             except ValueError as error:
                 problem = shorten(str(error), 1000).rstrip(".")

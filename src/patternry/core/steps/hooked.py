@@ -78,6 +78,12 @@ async def after_run(frame: Frame, text: str) -> str:
     return str(data.get("text", text))
 
 
+def recall_block(frame: Frame, name: str) -> None:
+    """A model call that a hook blocked has no record of its own."""
+    if blocked := (frame.journal.past.fact("hook", f"{name}/before_model") or {}).get("blocked"):
+        raise Halted(blocked)
+
+
 async def before_model(frame: Frame, name: str, request: Request) -> Request:
     async def work() -> Data:
         given = replace(request, messages=[*request.messages])  # a hook may add to the list in place

@@ -16,7 +16,7 @@ from patternry.core.journal.store import Record
 from patternry.core.parsing.leaks import find_leak
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
-from patternry.core.steps.hooked import before_model
+from patternry.core.steps.hooked import before_model, recall_block
 from patternry.core.steps.model_request import ModelRequest, Replied
 from patternry.core.steps.streaming import ReplyStream
 from patternry.core.types.conversation import Conversation
@@ -74,9 +74,10 @@ class ModelStep:
             if record.kind != "line":
                 self.is_inherited = journal.past.is_inherited(record) and record.seq + 1 < journal.past.first_edition
                 return await self._deliver(self._recalled(record), replayed=True)
-        if blocked := (journal.past.fact("hook", f"{self.key}/{self.digest}/before_model") or {}).get("blocked"):
-            raise Halted(blocked)
-        await asyncio.sleep(0)  # a model that never awaits must not keep its run from being cancelled
+        if journal.past.facts:
+            recall_block(self.frame, f"{self.key}/{self.digest}")
+        turns: list[None] = []
+        asyncio.get_running_loop().call_soon(turns.append, None)
         self.frame.budget.check_time()
         journal.go_live(self.key, _WHAT)
         if "before_model" in self.frame.hooks.points:
@@ -111,6 +112,8 @@ class ModelStep:
             journal.sync_soon()  # it shares a commit with the first call's intent
         else:
             await journal.sync()
+        if not turns:  # a model that never awaits must not keep its run from being cancelled
+            await asyncio.sleep(0)
         return await self._deliver(replied, replayed=False)
 
     def _is_alike(self, record: Record) -> bool:
@@ -153,7 +156,7 @@ class ModelStep:
             "model": replied.model,
             "reply": self.journal.keep_message(reply.message),
             "usage": msgspec.to_builtins(reply.usage),
-            "seconds": round(replied.seconds, 4),
+            "seconds": int(replied.seconds * 1e4) / 1e4,
         }
         details = {
             "blocked": blocked,

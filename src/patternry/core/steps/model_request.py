@@ -140,7 +140,10 @@ class ModelRequest(msgspec.Struct):
             cap = min(cap, model.max_tokens)
         price, fees = (budget.price_of(model), model._most_fees()) if budget.limits_money else (None, 0.0)
         claim = Claim(model.name, price, estimate, cap, self.least_cap, self.closing, fees)
-        local, reservation, release = await reserve_everywhere(budget, self.frame.run.shared, claim)
+        if shared := self.frame.run.shared:
+            local, reservation, release = await reserve_everywhere(budget, shared, claim)
+        else:
+            local = reservation = await budget.reserve(claim)
         spent, started = reservation.worst, self.frame.journal.clock.now()  # what it costs if its usage is lost
         try:
             if budget.is_limited and spent.tokens:
@@ -176,7 +179,8 @@ class ModelRequest(msgspec.Struct):
         finally:
             seconds = self.frame.journal.clock.now() - started
             budget.settle(local, self.frame.label, model.name, spent, seconds)
-            await release(spent)
+            if shared:
+                await release(spent)
         reply = Reply(message=message, finish=reply.finish, usage=spent, model=clean(reply.model) or model.name)
         cut_off_by = reservation.capped_by if reply.finish == "length" else None
         return Replied(model.name, reply, seconds, cut_off_by, model.address)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
-from patternry.core.journal.store import Entry, entry_key
+from patternry.core.journal.store import Entry
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import current_scope
@@ -15,10 +15,6 @@ from patternry.core.types.messages import user
 _JUDGING = ("judge", "critic", "evaluator", "router")
 
 
-def inbox_key(run_id: str, name: str = "") -> str:
-    return entry_key("inbox", run_id, name)
-
-
 async def hear(frame: Frame, conversation: Conversation, role: str | None) -> None:
     """Add the messages that the conversation lacks, before its next model call."""
     run, journal, key = frame.run, frame.journal, current_scope().coming_key
@@ -27,7 +23,7 @@ async def hear(frame: Frame, conversation: Conversation, role: str | None) -> No
     if key in journal.past.steps or journal.offline or run.store is None:
         count = (journal.past.fact("steer", key) or {}).get("count", 0)
     else:
-        if entries := await run.store.entries(inbox_key(run.id)):
+        if entries := await run.store.entries(run.inbox):
             await _take(frame, entries)
         if count := len(run.sent):
             journal.write("steer", key, {"count": count})
@@ -51,7 +47,7 @@ async def _take(frame: Frame, entries: list[Entry]) -> None:
 async def collect_unread(run: Run) -> list[str]:
     """Empty the inbox of a run that has ended. Whoever removes a message answers for it: we, or else its sender."""
     journal, recorded = run.journal, run.journal.fact("unread")
-    if run.store is None or journal.offline or not (entries := await run.store.entries(inbox_key(run.id))):
+    if run.store is None or journal.offline or not (entries := await run.store.entries(run.inbox)):
         return [*recorded["texts"]] if recorded and journal.offline else []
     unread = [*run.sent.values()][run.heard :]
     for entry in entries:

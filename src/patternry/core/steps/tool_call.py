@@ -98,7 +98,8 @@ class ToolStep:
         return result
 
     async def _outcome(self, record: Record | None, place: Place | None) -> Any:
-        self.call = await before_tool(self.frame, f"{self.key}/{self.digest}", self.call, is_new=record is None)
+        if self.frame.hooks.all or self.journal.past.facts:
+            self.call = await before_tool(self.frame, f"{self.key}/{self.digest}", self.call, is_new=record is None)
         if record is None and self.call.name not in self.tools and not self.call.problem:
             self.call = replace(self.call, name=match_name(self.call.name, self.tools) or self.call.name)
         elif record and record.data["tool"] != self.call.name:
@@ -128,22 +129,23 @@ class ToolStep:
         return await (self._delegate(tool, arguments) if tool.agent else self._attempt(tool, arguments, admission))
 
     async def _attempt(self, tool: Tool, arguments: dict[str, Any], admission: Admission) -> Any:
-        run, key, context = self.run, admission.idempotency_key, admission.context()
-        known = len(context.untrusted)
+        run, context = self.run, admission.context() if tool.context_parameter else None
+        known = [*run.untrusted]
         try:
             value = await self._invoke(
-                tool, arguments | ({tool.context_parameter: context} if tool.context_parameter else {})
+                tool, {**arguments, str(tool.context_parameter): context} if context else arguments
             )
         except OutcomeUnknown:
             if not tool.read_only:
-                run.doubts[key], self.outcome["unknown"] = Doubt(tool.name, plain(self.call.arguments)), key
+                key = self.outcome["unknown"] = admission.idempotency_key
+                run.doubts[key] = Doubt(tool.name, plain(self.call.arguments))
             raise
         finally:  # an error's text can be planted too
-            if sources := [tool.name] * tool.untrusted + context.untrusted[known:]:
+            if sources := [tool.name] * tool.untrusted + (context.untrusted[len(known) :] if context else []):
                 self.outcome["untrusted"] = sources
                 run.untrusted[:] = dict.fromkeys([*run.untrusted, *sources])
-        if run.doubts.pop(key, None):
-            self.outcome["settles"] = key
+        if admission.retries and run.doubts.pop(admission.retries, None):
+            self.outcome["settles"] = admission.retries
         return plain(value)
 
     async def _after_hooks(self, result: ToolResult) -> ToolResult:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from patternry.core.base.errors import ConfigError, unknown_name
+from patternry.core.base.json_data import plain
 from patternry.core.base.templates import check_overrides
 from patternry.core.parsing.schemas import schema_of
 from patternry.core.types.hooks import Hook, check_hooks
@@ -16,6 +18,7 @@ from patternry.core.types.model import Model
 
 A = TypeVar("A", bound="AgentSpec")
 
+MAX_NESTING = 50
 RUNTIME_PROMPTS = {
     "output_format": "Reply with JSON only, matching this schema:\n{schema}",
     "output_repair": "Task:\n{task}\n\nAnswer:\n{answer}\n\nThat answer is not in the required form: {problem}. "
@@ -84,6 +87,10 @@ class AgentSpec:
     def label(self) -> str:
         return self.name or self.pattern
 
+    @cached_property
+    def _numbers(self) -> dict[str, object]:
+        return dict(_numbers_in(self, ""))
+
     def children(self) -> dict[str, Any]:
         """The agents in its settings, tools included, by their place: `writer`, `members.0`, `routes.billing`."""
         held = {place: _agent_in(value) for place, value in settings_of(self).items()}
@@ -131,3 +138,15 @@ def with_children(agent: A, children: Mapping[str, AgentSpec]) -> A:
         setting.name for setting in fields(agent) if setting.init
     }
     return replace(agent, **{name: _changed(getattr(agent, name), name, put) for name in names})
+
+
+def _numbers_in(holder: AgentSpec | Limits, path: str, depth: int = 0) -> Iterator[tuple[str, object]]:
+    """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
+    if depth > 2 * MAX_NESTING:  # running them is refused sooner, but a deep branch may never run
+        raise ConfigError(f"Agents are nested more than {MAX_NESTING} deep. Use a flatter tree.")
+    children = holder.children() if isinstance(holder, AgentSpec) else {}
+    for place, value in settings_of(holder).items():
+        if type(value) in (int, float):
+            yield f"{path}.{place}", plain(value)
+        elif isinstance(value, Limits) or place in children:
+            yield from _numbers_in(children.get(place, value), f"{path}.{place}", depth + 1)
