@@ -223,10 +223,18 @@ def test_one_budget_leaves_enough_for_a_test_and_the_same_folder_goes_on(tmp_pat
     assert first.spent.model_calls == calls(models) <= 200
     assert first.test.change.cases > 10
     assert "model_calls=200" in first.notes[0]
+    assert "of the 70 search and validation cases" in first.notes[1]
     second, whole = optimize(doubles(100), models=models, folder=tmp_path), optimize(doubles(100), models=shop())
     assert (second.status, second.verdict) == ("done", whole.verdict)
     assert second.spent.model_calls < whole.spent.model_calls - 100
     assert optimize(doubles(100), models=models, folder=tmp_path).spent.model_calls == 0
+
+
+def test_a_money_limit_holds():
+    usd = optimize(doubles(100), models=shop()).spent.usd / 2
+    found = optimize(doubles(100), models=shop(), limits=Limits(usd=usd))
+    assert found.status == "limit"
+    assert found.spent.usd <= usd
 
 
 @pytest.mark.parametrize("most", [0, 1, 4, 7, 13])

@@ -277,6 +277,16 @@ def test_editing_changes_only_what_was_touched(page, client, home):
     assert saved(home, "sorter") == definition | {"limits": {"per_tool": {"clock": 1}, "usd": 0.25}}
 
 
+@pytest.mark.parametrize(("pattern", "key"), [("vote", "agent"), ("cascade", "steps")])
+def test_a_list_of_agents_is_edited_as_a_list(page, client, home, pattern, key):
+    client.ok("PUT", "/api/agents/panel", {"format": 1, "pattern": pattern, key: ["direct", "react"]})
+    visit(page, client, "agents/panel/edit")
+    press(page, f"Add to {key}")
+    press(page, "Save")
+    expect(page.get_by_role("heading", name="panel", exact=True)).to_be_visible()
+    assert [member["pattern"] for member in saved(home, "panel")[key]] == ["direct", "react", "direct"]
+
+
 def test_runs_are_searched_and_paged(page, client, home):
     agent = Direct(model=ScriptedModel(lambda request: "Yes."))
     for number in range(60):

@@ -306,6 +306,8 @@ class _Optimizer:
         return replace(winner, name=f"{winner.name}, tuned", description=description, agent=search.agent), prompts
 
     def _remarks(self, rows: Sequence[Row], members: Members, *, do_agree: bool) -> Iterator[str]:
+        if len(rows) < (planned := len(self.search) + len(self.validation)):
+            yield f"The choice rests on {len(rows):,} of the {planned:,} search and validation cases."
         if names := [self.entrants[member].name for member in members.with_effects]:
             yield f"Never composed, for possible side effects: {listed(names)}. Mark harmless tools read_only=True."
         if len(self.entrants) - len(names) < 3:
