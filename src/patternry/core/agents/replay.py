@@ -20,12 +20,12 @@ from patternry.core.runtime import registry
 from patternry.core.runtime.run import Run
 from patternry.core.types.hooks import Hook
 from patternry.core.types.model import PolicyStop
-from patternry.core.types.result import Result
+from patternry.core.types.result import Output, Result
 
 
 async def replay_records(
-    agent: Agent, run_id: str, records: Sequence[Record], *, deps: Any = None, hooks: Sequence[Hook] = ()
-) -> Result:
+    agent: Agent[Output], run_id: str, records: Sequence[Record], *, deps: Any = None, hooks: Sequence[Hook] = ()
+) -> Result[Output]:
     past = Recording(records)
     run = Run(id=run_id, journal=Journal(past, None), deps=deps, hooks=hooks_of(agent, {"hooks": hooks}))
     run.session, run.user, run.history, run.journal.is_strict = (
@@ -52,14 +52,16 @@ async def replay_records(
 
 
 async def areplay(
-    agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None, hooks: Sequence[Hook] = ()
-) -> Result:
+    agent: Agent[Output], run_id: str, *, store: StoreLike, deps: Any = None, hooks: Sequence[Hook] = ()
+) -> Result[Output]:
     return await replay_records(
         agent, run_id, await read_whole(registry.resolve_store(store), run_id), deps=deps, hooks=hooks
     )
 
 
-def replay(agent: Agent, run_id: str, *, store: StoreLike, deps: Any = None, hooks: Sequence[Hook] = ()) -> Result:
+def replay(
+    agent: Agent[Output], run_id: str, *, store: StoreLike, deps: Any = None, hooks: Sequence[Hook] = ()
+) -> Result[Output]:
     """Run a recorded run again with no model and no tool. Raises `Diverged` at the first step that differs."""
     return block_on(areplay(agent, run_id, store=store, deps=deps, hooks=hooks))
 
@@ -126,8 +128,8 @@ def _carry_over(journal: Journal, original: Recording, at: str) -> None:
 
 
 async def afork(
-    agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]
-) -> Result:
+    agent: Agent[Output], run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]
+) -> Result[Output]:
     check_options(None, run_id, options)
     if (store := options.get("store")) is None:
         raise ConfigError("Pass the store that holds the run.")
@@ -135,6 +137,8 @@ async def afork(
     return await agent.aresume(new_id, **options)
 
 
-def fork(agent: Agent, run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]) -> Result:
+def fork(
+    agent: Agent[Output], run_id: str, *, at: str, new_id: str | None = None, **options: Unpack[RunOptions]
+) -> Result[Output]:
     """A new run that keeps the steps before `at` and goes on live. `agent` may have another model or prompts."""
     return block_on(afork(agent, run_id, at=at, new_id=new_id, **options))

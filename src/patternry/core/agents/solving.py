@@ -22,6 +22,7 @@ from patternry.core.runtime.scope import SCOPE, Scope
 from patternry.core.steps.final_answer import ended_first_edition, settle_answer
 from patternry.core.steps.history import give_history
 from patternry.core.steps.hooked import after_run, before_run, settle_instructions
+from patternry.core.types.agent_spec import output_type
 from patternry.core.types.messages import assistant
 from patternry.core.types.result import Escalation, Result, Status
 from patternry.core.types.signals import Halted, Interrupt, LimitReached, Paused, Stop
@@ -221,9 +222,12 @@ def result_of(frame: Frame, status: Status, reason: str = "", text: str | None =
     scrub = frame.hooks.scrub
     text = scrub(frame.best_text)
     output: Any = text
-    if frame.agent.output is not None:
+    is_old = ended_first_edition(frame, text) if (kind := output_type(frame.agent)) is not None else False
+    if is_old and frame.parent:  # the first release passed on no inner agent's type, and the parent went on with text
+        kind = frame.agent.output
+    if kind is not None:
         try:
-            output = read_value(text, frame.agent.output, first_edition=ended_first_edition(frame, text))
+            output = read_value(text, kind, first_edition=is_old)
         except ValueError:
             output = None
     turns = scrub([turn for turn in frame.transcript or frame.task.messages if turn.role != "system"])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import queue
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 from patternry.core.agents.driving import result_behind
 from patternry.core.agents.options import StoreLike
@@ -13,7 +13,7 @@ from patternry.core.agents.sending import asend
 from patternry.core.base.errors import ConfigError, RunEnded
 from patternry.core.base.threads import Background, block_on
 from patternry.core.types.events import Event, Listener
-from patternry.core.types.result import Result
+from patternry.core.types.result import Output, Result
 
 Start = Callable[[Listener], Coroutine[Any, Any, Result]]
 
@@ -39,7 +39,7 @@ class _Launch:
         return self.result
 
 
-class Stream:
+class Stream(Generic[Output]):
     """The run starts with the first event asked for. Closing the stream cancels it, and so does dropping it."""
 
     def __init__(self, start: Start, store: StoreLike | None = None) -> None:
@@ -62,7 +62,7 @@ class Stream:
         return await anext(self._async)
 
     @property
-    def result(self) -> Result | None:
+    def result(self) -> Result[Output] | None:
         """Set once the run has ended, also if closing the stream cancelled it."""
         return self._start.result
 

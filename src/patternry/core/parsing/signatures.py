@@ -8,7 +8,7 @@ from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from types import SimpleNamespace
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 import msgspec
 
@@ -36,7 +36,7 @@ def describe_function(function: Callable[..., Any], context_type: type) -> dict[
 
     named = [p for p in parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     hints = _hints(inner if inspect.isroutine(inner) else type(inner).__call__, named, context_type, name)
-    context = next((key for key, hint in hints.items() if context_type in (hint, *get_args(hint))), None)
+    context = next((key for key, hint in hints.items() if _is_context(hint, context_type)), None)
     description, notes = _read_docstring(inspect.getdoc(inner) or "")
     is_open = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     arguments = Arguments(name, [p for p in named if p.name != context], hints, notes, is_open)
@@ -47,6 +47,11 @@ def describe_function(function: Callable[..., Any], context_type: type) -> dict[
         "validator": arguments,
         "context_parameter": context,
     }
+
+
+def _is_context(hint: object, context_type: type) -> bool:
+    """With or without a type argument, and also if it is optional or annotated."""
+    return any((get_origin(part) or part) is context_type for part in (hint, *get_args(hint)))
 
 
 def _hints(function: Any, parameters: list[inspect.Parameter], context_type: type, tool: str) -> dict[str, Any]:

@@ -224,7 +224,7 @@ class ToolStep:
             raise ToolError(f"{tool.name} failed: {result.reason}")
         if result.status != "done":
             return f"{result.text}\n[{tool.name} stopped early. {result.reason}]".lstrip()
-        return plain(result.output)
+        return result.text if tool.agent.output is None else plain(result.output)
 
     def _result(self, value: Any, is_error: bool) -> ToolResult:
         tool = self.tools.get(self.call.name)

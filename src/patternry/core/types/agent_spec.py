@@ -12,9 +12,11 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.json_data import plain
 from patternry.core.base.templates import check_overrides
 from patternry.core.parsing.schemas import schema_of
+from patternry.core.types.checkers import NO_OUTPUT, Generic, InstructionsFunction, OutputType
 from patternry.core.types.hooks import Hook, check_hooks
 from patternry.core.types.limits import Limits
 from patternry.core.types.model import Model
+from patternry.core.types.result import Output
 
 A = TypeVar("A", bound="AgentSpec")
 
@@ -33,16 +35,24 @@ RUNTIME_PROMPTS = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class AgentSpec:
+class _Arguments(Generic[Output]):
+    """The settings, with the types that a constructor takes."""
+
     name: str = ""
     description: str = ""
-    instructions: str = ""
+    instructions: str | InstructionsFunction = ""
     model: Model | str | None = None
     models: Mapping[str, Model | str] = field(default_factory=dict)
     prompts: Mapping[str, str] = field(default_factory=dict)
     limits: Limits | None = None
-    output: Any = None
+    output: OutputType[Output] = NO_OUTPUT
     hooks: Sequence[Hook] = ()
+
+
+class AgentSpec(_Arguments[Output]):
+    # This is no dataclass, so these two change only how the fields read. In a run, instructions have become text.
+    instructions: str
+    output: Any
 
     pattern: ClassVar[str] = "agent"
     """Its name on the command line and in files. It defaults to the class's, in kebab case."""
@@ -95,6 +105,20 @@ class AgentSpec:
         """The agents in its settings, tools included, by their place: `writer`, `members.0`, `routes.billing`."""
         held = {place: _agent_in(value) for place, value in settings_of(self).items()}
         return {place: agent for place, agent in held.items() if agent}
+
+    def _answerers(self) -> Sequence[object]:
+        """The workers of a pattern that gives one of their answers, unchanged, as its own."""
+        return ()
+
+
+def output_type(agent: object) -> Any:
+    """The type of an agent's `Result.output`: its own, else the one that all its answerers have. None for text."""
+    if not isinstance(agent, AgentSpec):
+        return None
+    if agent.output is not None:
+        return agent.output
+    kinds = [output_type(worker) for worker in agent._answerers()]
+    return kinds[0] if kinds and all(kind == kinds[0] for kind in kinds) else None
 
 
 def _agent_in(value: object) -> AgentSpec | None:

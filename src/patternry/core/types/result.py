@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Generic, Literal, overload
 
 import msgspec
+from typing_extensions import TypeVar
 
 from patternry.core.base.errors import PatternryError
 from patternry.core.base.json_data import plain
@@ -14,6 +15,20 @@ from patternry.core.types.messages import Message
 from patternry.core.types.usage import Usage
 
 Status = Literal["done", "limit", "waiting", "needs_human", "cancelled", "failed"]
+Output = TypeVar("Output", covariant=True, default=Any)
+"""The type that an agent declares as its `output`."""
+
+if TYPE_CHECKING:
+
+    class _OutputOrNone:
+        """Reads as `Output | None`, but as `Any` where no type is declared, since `Any | None` would need a check."""
+
+        @overload
+        def __get__(self, result: Result[None], owner: object) -> Any: ...
+        @overload
+        def __get__(self, result: Result[Output], owner: object) -> Output | None: ...
+        def __get__(self, result: Result, owner: object) -> Any: ...
+        def __set__(self, result: Result, value: Any) -> None: ...
 
 
 class Pending(msgspec.Struct, frozen=True, kw_only=True):
@@ -34,11 +49,14 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Result:
+class Result(Generic[Output]):
     """`text` is the answer, else the best draft. `output` is that text or, with a declared type, its value or None."""
 
     text: str
-    output: Any
+    if TYPE_CHECKING:  # mypy takes a field for a descriptor only if it has a value
+        output: _OutputOrNone = _OutputOrNone()
+    else:
+        output: Any
     status: Status
     reason: str = ""
     usage: Usage = field(default_factory=Usage)
@@ -49,7 +67,7 @@ class Result:
     workspace: str | None = None
     unread: list[str] = field(default_factory=list)
     """Messages that were sent to the run after its last model call."""
-    follow_up: Result | None = field(default=None, repr=False)
+    follow_up: Result[Output] | None = field(default=None, repr=False)
     """In a session, the turn that those messages started."""
 
     def __str__(self) -> str:

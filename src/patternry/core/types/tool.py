@@ -8,9 +8,10 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeAlias, TypedDict, Unpack, overload
 
 import msgspec
+from typing_extensions import TypeVar
 
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.parsing.signatures import describe_function, schema_validator
@@ -19,13 +20,17 @@ from patternry.core.types.messages import Message
 from patternry.core.types.model import ToolSpec
 
 ApprovalRule = Callable[..., Any]
+Deps = TypeVar("Deps", covariant=True, default=Any)
+Signature = TypeVar("Signature", covariant=True, default=Any)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ToolContext:
+class ToolContext(Generic[Deps]):
     """A tool receives it by having a parameter of this type. The model never sees that parameter."""
 
-    deps: Any
+    deps: Deps
     run_id: str
     idempotency_key: str
     """The same when this very call runs again after a crash or a timeout, and different for every other call."""
@@ -42,8 +47,19 @@ class ToolContext:
         return self.find_workspace()
 
 
+class _CallsThrough(Generic[Signature]):
+    """Were it generic in a `ParamSpec`, mypy would take a list of unlike tools for a list of objects."""
+
+    if TYPE_CHECKING:
+        __call__: Signature
+    else:
+
+        def __call__(self, *args: Any, **kwargs: Any) -> Any:
+            return self.function(*args, **kwargs)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Tool:
+class Tool(_CallsThrough[Signature]):
     """Make one with `@tool`, `agent.as_tool()`, or directly from a JSON Schema and a function that takes keywords."""
 
     name: str
@@ -80,9 +96,6 @@ class Tool:
         if self.timeout is not None and not (isinstance(self.timeout, int | float) and self.timeout > 0):
             raise ConfigError(f"Tool {self.name!r}: timeout is a positive number of seconds, or None.")
         require_count("max_output", self.max_output)
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self.function(*args, **kwargs)
 
     @cached_property
     def spec(self) -> ToolSpec:
@@ -132,10 +145,14 @@ class ToolOptions(TypedDict, total=False):
     max_output: int
 
 
+class _Decorator(Protocol):
+    def __call__(self, function: Callable[P, R], /) -> Tool[Callable[P, R]]: ...
+
+
 @overload
-def tool(function: Callable[..., Any], /, **options: Unpack[ToolOptions]) -> Tool: ...
+def tool(function: Callable[P, R], /, **options: Unpack[ToolOptions]) -> Tool[Callable[P, R]]: ...
 @overload
-def tool(**options: Unpack[ToolOptions]) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[ToolOptions]) -> _Decorator: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Unpack[ToolOptions]) -> Any:
     """Make a tool of a function, with the schema from its annotations and docstring, or change a tool's options."""
     if function is None:

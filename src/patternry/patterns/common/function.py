@@ -14,8 +14,9 @@ from patternry.core.base.errors import ConfigError
 from patternry.core.base.threads import invoke
 from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 
-Worker = Agent | Callable[..., Any]
+Worker = Agent[Output] | Callable[..., Any]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from patternry.core.parsing.replies import Unreadable, read_labels
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.steps.ask import READ_ATTEMPTS
 from patternry.core.types.messages import Task, assistant, user
+from patternry.core.types.result import Output
 from patternry.core.types.tool import ToolLike
 from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import fields_of
@@ -84,7 +85,7 @@ _PAPERS_ACTION = re.compile(r"(finish|replan) ?\((.*)\)[*`. ]{0,4}", re.IGNORECA
 
 
 @dataclass(frozen=True)
-class LLMCompiler(Agent):
+class LLMCompiler(Agent[Output]):
     """Plan tool calls as a graph and run them in parallel, starting while the plan is still being written."""
 
     tools: ToolLike = ()

@@ -14,6 +14,7 @@ from patternry.core.base.json_data import as_text
 from patternry.core.parsing.replies import Unreadable, read_choice
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import ToolLike
 from patternry.patterns.common.attempts import attempt, gaps_in, worker_or_default
 from patternry.patterns.common.checks import Check, evaluate
@@ -71,7 +72,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class PlanAndExecute(Agent):
+class PlanAndExecute(Agent[Output]):
     """Write a plan, have each step carried out, and change the plan when results call for it."""
 
     executor: Worker | Sequence[Worker] | Mapping[str, Worker] | None = None

@@ -10,6 +10,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolLike
 from patternry.patterns.common.written_calls import describe_tools
 from patternry.patterns.planning.call_graph import CallGraph, Planned, check_plan
@@ -51,7 +52,7 @@ Give the answer to this task:
 
 
 @dataclass(frozen=True)
-class ReWOO(Agent):
+class ReWOO(Agent[Output]):
     """Plan all tool calls at once, run them, and answer from their results: two model calls however many tools."""
 
     tools: ToolLike = ()

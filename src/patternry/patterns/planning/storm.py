@@ -13,6 +13,7 @@ from patternry.core.base.json_data import as_text
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolLike
 from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.outlines import listed, read_outline, read_steps
@@ -158,7 +159,7 @@ class Research:
 
 
 @dataclass(frozen=True)
-class STORM(Agent):
+class STORM(Agent[Output]):
     """Interview the sources from several perspectives, then write a report whose citations code has checked."""
 
     tools: ToolLike = ()

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 
 
 @dataclass(frozen=True)
-class Direct(Agent):
+class Direct(Agent[Output]):
     """Answer in a single call, with no tools."""
 
     async def solve(self, task: Task, ctx: Context) -> str:

@@ -15,6 +15,7 @@ from patternry.core.parsing.replies import Unreadable
 from patternry.core.parsing.schemas import read_value, schema_of
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolLike
 from patternry.patterns.common.checks import Check
 from patternry.patterns.common.schemas import TEXT, object_schema
@@ -88,7 +89,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class LATS(Agent):
+class LATS(Agent[Output]):
     """Search a tree of possible steps, really taking each, until one path solves the task."""
 
     tools: ToolLike = ()

@@ -10,13 +10,14 @@ from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import ToolLike
 from patternry.patterns.common.actions import Actions
 from patternry.patterns.common.protocols import PROMPTS, PROTOCOLS
 
 
 @dataclass(frozen=True)
-class ReAct(Agent):
+class ReAct(Agent[Output]):
     """Call tools in a loop, each step chosen from what the last one showed."""
 
     tools: ToolLike = ()

@@ -9,6 +9,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import require_count
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.attempts import attempt, gaps_in, worker_or_default
 from patternry.patterns.common.endings import Gap, end_if_incomplete, end_unaccepted
 from patternry.patterns.common.first_verdicts import reading_as_recorded
@@ -39,7 +40,7 @@ class Draft:
 
 
 @dataclass(frozen=True)
-class Reflection(Agent):
+class Reflection(Agent[Output]):
     """Write a draft, then revise it until a critic approves."""
 
     writer: Worker | None = None

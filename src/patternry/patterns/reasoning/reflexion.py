@@ -10,7 +10,7 @@ from patternry.core.agents.context import Context
 from patternry.core.base.errors import require_count
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
-from patternry.core.types.result import Result
+from patternry.core.types.result import Output, Result
 from patternry.core.types.tool import ToolLike
 from patternry.patterns.common.attempts import attempt, gaps_in, trajectory, worker_or_default
 from patternry.patterns.common.checks import Check, Evaluation
@@ -57,10 +57,10 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Reflexion(Agent):
+class Reflexion(Agent[Output]):
     """Make whole attempts until one passes, carrying lessons from each failure to the next."""
 
-    actor: Worker | None = None
+    actor: Worker[Output] | None = None
     evaluator: Check | Agent | None = None
     trials: int = 3
     _: KW_ONLY
@@ -83,6 +83,9 @@ class Reflexion(Agent):
         check_judging(self.evaluator, self.tests, self.threshold)
         if self.actor is not None:
             as_agent(self.actor)
+
+    def _answerers(self) -> Sequence[object]:
+        return [self.actor]
 
     async def solve(self, task: Task, ctx: Context) -> str:
         judge = await Judge.prepare(ctx, task, self.evaluator, self.tests)

@@ -17,6 +17,7 @@ from patternry.core.base.json_data import as_text
 from patternry.core.base.threads import block_on
 from patternry.core.parsing.replies import Unreadable, json_values
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.outlines import read_steps
 from patternry.patterns.common.schemas import TEXT, list_of, object_schema
 from patternry.patterns.common.verdicts import fields_of
@@ -92,7 +93,7 @@ _MOST_STEPS = 12
 
 
 @dataclass(frozen=True)
-class SelfDiscover(Agent):
+class SelfDiscover(Agent[Output]):
     """Select ways of reasoning, adapt them to the task, arrange them as a structure, and solve by following it."""
 
     modules: Mapping[str, str] | Sequence[str] = ()

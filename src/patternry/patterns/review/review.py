@@ -11,6 +11,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, ReplyError, require_count
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.checks import Check, apply_rule
 from patternry.patterns.common.endings import end_if_incomplete, restated_by_the_rules
@@ -31,7 +32,7 @@ _EXECUTOR_STEPS = 24
 
 
 @dataclass(frozen=True)
-class Review(Agent):
+class Review(Agent[Output]):
     """Revise the work until an independent critic has no BLOCKER or WARNING left."""
 
     executor: Worker | None = None

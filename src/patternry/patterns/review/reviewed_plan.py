@@ -14,6 +14,7 @@ from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ToolError
 from patternry.core.runtime.branches import Handle
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.function import Worker
 from patternry.patterns.common.workers import Workers, bullets, named, roster
@@ -26,7 +27,7 @@ from patternry.patterns.review.rubric import RubricLike
 
 
 @dataclass(frozen=True)
-class ReviewedPlan(Agent):
+class ReviewedPlan(Agent[Output]):
     """Split the task into at most six subtasks, and start each once those that it needs are approved."""
 
     executors: Workers = ()

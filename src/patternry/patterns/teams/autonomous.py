@@ -15,6 +15,7 @@ from patternry.core.parsing.leaks import refuse_leak
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools, flatten
 from patternry.core.types.messages import Message, Task, user
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolLike, tool
 from patternry.patterns.common.actions import Actions, Turn
 from patternry.patterns.teams.commands import Command, command_schema, read_command
@@ -51,7 +52,7 @@ def finish(response: str) -> str:
 
 
 @dataclass(frozen=True)
-class Autonomous(Agent):
+class Autonomous(Agent[Output]):
     """Pursue goals with tools, planning and criticising each step, until they are met."""
 
     tools: ToolLike = ()

@@ -9,6 +9,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context, offer_evidence, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.teams.code_executor import CodeExecutor, check_setting, has_new_code, output_of
 from patternry.patterns.teams.stop_word import split_stop_word
@@ -30,7 +31,7 @@ PROMPTS = {
 
 
 @dataclass(frozen=True)
-class CodeChat(Agent):
+class CodeChat(Agent[Output]):
     """Solve the task by writing code, running it in a sandbox and fixing its errors."""
 
     workspace: str | os.PathLike[str] | None = None

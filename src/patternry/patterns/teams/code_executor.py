@@ -10,6 +10,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError
 from patternry.core.types.messages import Message, Task
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolContext
 from patternry.patterns.common.fences import Block, Language, find_blocks, with_languages
 from patternry.patterns.teams.stop_word import STOP_WORD
@@ -31,7 +32,7 @@ PROMPTS = {
 
 
 @dataclass(frozen=True)
-class CodeExecutor(Agent):
+class CodeExecutor(Agent[Output]):
     """Runs the python and sh code blocks of the latest message that has any, and reports the output."""
 
     workspace: str | os.PathLike[str] | None = None

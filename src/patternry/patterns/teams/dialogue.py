@@ -10,6 +10,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.attempts import gaps_in
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import Gap, end_if_incomplete
@@ -27,7 +28,7 @@ PROMPTS = {
 
 
 @dataclass(frozen=True)
-class Dialogue(Agent):
+class Dialogue(Agent[Output]):
     """Two agents discuss the task, such as a teacher and a student; then the answer is written."""
 
     members: Sequence[Worker] = ()

@@ -12,7 +12,7 @@ from patternry.core.agents.context import Context, offer_evidence, retraces_firs
 from patternry.core.base.errors import ConfigError, StepError, require_count, unknown_name
 from patternry.core.base.threads import invoke
 from patternry.core.types.messages import Task
-from patternry.core.types.result import Escalation
+from patternry.core.types.result import Escalation, Output
 from patternry.patterns.common.attempts import gaps_in
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import Gap, end_if_incomplete
@@ -36,7 +36,7 @@ PROMPTS = {
 
 
 @dataclass(frozen=True)
-class GroupChat(Agent):
+class GroupChat(Agent[Output]):
     """Several agents work on the task in one shared conversation."""
 
     members: Sequence[Worker] = ()

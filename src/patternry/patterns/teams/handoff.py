@@ -12,7 +12,7 @@ from patternry.core.agents.context import Context, carried, work_below
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.runtime.scope import current_scope
 from patternry.core.types.messages import Task, user
-from patternry.core.types.result import Result
+from patternry.core.types.result import Output, Result
 from patternry.core.types.tool import Tool
 from patternry.core.types.transfer import Transfer, Transferred
 from patternry.patterns.common.defaults import default_worker
@@ -32,7 +32,7 @@ PROMPTS = {
 
 
 @dataclass(frozen=True)
-class Handoff(Agent):
+class Handoff(Agent[Output]):
     """The first member starts, and each may answer or pass the conversation to another."""
 
     members: Sequence[Worker] = ()

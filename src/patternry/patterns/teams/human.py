@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.teams.transcript import since_last_turn
 
 
 @dataclass(frozen=True)
-class Human(Agent):
+class Human(Agent[Output]):
     """A person, who answers questions and gives opinions."""
 
     async def solve(self, task: Task, ctx: Context) -> str:

@@ -15,6 +15,7 @@ from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools, flatten
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import Task, user
+from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolLike
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import end_if_incomplete
@@ -59,7 +60,7 @@ Reply in JSON. "selected" is a member, and "task" is the part of the job that yo
 
 
 @dataclass(frozen=True)
-class Supervisor(Agent):
+class Supervisor(Agent[Output]):
     """A team with a leader, who splits the task among the members and checks their work."""
 
     members: Sequence[Agent | ToolLike] = ()

@@ -9,6 +9,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.checks import Check, evaluate
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import Gap, end_if_incomplete, end_unaccepted
@@ -28,10 +29,10 @@ _PASS_MARK = 0.5
 
 
 @dataclass(frozen=True)
-class Cascade(Agent):
+class Cascade(Agent[Output]):
     """Run agents in order, cheapest first, until enough answers are the same. Else the last one's answer stands."""
 
-    steps: Sequence[Worker] = ()
+    steps: Sequence[Worker[Output]] = ()
     """Each gets the task alone, and no earlier answer."""
     agree: int | None = 2
     """How many answers must be the same. None leaves it to `accept`."""
@@ -53,6 +54,9 @@ class Cascade(Agent):
             require_count("agree", self.agree)
         elif self.accept is None:
             raise ConfigError("With agree=None only accept can end a cascade. Give one of them.")
+
+    def _answerers(self) -> Sequence[object]:
+        return list(named("steps", self.steps).values())
 
     async def solve(self, task: Task, ctx: Context) -> str:
         steps = named("steps", self.steps)

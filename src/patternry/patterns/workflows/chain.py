@@ -9,7 +9,9 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.parsing.schemas import read_value
+from patternry.core.types.agent_spec import output_type
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.checks import Check, apply_rule
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import restated_by_the_rules
@@ -19,7 +21,7 @@ _DEFAULT_STEPS = ("work", "answer")
 
 
 @dataclass(frozen=True)
-class Chain(Agent):
+class Chain(Agent[Output]):
     """Run steps in order, each on the output of the one before. A failed check ends the chain."""
 
     steps: Workers = ()
@@ -73,7 +75,8 @@ class Chain(Agent):
 
         async def objection(restated: str) -> str | None:
             try:
-                output = read_value(restated, step.output) if checks and step.output is not None else restated
+                kind = output_type(step)
+                output = read_value(restated, kind) if checks and kind is not None else restated
             except ValueError:
                 return f"the checks of step {name!r} cannot read it. Give the step and the chain one output type."
             return await _objection(ctx, checks, output, task, name)

@@ -14,7 +14,7 @@ from patternry.core.parsing.replies import Unreadable, json_values, read_labels
 from patternry.core.parsing.verdicts import read_verdict
 from patternry.core.types.messages import Task
 from patternry.core.types.model import Model
-from patternry.core.types.result import Result
+from patternry.core.types.result import Output, Result
 from patternry.patterns.common.checks import Check, apply_rule, evaluate
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.first_verdicts import reading_as_recorded
@@ -40,10 +40,10 @@ _MODEL_NAME = re.compile(r"local$|[a-z][\w-]{0,40}:\S")
 
 
 @dataclass(frozen=True)
-class Checked(Agent):
+class Checked(Agent[Output]):
     """Return an answer only if it passes the rules and then the judge."""
 
-    agent: Worker | None = None
+    agent: Worker[Output] | None = None
     rules: Sequence[Check] = ()
     judge: Judge = None
     """True, a sentence on what to check, a model, an agent or an evaluator. None judges if there are no rules."""
@@ -59,6 +59,9 @@ class Checked(Agent):
         if self.agent is not None:
             as_agent(self.agent)
         Gate(self.rules, self.judge, self.stronger, self.fallback).validate()
+
+    def _answerers(self) -> Sequence[object]:
+        return [self.agent]
 
     async def solve(self, task: Task, ctx: Context) -> str:
         ctx.draft(self.fallback)

@@ -17,7 +17,7 @@ from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
 from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task, user
-from patternry.core.types.result import Result
+from patternry.core.types.result import Output, Result
 from patternry.patterns.common.checks import Check
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import end_if_incomplete, restated_by_the_rules
@@ -38,7 +38,7 @@ _UNSEEN = re.compile(
 
 
 @dataclass(frozen=True)
-class Desk(Agent):
+class Desk(Agent[Output]):
     """Clean, classify, ask at most three helpers in parallel, settle their figures, merge, check and render."""
 
     helpers: Workers = ()

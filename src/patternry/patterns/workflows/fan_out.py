@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.workers import Workers, named
@@ -20,7 +21,7 @@ _ANGLES = {
 
 
 @dataclass(frozen=True)
-class FanOut(Agent):
+class FanOut(Agent[Output]):
     """Give the task to several workers in parallel, and merge their answers by code or by a model."""
 
     workers: Workers = ()

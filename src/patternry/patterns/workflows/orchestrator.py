@@ -14,6 +14,7 @@ from patternry.core.base.errors import require_count
 from patternry.core.parsing.replies import Unreadable, json_values, read_choice, read_list
 from patternry.core.parsing.schemas import convert
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.function import Function, Worker, as_agent
 from patternry.patterns.common.schemas import object_schema
@@ -27,7 +28,7 @@ class _Subtask(msgspec.Struct, frozen=True):
 
 
 @dataclass(frozen=True)
-class Orchestrator(Agent):
+class Orchestrator(Agent[Output]):
     """Split the task into independent sub-tasks, run them in parallel, and merge the results."""
 
     workers: Workers = ()

@@ -9,6 +9,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.workers import Workers, named
@@ -19,7 +20,7 @@ _DEFAULT_ROUTES = {"quick": "A fact or a short, simple request.", "careful": "A 
 
 
 @dataclass(frozen=True)
-class Router(Agent):
+class Router(Agent[Output]):
     """Classify the task, and hand it to the one route that fits."""
 
     routes: Workers = ()

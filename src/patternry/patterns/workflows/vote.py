@@ -12,6 +12,7 @@ from patternry.core.agents.context import Context
 from patternry.core.agents.first_edition import inherited_branches, inherited_state
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.types.messages import Task
+from patternry.core.types.result import Output
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.workflows.agreement import Ballot, Group
@@ -26,10 +27,10 @@ from patternry.patterns.workflows.sameness import (
 
 
 @dataclass(frozen=True)
-class Vote(Agent):
+class Vote(Agent[Output]):
     """Sample several answers and return the most common. In a tie, the one that an earlier sample gave wins."""
 
-    agent: Worker | Sequence[Worker] | None = None
+    agent: Worker[Output] | Sequence[Worker[Output]] | None = None
     """One to sample, or a list in which each has one vote."""
     samples: int = 5
     normalise: Normaliser = "answer"
@@ -59,6 +60,9 @@ class Vote(Agent):
         if isinstance(self.agent, list | tuple):
             return [as_agent(voter) for voter in self.agent]
         return [] if self.agent is None else [as_agent(self.agent)]  # type: ignore[arg-type]
+
+    def _answerers(self) -> Sequence[object]:
+        return self._voters()
 
     async def solve(self, task: Task, ctx: Context) -> str:
         voters = self._voters() or [await default_worker(ctx, output=self.output)]
