@@ -1,8 +1,9 @@
-"""A bike shop's parts desk: four tools, a step limit, and an order that needs a person's yes."""
+"""A bike shop's parts desk: a conversation with a memory, a step limit, and an order that needs a person's yes."""
 
 from typing import Literal
 
 from patternry import ReAct, ToolContext, tool
+from patternry.tools import memory
 
 Part = Literal["chain", "tyre", "brake pad", "saddle"]
 
@@ -41,7 +42,7 @@ def order(part: Part, quantity: int, context: ToolContext) -> str:
 
 
 INSTRUCTIONS = "You run a bike shop's parts desk. Use the tools, and never guess a figure."
-TOOLS = [stock, price, delivery_time, order]
+TOOLS = [stock, price, delivery_time, order, memory]
 
 desk = ReAct(name="parts desk", instructions=INSTRUCTIONS, tools=TOOLS, max_steps=6)
 hurried = ReAct(name="parts desk", instructions=INSTRUCTIONS, tools=TOOLS, max_steps=1)

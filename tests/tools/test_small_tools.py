@@ -62,7 +62,13 @@ def test_think_sees_the_goal_and_one_sub_task_and_is_counted():
 def test_every_tool_says_whether_it_only_reads():
     entries = [named(name) for name in NAMES]
     made = [each for entry in entries for each in ([entry] if isinstance(entry, Tool) else entry)]
-    assert {each.name for each in made if each.read_only is False} == {"write_file", "run_python", "run_shell"}
+    assert {each.name for each in made if each.read_only is False} == {
+        "remember",
+        "forget",
+        "write_file",
+        "run_python",
+        "run_shell",
+    }
     assert all(each.read_only is not None and each.description for each in made)
 
 

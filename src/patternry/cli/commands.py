@@ -3,21 +3,24 @@
 COMMANDS = {
     "Run": {
         "run": ("run", "Run an agent on a task."),
+        "chat": ("chat", "Talk with an agent."),
         "patterns": ("patterns", "List the patterns, or show one's fields and prompts."),
         "check": ("check", "Try each feature against a live model."),
         "serve": ("serve", "Start the web UI and HTTP API, or an MCP server."),
     },
     "Stored runs": {
         "runs": ("runs", "List runs."),
-        "show": ("runs", "Show a run's steps."),
+        "show": ("runs", "Show a run's steps, or a session's messages."),
+        "send": ("runs", "Add a message to a run under way."),
         "resume": ("resume", "Go on with a run."),
         "approve": ("resume", "Approve a call that a run is waiting for."),
         "deny": ("resume", "Deny a call that a run is waiting for."),
         "replay": ("resume", "Run a recorded run again, offline."),
         "fork": ("resume", "Start a new run from a step of an old one."),
         "export": ("runs", "Write a run as JSON Lines."),
-        "delete": ("runs", "Delete runs."),
+        "delete": ("runs", "Delete runs, or a session."),
         "prune": ("runs", "Delete old runs."),
+        "memory": ("memory", "List or delete what agents remember of a user."),
     },
     "Measure": {
         "compare": ("compare", "Find the best pattern for a data set."),

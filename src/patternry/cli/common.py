@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -27,8 +28,10 @@ __all__ = [
     "ModelOption",
     "StoreOption",
     "ToolsOption",
+    "UserOption",
     "describe_usage",
     "exit_code",
+    "local_time",
     "one_line",
     "print_json",
     "printable",
@@ -43,6 +46,7 @@ StoreOption = Annotated[str, Parameter(env_var="PATTERNRY_STORE", help="A SQLite
 JsonOption = Annotated[bool, Parameter(name="--json", help="Print JSON.")]
 AgentOption = Annotated[str | None, Parameter(help="An agent file (TOML), or file.py:name.")]
 ModelOption = Annotated[str | None, Parameter(help="Such as openai:NAME. Default: PATTERNRY_MODEL, else local.")]
+UserOption = Annotated[str | None, Parameter(help="Sessions and memory are separate for each user.")]
 ToolsOption = Annotated[str, Parameter(show_default=False, help="Toolbox names or file.py:function, with commas.")]
 
 
@@ -76,6 +80,10 @@ def read_task(argument: str | None) -> str:
 
 def print_json(data: object) -> None:
     print(json.dumps(data, indent=2))  # ASCII only, so no control character reaches a terminal
+
+
+def local_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
 
 
 def exit_code(result: Result) -> int:

@@ -8,7 +8,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
@@ -25,17 +25,20 @@ _screen = threading.RLock()
 
 def terminal_approver() -> Approver | None:
     """Asks the person at the keyboard, if there is one."""
-    return _ask if sys.stdin.isatty() else None
+    return _ask_between_steps if sys.stdin.isatty() else None
 
 
-def _ask(pending: Pending) -> Decision | None:
+def _ask_between_steps(pending: Pending) -> Decision | None:
     time.sleep(0.05)  # lets the steps that led here be printed first
     with _screen:
         _clear_status()
-        say(describe_pending(pending), "yellow")
-        say("Answer: " if pending.question is not None else "Run it? [y/N, or a reason to deny] ", "bold", end="")
-        typed = sys.stdin.readline()
-    if not typed:  # end of input: leave it waiting
+        return ask(pending)
+
+
+def ask(pending: Pending) -> Decision | None:
+    say(describe_pending(pending), "yellow")
+    say("Answer: " if pending.question is not None else "Run it? [y/N, or a reason to deny] ", "bold", end="")
+    if not (typed := sys.stdin.readline()):  # end of input: leave it waiting
         return None
     answer = typed.strip()
     if pending.question is not None:
@@ -46,8 +49,9 @@ def _ask(pending: Pending) -> Decision | None:
 def describe_pending(pending: Pending) -> str:
     if pending.question is not None:
         return f"{pending.agent} asks: {pending.question}"
-    caution = "\nThis call was cut off once already, and may have taken effect." if pending.interrupted else ""
-    return f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}{caution}"
+    wish = f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}"
+    caution = "This call was cut off once already, and may have taken effect." if pending.interrupted else ""
+    return "\n".join(filter(None, [wish, pending.reason, caution]))
 
 
 def _clear_status() -> None:
@@ -55,41 +59,27 @@ def _clear_status() -> None:
         sys.stderr.write("\r\x1b[K")
 
 
-class _View:
-    """Finished steps get a line each. On a terminal, a last line shows the text that is streaming in."""
+class Steps:
+    """Gives each finished step a line, indented by the depth of its agent."""
 
     def __init__(self) -> None:
-        self.run_id = ""
+        self.width = shutil.get_terminal_size((120, 24)).columns
         self._depths: dict[str, int] = {}
-        self._streaming: dict[str, str] = {}
-        self._width = shutil.get_terminal_size((120, 24)).columns
 
-    def show(self, event: Event) -> None:
-        self.run_id = event.run_id
+    def line(self, event: Event) -> tuple[str, str] | None:
+        """The text and its style."""
         if event.kind == "agent_start":
             self._depths[event.step] = self._depth(event.step) + 1 if event.step else 0
-        if event.replayed:
-            return
-        with _screen:
-            if event.kind in ("model_start", "text", "aside", "retract"):
-                self._show_status(event)
-            elif line := self._describe(event):
-                _clear_status()
-                text, style = line
-                indent = "  " * (self._depth(event.step) if event.step else 0)
-                say(text if style == "yellow" else indent + one_line(text, self._width - len(indent) - 1), style)
+        if event.replayed or not (described := self._describe(event)):
+            return None
+        text, style = described
+        indent = "  " * (self._depth(event.step) if event.step else 0)
+        return text if style == "yellow" else indent + one_line(text, self.width - len(indent) - 1), style
 
     def _depth(self, step: str) -> int:
         while (step := step.rpartition(".")[0]) and step not in self._depths:
             pass
         return self._depths.get(step, 0)
-
-    def _show_status(self, event: Event) -> None:
-        so_far = "" if event.kind == "retract" else self._streaming.get(event.step, "") + event.text
-        self._streaming[event.step] = tail = so_far[-(self._width // 2) :]
-        if sys.stderr.isatty():
-            _clear_status()
-            say(one_line(f"{event.agent} … {tail}", self._width - 1), "dim", end="")
 
     def _describe(self, event: Event) -> tuple[str, str] | None:
         data = event.data
@@ -99,7 +89,6 @@ class _View:
             case "agent_end" if event.step and data["status"] != "done":
                 return f"▪ {event.agent}: {data['status']}. {data['reason']}", ""
             case "model_end":
-                self._streaming.pop(event.step, None)
                 return (f"· {event.text}", "dim") if event.text else None
             case "tool_start":
                 arguments = ", ".join(f"{name}={value!r}" for name, value in data["arguments"].items())
@@ -110,9 +99,38 @@ class _View:
                 return event.text, "yellow"
             case "turn":
                 return f"{data['speaker']}: {event.text}", ""
+            case "message":
+                return f"> {event.text}", "bold"
             case "speak":
                 return f"{event.agent}: {event.text}", "yellow"
         return None
+
+
+class _View:
+    """The steps and, on a terminal, a last line with the text that is streaming in."""
+
+    def __init__(self) -> None:
+        self.run_id = ""
+        self._steps = Steps()
+        self._streaming: dict[str, str] = {}
+
+    def show(self, event: Event) -> None:
+        self.run_id = event.run_id
+        if event.kind == "model_end":
+            self._streaming.pop(event.step, None)
+        with _screen:
+            if line := self._steps.line(event):
+                _clear_status()
+                say(*line)
+            elif event.kind in ("model_start", "text", "aside", "retract") and not event.replayed:
+                self._show_status(event)
+
+    def _show_status(self, event: Event) -> None:
+        so_far = "" if event.kind == "retract" else self._streaming.get(event.step, "") + event.text
+        self._streaming[event.step] = tail = so_far[-(self._steps.width // 2) :]
+        if sys.stderr.isatty():
+            _clear_status()
+            say(one_line(f"{event.agent} … {tail}", self._steps.width - 1), "dim", end="")
 
 
 def watch(stream: Stream, *, as_json: bool = False, store: str = DEFAULT_STORE) -> int:
@@ -163,14 +181,24 @@ def report(result: Result, *, as_json: bool = False, store: str = DEFAULT_STORE,
         say(f"Files are in {result.workspace}", "dim")
     if result.reason and result.status != "waiting":
         say(result.reason, "yellow")
-    for pending in result.pending:
+    report_open(result.run_id, result.pending, store)
+    if result.follow_up and not as_json:  # the JSON holds it
+        return report(result.follow_up, store=store)
+    for text in () if result.follow_up else result.unread:
+        say(f"Not read: {text}", "yellow")
+    return exit_code(result.follow_up or result)
+
+
+def report_open(run_id: str, requests: Sequence[Pending], store: str) -> None:
+    for pending in requests:
         say(f"{describe_pending(pending)}  [{pending.id}]", "yellow")
-    if result.pending:
-        verb = "resume" if result.pending[0].question is not None else "approve"
-        say(f"Go on with: {_command(verb, result.run_id, store)}")
-    return exit_code(result)
+    if requests:
+        say(f"Go on with: {_command('approve' if requests[0].question is None else 'resume', run_id, store)}")
+
+
+def store_option(store: str) -> list[str]:
+    return [] if store == DEFAULT_STORE else ["--store", "ADDRESS" if "://" in store else store]  # may hold a password
 
 
 def _command(verb: str, run_id: str, store: str) -> str:
-    place = [] if store == DEFAULT_STORE else ["--store", "ADDRESS" if "://" in store else store]  # may hold a password
-    return shlex.join(["patternry", verb, run_id, *place])
+    return shlex.join(["patternry", verb, run_id, *store_option(store)])

@@ -12,10 +12,13 @@ from patternry.cli.common import (
     ModelOption,
     StoreOption,
     ToolsOption,
+    UserOption,
     read_task,
     split_names,
 )
 from patternry.cli.live import terminal_approver, watch
+from patternry.cli.sessions import as_before
+from patternry.core.agents.sessions import Session
 from patternry.core.base.errors import ConfigError
 from patternry.core.types.messages import Task
 
@@ -31,6 +34,8 @@ def run(
     image: list[str] | None = None,
     workspace: str | None = None,
     run_id: str | None = None,
+    session: str | None = None,
+    user: UserOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
     budget: BudgetOption = None,
@@ -44,14 +49,18 @@ def run(
         image: An image file or URL that belongs to the task. May be repeated.
         workspace: The folder that file and code tools work in.
         run_id: Name the run. The same id twice is one run.
+        session: Make the run the next turn of this conversation. By default it keeps the last turn's agent.
     """
     if pattern and agent:
         raise ConfigError("Give --pattern or --agent, not both.")
-    pattern = None if agent else pattern or "react"
     source = AgentSource(pattern=pattern, file=agent, model=model, tools=split_names(tools))
+    if session is not None:
+        source, workspace = as_before(Session(session, store), user, source, workspace)
     stream = source.build().stream(
         Task(read_task(task), images=image or ()),
         run_id=run_id,
+        session=session,
+        user=user,
         store=store,
         limits=limits.build() if limits else None,
         budget=parse_budget(budget),

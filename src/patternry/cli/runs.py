@@ -1,4 +1,4 @@
-"""`patternry runs`, `show`, `export`, `delete` and `prune`."""
+"""`patternry runs`, `show`, `send`, `export`, `delete` and `prune`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,19 @@ import msgspec
 from cyclopts import Parameter
 
 from patternry.cli import tree
-from patternry.cli.common import DEFAULT_STORE, JsonOption, StoreOption, one_line, print_json, printable, say
+from patternry.cli.common import (
+    DEFAULT_STORE,
+    JsonOption,
+    StoreOption,
+    local_time,
+    one_line,
+    print_json,
+    printable,
+    read_task,
+    say,
+)
+from patternry.core.agents import sending
+from patternry.core.agents.sessions import Session
 from patternry.core.base.errors import ConfigError, RunBusy, RunNotFound, require_count
 from patternry.core.base.json_data import plain
 from patternry.core.journal.session_log import read_whole
@@ -33,6 +45,7 @@ def runs(
     *,
     status: Status | None = None,
     search: str | None = None,
+    session: str | None = None,
     limit: int = 50,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
@@ -42,13 +55,17 @@ def runs(
     Args:
         status: Only runs with this status. `running` includes those whose process died.
         search: Only runs with this text in their id, agent or task.
+        session: Only the turns of this session.
         limit: At most this many.
     """
     require_count("--limit", limit)
 
     async def find(opened: Store) -> list[tuple[RunSummary, bool]]:
-        found = await opened.runs(status=status, search=search, limit=min(limit, _ALL))
-        return [(run, run.status == "running" and await opened.is_owned(run.run_id)) for run in found]
+        if session is None:
+            found = await opened.runs(status=status, search=search, limit=min(limit, _ALL))
+        else:
+            found = [run for run in reversed(await Session(session, opened).aruns()) if _fits(run, status, search)]
+        return [(run, run.status == "running" and await opened.is_owned(run.run_id)) for run in found[:limit]]
 
     found = asyncio.run(find(resolve_store(store)))
     if as_json:
@@ -56,26 +73,34 @@ def runs(
     elif found:
         _print_table(found)
     else:
-        say("No runs match." if status or search else "No runs yet. Start one with `patternry run`.")
+        say("No runs match." if status or search or session else "No runs yet. Start one with `patternry run`.")
+
+
+def _fits(run: RunSummary, status: str | None, search: str | None) -> bool:
+    wanted = (search or "").casefold()
+    return status in (None, run.status) and any(wanted in text.casefold() for text in (run.run_id, run.agent, run.task))
 
 
 def _print_table(found: list[tuple[RunSummary, bool]]) -> None:
-    rows = [("RUN", "STATUS", "STARTED", "AGENT", "TOKENS", "TASK")]
+    rows = [["RUN", "STATUS", "STARTED", "AGENT", "TOKENS", "SESSION", "TASK"]]
     for run, active in found:
-        started = time.strftime("%Y-%m-%d %H:%M", time.localtime(run.started))
         tokens = f"{run.usage.tokens:,}" if run.status != "running" else ""
         status = tree.describe_status(run.status, active)
-        rows.append((printable(run.run_id), status, started, one_line(run.agent, 20), tokens, run.task))
-    widths = [max(len(row[column]) for row in rows) for column in range(5)]
-    room = max(shutil.get_terminal_size((160, 24)).columns - sum(widths) - 11, 20)
+        agent, session = one_line(run.agent, 20), printable(run.session or "")
+        rows.append([printable(run.run_id), status, local_time(run.started), agent, tokens, session, run.task])
+    if not any(run.session for run, _ in found):
+        rows = [[*cells, task] for *cells, _, task in rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1]
+    room = max(shutil.get_terminal_size((160, 24)).columns - sum(widths) - 2 * len(widths) - 1, 20)
     for *cells, task in rows:
         print(*(cell.ljust(width) for cell, width in zip(cells, widths, strict=True)), one_line(task, room), sep="  ")
 
 
 def show(
-    run_id: str,
+    run_id: str | None = None,
     /,
     *,
+    session: str | None = None,
     step: str | None = None,
     full: bool = False,
     store: StoreOption = DEFAULT_STORE,
@@ -85,9 +110,14 @@ def show(
 
     Args:
         run_id: As `patternry runs` lists it.
+        session: Show this whole conversation, in place of a run.
         step: Show this step alone and in full: of a model call, every message that it was sent.
         full: Shorten no text.
     """
+    if session is not None and run_id is None and step is None:
+        return _show_session(Session(session, store), full, as_json)
+    if session is not None or run_id is None:
+        raise ConfigError("Name a run, or else give --session. `patternry runs` lists both.")
     opened = resolve_store(store)
     trace = Trace(asyncio.run(opened.read(run_id)), run_id)
     active = trace.past.end is None and asyncio.run(opened.is_owned(run_id))
@@ -106,6 +136,28 @@ def show(
             tree.print_step(found, messages)
 
 
+def _show_session(session: Session, full: bool, as_json: bool) -> None:
+    turns, messages = session.runs(), session.messages()
+    if not turns and not messages:
+        raise RunNotFound(f"There is no session {session.id!r} here.")
+    if as_json:
+        listed = [plain(turn) | {"usage": turn.usage.to_dict()} for turn in turns]
+        print_json({"session": session.id, "runs": listed, "messages": [message.to_dict() for message in messages]})
+    else:
+        tree.print_session(session.id, turns, messages, full=full)
+
+
+def send(run_id: str, text: str, /, *, store: StoreOption = DEFAULT_STORE) -> None:
+    """Add a message to a run that is running or waiting. Its agent reads it before its next model call.
+
+    Args:
+        run_id: As `patternry runs` lists it.
+        text: What the agent should know. With -, it is read from standard input.
+    """
+    sending.send(run_id, read_task(text), store=store)
+    say(f"Sent to {run_id}")
+
+
 def export(*run_ids: RunIds, store: StoreOption = DEFAULT_STORE) -> None:
     """Write runs to standard output as JSON Lines, one record a line."""
     opened = _holding(store, run_ids)
@@ -114,12 +166,22 @@ def export(*run_ids: RunIds, store: StoreOption = DEFAULT_STORE) -> None:
             print(line)
 
 
-def delete(*run_ids: RunIds, store: StoreOption = DEFAULT_STORE) -> None:
-    """Delete runs. The files in their workspaces stay."""
+def delete(*run_ids: RunIds, session: str | None = None, store: StoreOption = DEFAULT_STORE) -> None:
+    """Delete runs. The files in their workspaces stay.
+
+    Args:
+        session: Delete this whole conversation with its runs. What was remembered from it stays.
+    """
+    if session is not None:
+        if run_ids:
+            raise ConfigError("Name runs or give --session, not both.")
+        Session(session, store).delete()
+        return say(f"Deleted session {session}")
     opened = _holding(store, run_ids)
     for run_id in dict.fromkeys(run_ids):
+        turn_of = asyncio.run(opened.summary(run_id)).session
         asyncio.run(opened.delete(run_id))
-        say(f"Deleted {run_id}")
+        say(f"Deleted {run_id}" + (f". Its messages stay in session {turn_of}: see --session." if turn_of else ""))
 
 
 def _holding(store: str, run_ids: tuple[str, ...]) -> Store:

@@ -6,12 +6,14 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from patternry.cli.common import describe_usage
+from patternry.cli.common import describe_usage, local_time
 from patternry.cli.live import describe_pending
 from patternry.cli.terminal import one_line, printable
 from patternry.core.base.json_data import as_text
+from patternry.core.journal.store import RunSummary
 from patternry.core.journal.trace import Step, Trace
 from patternry.core.types.messages import Message
+from patternry.core.types.usage import Usage
 
 
 def describe_status(status: str, active: bool) -> str:
@@ -21,6 +23,8 @@ def describe_status(status: str, active: bool) -> str:
 def print_run(trace: Trace, *, active: bool, full: bool) -> None:
     result, status = trace.result, describe_status(trace.result.status, active)
     print(printable(f"run {result.run_id} · {status} · {describe_usage(result.usage)}"))
+    if owner := _owner(trace.past.session, trace.past.start.get("user")):
+        print(printable(owner))
     if origin := trace.past.fact("fork"):
         print(printable(f"Forked from {origin['run']} at step {origin['at']}."))
     if result.reason:
@@ -37,8 +41,32 @@ def print_run(trace: Trace, *, active: bool, full: bool) -> None:
         print(printable(f"\n{result.text}"))
 
 
+def print_session(name: str, turns: Sequence[RunSummary], messages: Sequence[Message], *, full: bool) -> None:
+    usage = sum((turn.usage for turn in turns), Usage())
+    count = f"{len(turns):,} turn{'' if len(turns) == 1 else 's'}"
+    print(printable(f"{_owner(name, turns[0].user if turns else None)} · {count} · {describe_usage(usage)}"))
+    width = None if full else shutil.get_terminal_size((160, 24)).columns - 1
+    for message in messages:
+        if message.role == "user":
+            print()
+        marks = {"user": ("> ", None), "tool": ("  ← ", width)}
+        mark, room = marks.get(message.role, ("  ", None))
+        lines = _quoted(mark, message.text, room)
+        for call in message.calls:
+            lines += _quoted("  → ", f"{call.name} {as_text(call.arguments)}", width)
+        for line in lines:
+            print(line)
+    for turn in turns:
+        for pending in turn.pending:
+            print(printable(f"\nRun {turn.run_id}: {describe_pending(pending)}  [{pending.id}]"))
+
+
+def _owner(session: str | None, user: str | None) -> str:
+    return " · ".join(f"{what} {name}" for what, name in (("session", session), ("user", user)) if name)
+
+
 def print_step(step: Step, messages: Sequence[Message]) -> None:
-    print(_heading(step, active=True))
+    print(_heading(step, active=True), *_decision(step, "  "), sep="\n")
     sent: list[tuple[str, str]] = [
         (message.role, _with_calls(message.text, _calls_of(message))) for message in messages
     ]
@@ -51,10 +79,26 @@ def _tree(step: Step, indent: str, width: int | None, active: bool) -> Iterator[
     yield indent + _heading(step, active)
     indent += "  "
     yield from _quoted(f"{indent}< ", _input(step), width)
+    yield from _decision(step, indent)
     for child in step.children:
         yield from _tree(child, indent, width, active)
     if step.key:  # the run's answer is printed whole, below the tree
         yield from _quoted(f"{indent}> ", _output(step), width)
+
+
+def _decision(step: Step, indent: str) -> Iterator[str]:
+    """Why a person was asked and what they said, never shortened."""
+    details, mark = step.details, f"{indent}! "
+    request = details.get("pending") or {}
+    yield from _quoted(mark, request.get("reason", ""), None)
+    if "decided_at" in details:
+        verb = (
+            "Approved" if details["decision"] is True else "Denied" if request.get("question") is None else "Answered"
+        )
+        who = f" by {details['by']}" if details["by"] else ""
+        yield from _quoted(mark, f"{verb}{who} at {local_time(details['decided_at'])}", None)
+    if "edited" in details:
+        yield from _quoted(mark, f"Arguments changed to {as_text(details['edited'])}", None)
 
 
 def _quoted(mark: str, text: str, width: int | None) -> list[str]:

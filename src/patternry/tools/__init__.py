@@ -14,12 +14,16 @@ if TYPE_CHECKING:
     from patternry.tools.doc_search import docs
     from patternry.tools.file_tools import files
     from patternry.tools.mcp_client import mcp
+    from patternry.tools.memories import Memories, Memory
+    from patternry.tools.memory_tools import memory
     from patternry.tools.sandbox import Sandbox, code
     from patternry.tools.thinking import think
     from patternry.tools.time_of_day import clock
     from patternry.tools.web_tools import web
 
 __all__ = [
+    "Memories",
+    "Memory",
     "Sandbox",
     "calculator",
     "clock",
@@ -28,6 +32,7 @@ __all__ = [
     "files",
     "from_schema",
     "mcp",
+    "memory",
     "think",
     "web",
 ]
@@ -38,6 +43,7 @@ if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name
         if name not in __all__:
             raise AttributeError(f"module 'patternry.tools' has no attribute {name!r}")
         homes = HOMES | {"Sandbox": HOMES["code"], "from_schema": "patternry.tools.definitions"}
+        homes |= dict.fromkeys(("Memories", "Memory"), "patternry.tools.memories")
         return getattr(import_module(homes[name]), name)
 
     def __dir__() -> list[str]:

@@ -20,6 +20,7 @@ HOMES = {
     "code": "patternry.tools.sandbox",
     "docs": "patternry.tools.doc_search",
     "files": "patternry.tools.file_tools",
+    "memory": "patternry.tools.memory_tools",
     "think": "patternry.tools.thinking",
     "web": "patternry.tools.web_tools",
     "mcp": "patternry.tools.mcp_client",

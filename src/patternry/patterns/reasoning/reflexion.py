@@ -19,6 +19,7 @@ from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.workers import bullets
 from patternry.patterns.reasoning import judging
 from patternry.patterns.reasoning.judging import Judge, Unjudged, check_judging
+from patternry.patterns.reasoning.lessons import earlier_lessons, keep_lesson
 
 PROMPTS = {
     "reflect": """\
@@ -43,6 +44,12 @@ Lessons from your attempts:
 
 That answer was rejected. {feedback}
 Do the task again, and give only the new answer.""",
+    "forewarned": """\
+Lessons from earlier tasks, which may or may not apply:
+{lessons}
+
+Task:
+{task}""",
     **judging.PROMPTS,
 }
 
@@ -71,6 +78,8 @@ class Reflexion(Agent[Output]):
     threshold: float = 1.0
     memory: int = 3
     """How many of the latest lessons the actor sees."""
+    keep_lessons: bool = False
+    """Keeps them in the user's memory, for later runs on tasks with words in common. It needs a store."""
 
     roles = ("actor", "evaluator", "reflector")
     default_prompts = PROMPTS
@@ -88,9 +97,9 @@ class Reflexion(Agent[Output]):
         return [self.actor]
 
     async def solve(self, task: Task, ctx: Context) -> str:
+        lessons = await earlier_lessons(ctx, task.text, self.memory) if self.keep_lessons else []
         judge = await Judge.prepare(ctx, task, self.evaluator, self.tests)
         trials: list[Trial] = []
-        lessons: list[str] = []
         while True:
             try:
                 trial, gaps = await self._try(task, ctx, judge, trials, lessons)
@@ -102,10 +111,14 @@ class Reflexion(Agent[Output]):
             if trial.score >= self.threshold:
                 await end_if_incomplete(ctx, trial.answer, gaps)
                 return trial.answer
-            if len(trials) >= self.trials:
+            is_last = len(trials) >= self.trials
+            if self.keep_lessons or not is_last:
+                trial.lesson = await self._reflect(task, ctx, trial)
+                lessons[:] = [*lessons, trial.lesson][-self.memory :]
+            if self.keep_lessons and trial.lesson:
+                await keep_lesson(ctx, task.text, trial.lesson)
+            if is_last:
                 return await self._give_up(task, ctx, trials, lessons)
-            trial.lesson = await self._reflect(task, ctx, trial)
-            lessons[:] = [*lessons, trial.lesson][-self.memory :]
 
     async def _try(
         self, task: Task, ctx: Context, judge: Judge, trials: list[Trial], lessons: list[str]
@@ -113,6 +126,8 @@ class Reflexion(Agent[Output]):
         if trials:
             last = {"answer": trials[-1].answer, "feedback": trials[-1].feedback}
             task = task.with_text(ctx.prompt("retry", task=task.text, lessons=bullets(lessons), **last))
+        elif lessons:
+            task = task.with_text(ctx.prompt("forewarned", task=task.text, lessons=bullets(lessons)))
         tools = await ctx.tools(self.tools)
         actor = worker_or_default(ctx, self.actor, "actor", tools, self.output)
         result = await attempt(ctx, actor, task, "actor", tools)

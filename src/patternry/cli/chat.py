@@ -1,0 +1,190 @@
+"""`patternry chat`."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from prompt_toolkit import PromptSession
+from prompt_toolkit.history import InMemoryHistory
+from prompt_toolkit.output import create_output
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from patternry.agentfile.source import AgentSource
+from patternry.cli import INTERRUPTED
+from patternry.cli.budgets import BudgetOption, parse_budget
+from patternry.cli.common import (
+    DEFAULT_STORE,
+    AgentOption,
+    LimitOptions,
+    ModelOption,
+    StoreOption,
+    ToolsOption,
+    UserOption,
+    describe_usage,
+    exit_code,
+    split_names,
+)
+from patternry.cli.live import Steps, ask, report_open, store_option
+from patternry.cli.markdown import Tail, rendered
+from patternry.cli.sessions import as_before
+from patternry.cli.terminal import printable, say
+from patternry.core.agents.sessions import Session
+from patternry.core.agents.stream import Stream
+from patternry.core.base.errors import ConfigError, PatternryError
+from patternry.core.base.text import decoded
+from patternry.core.base.threads import invoke_inline
+from patternry.core.types.result import Decision, Pending, Result
+
+
+def chat(
+    *,
+    pattern: str | None = None,
+    agent: AgentOption = None,
+    model: ModelOption = None,
+    tools: ToolsOption = "",
+    session: str | None = None,
+    user: UserOption = None,
+    workspace: str | None = None,
+    store: StoreOption = DEFAULT_STORE,
+    budget: BudgetOption = None,
+    limits: LimitOptions | None = None,
+) -> int:
+    """Talk with an agent. Ctrl-C stops a turn, and Ctrl-D or /exit leaves. Limits apply to each turn.
+
+    Args:
+        pattern: One of `patternry patterns`. Default: react.
+        session: Name the conversation, or go on with an earlier one and its agent.
+        workspace: The folder that file and code tools work in.
+    """
+    if pattern and agent:
+        raise ConfigError("Give --pattern or --agent, not both.")
+    talk = Session(f"chat-{os.urandom(4).hex()}" if session is None else session, store)
+    source = AgentSource(pattern=pattern, file=agent, model=model, tools=split_names(tools))
+    source, workspace = as_before(talk, user, source, workspace)
+    speaker, each_turn, shared = source.build(), limits.build() if limits else None, parse_budget(budget)
+    screen, is_typed, code = _Screen(store), sys.stdin.isatty(), 0
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # winds the turn up on the way out
+
+    say(f"{speaker.label} · session {talk.id} · Ctrl-C stops a turn, Ctrl-D leaves", "dim")
+    _recap(talk, store)
+    for text in _typed(talk) if is_typed else _piped():
+        stream = speaker.stream(
+            text,
+            session=talk.id,
+            user=user,
+            store=talk.store,
+            limits=each_turn,
+            budget=shared,
+            workspace=workspace,
+            approve=screen.approve if is_typed else None,
+            metadata=source.metadata(),
+        )
+        code = screen.watch(stream) or code
+        workspace = workspace or (stream.result.workspace if stream.result else None)
+        with suppress(KeyboardInterrupt):  # it was meant for the turn, which has just ended
+            say(f"So far: {describe_usage(talk.usage())}\n", "dim")
+    if talk.runs():
+        words = ["patternry", "chat", "--session", talk.id, *(["--user", user] if user else []), *store_option(store)]
+        say(f"Go on with: {shlex.join(words)}", "dim")
+    return 0 if is_typed else code
+
+
+def _recap(talk: Session, store: str) -> None:
+    if turns := talk.runs():
+        say(f"{len(turns):,} earlier turn{'' if len(turns) == 1 else 's'} · {describe_usage(talk.usage())}", "dim")
+    for turn in turns:
+        report_open(turn.run_id, turn.pending, store)
+
+
+def _typed(talk: Session) -> Iterator[str]:
+    """The history comes from the session. A file of its own would keep what was redacted or deleted."""
+    history = InMemoryHistory([message.text for message in talk.messages() if message.role == "user"])
+    editor: PromptSession[str] = PromptSession("> ", history=history, output=create_output(sys.stderr))
+    while True:
+        try:
+            text = editor.prompt().strip()
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        if text in ("/exit", "/quit"):
+            return
+        if text:
+            yield text
+
+
+def _piped() -> Iterator[str]:
+    return filter(None, (decoded(line, "replace").strip() for line in sys.stdin.buffer))
+
+
+@dataclass
+class _Screen:
+    """Steps scroll by, and below them the answer is redrawn as it grows."""
+
+    store: str
+    console: Console = field(default_factory=lambda: Console(stderr=True, highlight=False))
+    answer: Tail = field(default_factory=Tail)
+
+    def __post_init__(self) -> None:
+        self._live = Live(self.answer, console=self.console, transient=True, refresh_per_second=8)
+
+    def watch(self, stream: Stream) -> int:
+        """Show a turn to its end, whatever ends it, and return the exit code that a run would have."""
+        try:
+            with self._live, stream:
+                self._follow(stream)
+        except KeyboardInterrupt:
+            self._print(self.answer.text)
+            say("Stopped.", "yellow")
+            return INTERRUPTED
+        except PatternryError as error:
+            say(f"Error: {error}", "red")
+            return 2 if isinstance(error, ConfigError) else 1
+        finally:
+            self.answer.text = ""
+        assert stream.result
+        return self._report(stream.result)
+
+    def _follow(self, stream: Stream) -> None:
+        steps, pieces = Steps(), dict[str, str]()
+        for event in stream:
+            if event.kind in ("text", "retract"):
+                grown = pieces.get(event.step, "") + event.text if event.kind == "text" else ""
+                self.answer.text = pieces[event.step] = grown
+            elif event.kind == "agent_start" and not event.step:  # a message sent meanwhile may start another turn
+                pieces.clear()
+            elif (event.kind != "model_end" or event.data.get("calls")) and (line := steps.line(event)):
+                self.console.print(Text(printable(line[0]), line[1]), soft_wrap=True)
+
+    def _report(self, result: Result) -> int:
+        if result.status != "waiting":
+            self._print(result.text)
+            if result.reason:
+                say(result.reason, "yellow")
+        report_open(result.run_id, result.pending, self.store)
+        return self._report(result.follow_up) if result.follow_up else exit_code(result)
+
+    def _print(self, text: str) -> None:
+        if text and sys.stdout.isatty():
+            Console().print(rendered(text))
+        elif text:
+            print(printable(text), flush=True)
+
+    async def approve(self, pending: Pending) -> Decision | None:
+        """On the main thread, where Ctrl-C ends the reading. Another would stay behind and take the next message."""
+        decision: Decision | None = await invoke_inline(self._ask, pending)
+        return decision
+
+    def _ask(self, pending: Pending) -> Decision | None:
+        self._live.stop()
+        decision = ask(pending)
+        self._live.start()
+        return decision
