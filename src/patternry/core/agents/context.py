@@ -21,7 +21,7 @@ from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.toolsets import by_name, flatten
 from patternry.core.steps.approval import ask_person
 from patternry.core.steps.ask import ask
-from patternry.core.steps.effect import perform_effect
+from patternry.core.steps.effect import admit_as_step, perform_effect
 from patternry.core.steps.final_answer import Closing, restate
 from patternry.core.steps.tool_call import ToolStep
 from patternry.core.types.agent_spec import AgentSpec
@@ -263,6 +263,11 @@ async def call_in_place(ctx: Context, call: ToolCall, tools: Mapping[str, Tool],
     return await ToolStep(ctx._frame, call, tools, partial(ctx.run, tools=(), quiet=True, check=False)).perform(place)
 
 
+async def admit_worker(ctx: Context, tool: Tool) -> None:
+    """Call it before running `tool` on the agent's task through `ctx.step`."""
+    await admit_as_step(ctx._frame, tool, ctx.task.text)
+
+
 async def restated(ctx: Context, answer: str, task: str | None = None) -> str:
     """`answer` in the agent's `output` type, by a model call if need be. That call sees `task` as the task."""
     return await restate(ctx._frame, answer, task)
@@ -283,6 +288,11 @@ def carried(ctx: Context) -> dict[str, Any]:
         earlier = (frame.journal.fact("turn") or {}).get("carried", {})
         frame.carried = frame.run.carried[frame.path] = detached(earlier.get(frame.path, {}))
     return frame.carried
+
+
+def earlier_turns(ctx: Context) -> set[str]:
+    """The digests of the messages that the session gave this run."""
+    return {message.digest for part in ctx._frame.run.history.values() for message in part}
 
 
 def work_below(ctx: Context, key: str, earlier: Sequence[Message]) -> list[Message]:

@@ -163,7 +163,7 @@ class Recording:
     @property
     def untrusted(self) -> list[str]:
         """The sources of untrusted text that the run, or its session before it, has read."""
-        records = (record for record in self.records if record.kind in ("turn", "tool"))
+        records = (record for record in self.records if record.kind in ("turn", "tool", "untrusted"))
         return [*dict.fromkeys(source for record in records for source in record.data.get("untrusted", ()))]
 
     def message(self, digest: str) -> Message:

@@ -77,8 +77,12 @@ class _Work:
             call = ToolCall(name=data["tool"], arguments=arguments)
             yield from self._paired(Message(role="assistant", calls=(call,)), [key])
         elif _is_question(record) and (answer := past.fact("decision", data["pending"]["id"])):
-            question = data["pending"]["question"]
-            yield from (assistant(question), user(answer["value"])) if question else ()
+            question, asker = data["pending"]["question"], past.steps.get(key.rpartition(".")[0])
+            # Human quotes the conversation, so keeping its questions would double the history at each turn.
+            if asker and asker.data.get("pattern") == "human":
+                yield from [user(answer["value"])] if asker.key else ()
+            elif question:
+                yield from (assistant(question), user(answer["value"]))
 
     def _steps_of_calls(self, key: str, reply: Message) -> list[str | None]:
         """A reply's calls are the next step, or begin the branches of the next step."""

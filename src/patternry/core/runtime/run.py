@@ -132,6 +132,9 @@ class Run:
             if not self.streams_text:
                 log.warning("%s", text)
 
+    def distrust(self, sources: list[str]) -> None:
+        self.untrusted[:] = dict.fromkeys([*self.untrusted, *sources])
+
     def withdraw_requests(self, key: str) -> None:
         """Nobody need decide for a branch that was cancelled."""
         for request in list(self.pending.values()):

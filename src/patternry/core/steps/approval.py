@@ -28,7 +28,12 @@ async def ask_person(frame: Frame, **about: Any) -> bool | str:
     """A step that is nothing but a request: `ctx.approve` or `ctx.ask_human`."""
     about = frame.hooks.scrub(about)
     key, request = current_scope().next_key(), fingerprint("person", about)
-    record = frame.journal.recall(key, request, "a request to a person")
+
+    def is_alike(record: Record) -> bool:
+        """A built-in pattern may quote its instructions in a question. An approval has to be the very same."""
+        return frame.is_built_in and "question" in about and record.data.get("pending", {}).get("question") is not None
+
+    record = frame.journal.recall(key, request, "a request to a person", is_alike)
     value: bool | str = (await decide(frame, key, record, {"digest": request}, about))["value"]
     return value
 

@@ -88,7 +88,8 @@ async def needs_approval(frame: Frame, tool: Tool, arguments: Mapping[str, Any],
 async def quarantine_reason(frame: Frame, tool: Tool, call: ToolCall) -> str:
     """Why this call needs approval although its tool does not ask for it. An agent's calls are judged one by one."""
     sources = frame.run.untrusted
-    if not (tool.outbound or not (tool.read_only or tool.agent)):
+    may_write = tool.read_only is False if tool.agent else not tool.read_only
+    if not sources or not (tool.outbound or may_write):
         return ""
     for quarantine in frame.hooks.quarantines:
         try:

@@ -151,10 +151,8 @@ class _Asking(msgspec.Struct):
     async def _exchange(self) -> tuple[ModelStep, Reply]:
         conversation = self.conversation
         await hear(self.frame, conversation, self.role)
-        if conversation.tokens > _SMALLEST_WINDOW and len(conversation.messages) > 2:
-            window = self.frame.traits(self.role)["window"]
-            if window or conversation.ceiling:
-                await self._fit_window(window)
+        if conversation.tokens > _SMALLEST_WINDOW or self.frame.journal.past.facts:
+            await self._fit_window()
         attempts_left, wants_room = _SHRINK_ATTEMPTS, True
         while True:
             request = Request(
@@ -182,18 +180,34 @@ class _Asking(msgspec.Struct):
                     raise
                 wants_room = attempts_left > 0 and await conversation._halve(None)
 
-    async def _fit_window(self, window: int | None) -> None:
+    async def _fit_window(self) -> None:
+        """Each cut is journaled: longer instructions or another tool would move it, and every step after it."""
+        journal, key, conversation = self.frame.journal, current_scope().coming_key, self.conversation
+        cut, record = journal.past.fact("cut", key), journal.past.steps.get(key)
+        is_open = record is None or record.seq in journal.past.tentative or journal.past.is_inherited(record)
+        if cut is None and is_open and (cut := self._needed_cut()):
+            journal.write("cut", key, cut)
+        if cut:
+            if cut["window"]:
+                self.frame.met_window(cut["window"])
+            fixed = conversation._fixed_tokens
+            await conversation._shrink(fixed + cut["to"], self._summarise, at_most=fixed + cut["at_most"])
+
+    def _needed_cut(self) -> dict[str, Any] | None:
+        """Its sizes are in tokens, beside what always stays."""
         conversation = self.conversation
+        if conversation.tokens <= _SMALLEST_WINDOW or len(conversation.messages) <= 2:
+            return None
+        window = self.frame.traits(self.role)["window"]
         rooms = [max(window - self._overhead(), 1) if window else None, conversation.ceiling]
         room = min(filter(None, rooms), default=None)
         if room is None or conversation.tokens <= room * _FULL:
-            return
+            return None
         fixed = conversation._fixed_tokens
         free = max(room - fixed, room // 4)
-        if conversation.tokens > (full := fixed + int(free * _FULL)):
-            if window and room == rooms[0]:
-                self.frame.met_window(window)
-            await conversation._shrink(fixed + int(free * _AFTER_SHRINKING), self._summarise, at_most=full)
+        if conversation.tokens <= fixed + (full := int(free * _FULL)):
+            return None
+        return {"to": int(free * _AFTER_SHRINKING), "at_most": full, "window": window if room == rooms[0] else None}
 
     def _overhead(self) -> int:
         return sum(tool.tokens for tool in self.tools) + sum(message.tokens for message in self.suffix)

@@ -11,6 +11,11 @@ from patternry.core.base.text import clean
 from patternry.core.base.threads import invoke
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, current_scope
+from patternry.core.steps.approval import ask_person
+from patternry.core.steps.approval_rule import quarantine_reason
+from patternry.core.types.messages import ToolCall
+from patternry.core.types.signals import Stop
+from patternry.core.types.tool import Tool
 
 
 async def perform_effect(frame: Frame, name: str, function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
@@ -48,3 +53,17 @@ async def perform_effect(frame: Frame, name: str, function: Callable[..., Any], 
     journal.write("step", key, data | {"value": value, "seconds": round(journal.clock.now() - started, 4)})
     await journal.sync()
     return plain(value)
+
+
+async def admit_as_step(frame: Frame, tool: Tool, text: str) -> None:
+    """A tool that a pattern uses as a plain worker keeps its marks for `Quarantine`."""
+    call = ToolCall(name=tool.name, arguments=dict.fromkeys([*tool.parameters.get("properties", ())][:1], text))
+    if record := frame.journal.past.steps.get(current_scope().coming_key):
+        reason = record.data["pending"]["reason"] if record.kind == "question" else ""
+    else:
+        reason = await quarantine_reason(frame, tool, call)
+    if reason and await ask_person(frame, tool=tool.name, arguments=call.arguments, reason=reason) is not True:
+        raise Stop("failed", f"A person denied {tool.name}, so it did not run.", None)
+    if tool.untrusted:
+        frame.run.pin("untrusted", tool.name, lambda: {"untrusted": [tool.name]})
+        frame.run.distrust([tool.name])

@@ -38,7 +38,7 @@ def _room(frame: Frame, shown: int | None) -> int | None:
     agents = descendants(frame.agent)
     models = [model for agent in agents for model in (agent.model, *agent.models.values()) if model]
     windows = [model.window or shown for model in [*map(frame.run.model, models)] or [frame.model()]]
-    windows += [memory for agent in agents if isinstance(memory := getattr(agent, "memory", None), int)]
+    windows += [vars(agent)["memory"] for agent in agents if getattr(agent, "_memory_is_in_tokens", False)]
     if (window := min(filter(None, windows), default=None)) is None:
         return None
     return max(window - max(map(_preamble, agents)), window // 4)

@@ -141,12 +141,15 @@ class ToolStep:
                 run.doubts[key] = Doubt(tool.name, plain(self.call.arguments))
             raise
         finally:  # an error's text can be planted too
-            if sources := [tool.name] * tool.untrusted + (context.untrusted[len(known) :] if context else []):
-                self.outcome["untrusted"] = sources
-                run.untrusted[:] = dict.fromkeys([*run.untrusted, *sources])
+            self._note_untrusted([tool.name] * tool.untrusted + (context.untrusted[len(known) :] if context else []))
         if admission.retries and run.doubts.pop(admission.retries, None):
             self.outcome["settles"] = admission.retries
         return plain(value)
+
+    def _note_untrusted(self, sources: list[str]) -> None:
+        if sources:
+            self.outcome["untrusted"] = sources
+            self.run.distrust(sources)
 
     async def _after_hooks(self, result: ToolResult) -> ToolResult:
         if "after_tool" not in self.frame.hooks.points:
@@ -218,6 +221,7 @@ class ToolStep:
             result = await self.run_agent(tool.agent, arguments["task"])
         finally:
             SCOPE.reset(token)
+        self._note_untrusted([tool.name] * tool.untrusted)
         if result.status == "needs_human":
             raise Escalation(result)
         if result.status == "failed":

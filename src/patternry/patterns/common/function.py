@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, admit_worker
 from patternry.core.base.errors import ConfigError
 from patternry.core.base.threads import invoke
 from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Output
+from patternry.core.types.tool import Tool
 
 Worker = Agent[Output] | Callable[..., Any]
 
@@ -29,6 +30,8 @@ class Function(Agent):
         async def call(_text: str) -> Any:
             return await invoke(self.function, _as_wanted(self.function, task))
 
+        if isinstance(self.function, Tool):
+            await admit_worker(ctx, self.function)
         return await ctx.step(call, task.text, name=self.label)
 
 

@@ -67,6 +67,7 @@ class Autonomous(Agent[Output]):
     """The working memory in tokens, if the model's window is not smaller."""
 
     default_prompts = PROMPTS
+    _memory_is_in_tokens = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

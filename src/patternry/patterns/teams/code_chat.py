@@ -46,6 +46,7 @@ class CodeChat(Agent[Output]):
 
     roles = ("assistant", "memory")
     default_prompts = PROMPTS
+    _memory_is_in_tokens = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -38,6 +38,7 @@ class Dialogue(Agent[Output]):
 
     roles = ("first", "second", "writer", "memory")
     default_prompts = PROMPTS
+    _memory_is_in_tokens = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

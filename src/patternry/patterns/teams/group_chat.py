@@ -50,6 +50,7 @@ class GroupChat(Agent[Output]):
 
     roles = ("selector", "member", "memory")
     default_prompts = PROMPTS
+    _memory_is_in_tokens = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

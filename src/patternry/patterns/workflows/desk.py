@@ -11,10 +11,11 @@ from typing import Any
 from msgspec.structs import replace as amended
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context, retraces_first_edition
+from patternry.core.agents.context import Context, earlier_turns, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
+from patternry.core.base.threads import invoke
 from patternry.core.parsing.schemas import read_value
 from patternry.core.types.messages import Task, user
 from patternry.core.types.result import Output, Result
@@ -135,21 +136,37 @@ class Desk(Agent[Output]):
         """The history too: an earlier message holds the same secrets as it did when it was the task."""
 
         async def cleaned(text: str) -> str:
-            lines = _UNSEEN.sub("", unicodedata.normalize("NFC", text)).splitlines()
-            text = re.sub(r"\n{3,}", "\n\n", "\n".join(" ".join(line.split()) for line in lines)).strip()
-            if self.clean and not isinstance(text := await ctx.step(self.clean, text, name="clean"), str):
-                raise ConfigError(f"clean must return the cleaned text, not {text!r}.")
-            return text
+            text = _tidied(text)
+            return _as_cleaned(await ctx.step(self.clean, text, name="clean")) if self.clean else text
 
         text = await cleaned(task.text)
         if not text.strip() and not task.images:
             ctx.stop("needs_human", "Nothing was left of the message after cleaning.")
         if len(text) > self.max_input:
             ctx.warn(f"The middle of the message was cut: it is longer than max_input={self.max_input} characters.")
+        earlier = await self._earlier_turns_cleaned(ctx, task)
         history = [
-            amended(turn, text=await cleaned(turn.text)) if turn.role == "user" else turn for turn in task.history
+            amended(turn, text=earlier[turn.digest] if turn.digest in earlier else await cleaned(turn.text))
+            if turn.role == "user"
+            else turn
+            for turn in task.history
         ]
         return Task(shorten(text, self.max_input), task.images, history)
+
+    async def _earlier_turns_cleaned(self, ctx: Context, task: Task) -> dict[str, str]:
+        """By digest. One step keeps only what `clean` changed, or each turn would store the whole session again."""
+        known, clean = earlier_turns(ctx), self.clean
+        texts = {
+            turn.digest: _tidied(turn.text) for turn in task.history if turn.role == "user" and turn.digest in known
+        }
+        if not clean or not texts:
+            return texts
+
+        async def changes(old: dict[str, str]) -> dict[str, str]:
+            new = {digest: _as_cleaned(await invoke(clean, text)) for digest, text in old.items()}
+            return {digest: text for digest, text in new.items() if text != old[digest]}
+
+        return texts | dict(await ctx.step(changes, texts, name="clean"))
 
     async def _chosen(self, ctx: Context, task: Task, helpers: Mapping[str, Agent]) -> list[str]:
         if len(helpers) == 1 and not self.classifier and not self.choose:
@@ -205,3 +222,14 @@ def _keeps_private(notes: Sequence[str]) -> Check:
 def _bounded(agent: Any) -> Any:
     has_more = getattr(agent, "max_steps", 0) > MAX_TOOL_ROUNDS
     return replace(agent, max_steps=MAX_TOOL_ROUNDS) if has_more else agent
+
+
+def _tidied(text: str) -> str:
+    lines = _UNSEEN.sub("", unicodedata.normalize("NFC", text)).splitlines()
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(" ".join(line.split()) for line in lines)).strip()
+
+
+def _as_cleaned(text: object) -> str:
+    if not isinstance(text, str):
+        raise ConfigError(f"clean must return the cleaned text, not {text!r}.")
+    return text
