@@ -45,4 +45,7 @@ def one_more_file(size: int) -> Callable[[], object]:
     return add_and_search
 
 
-CASES = {"chinese_text": (chinese_text, 1_900_000), "one_more_file": (one_more_file, 1_000)}
+CASES = {
+    "`docs` on a Chinese text, in bytes": (chinese_text, 1_900_000),
+    "`docs` after one more file": (one_more_file, 1_000),
+}

@@ -21,4 +21,4 @@ def fan_out(size: int) -> Callable[[], object]:
     return work
 
 
-CASES = {"fan-out": (fan_out, 300)}
+CASES = {"FanOut's workers": (fan_out, 300)}

@@ -1,4 +1,4 @@
-"""A run with no store and no id puts off its records. If it stops short, they must be those of any other run."""
+"""A run with no store and no id is kept in memory if it stops short, with the records of any other run."""
 
 import asyncio
 import json

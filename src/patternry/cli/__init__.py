@@ -6,7 +6,7 @@ import signal
 import sys
 from typing import NoReturn
 
-INTERRUPTED = 130
+from patternry.cli.interrupts import INTERRUPTED, is_interrupt
 
 
 def main() -> NoReturn:
@@ -37,11 +37,6 @@ def _run() -> int:
     if usual:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     return run_command(sys.argv[1:])
-
-
-def is_interrupt(error: BaseException | None) -> bool:
-    """Ctrl-C, or what it broke: an import, the making of a class, or the winding up after it."""
-    return isinstance(error, KeyboardInterrupt) or isinstance(error and error.__context__, KeyboardInterrupt)
 
 
 def _leave_on_ctrl_c() -> bool:

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from patternry import __version__
-from patternry.cli import INTERRUPTED, is_interrupt
 from patternry.cli.commands import COMMANDS
+from patternry.cli.interrupts import INTERRUPTED, is_interrupt
 from patternry.cli.terminal import say
 from patternry.core.base.errors import ConfigError, PatternryError
 

@@ -41,14 +41,15 @@ class Journal:
         """Once set, every later step raises it, so that no broad `except` can carry on past it."""
         self.latest_thread: Sequence[Message] = ()
         """The input of an agent or a model call, as that step begins."""
-        self._hashed: tuple[Sequence[Message], list[str], blake2b] | None = None
+        self._hashed: tuple[list[Message], list[str], blake2b] = [], [], new_hash()
         self._lease = lease
         self._in_memory = isinstance(lease, MemoryLease)
         self.unsaved: list[Record] = []
         self._saved_up_to = self.next_seq
         self._saving: asyncio.Task[None] | None = None
         self._reminder: asyncio.TimerHandle | None = None
-        self._recent_threads: dict[str, tuple[str, list[str]]] = {}
+        self._recent_threads: dict[str, tuple[str, list[str], int]] = {}
+        """Each one's name, and its messages' names: so many of a list that may have grown since."""
         self.is_strict = False
         """In a replay, a step whose wording has changed is an error too."""
         self._written: list[Record] = []
@@ -222,13 +223,13 @@ class Journal:
         recent, view = self._recent_threads, f"{digests[0]}/{reader}"  # each member of a team sees a chat its own way
         if name not in self._stored:
             self._stored.add(name)
-            base, earlier = recent.get(owner) or recent.get(view) or recent.get(digests[0]) or ("", [])
-            keep = _shared_start(digests, earlier)
+            base, earlier, size = recent.get(owner) or recent.get(view) or recent.get(digests[0]) or ("", [], 0)
+            keep = size if earlier is digests else _shared_start(digests, earlier[:size])
             added = [
                 *(self._entries(messages, digests, keep) if self._history else map(self.keep_message, messages[keep:]))
             ]
             self.write("thread", name, {"base": base, "keep": keep, "add": added} if keep else {"add": added})
-        recent[owner] = recent[view] = recent[digests[0]] = (name, digests)
+        recent[owner] = recent[view] = recent[digests[0]] = (name, digests, len(digests))
         return name
 
     def _entries(self, messages: Sequence[Message], digests: list[str], place: int) -> Iterator[str | list[int]]:
@@ -241,18 +242,19 @@ class Journal:
 
     def name_thread(self, messages: Sequence[Message]) -> tuple[str, list[str]]:
         """The hash of the messages' hashes, and those. Most lists go on from the last, so its hashing is kept."""
-        if self._hashed and messages[: len(self._hashed[1])] == self._hashed[0]:
-            _, known, hashing = self._hashed
-        else:
-            known, hashing = [], new_hash()
-        added = list(map(_DIGEST, messages[len(known) :]))
+        known, digests, hashing = self._hashed
+        known += messages[len(known) :]
+        if known != messages:
+            known, digests, hashing = self._hashed = list(messages), [], new_hash()
+        added = list(map(_DIGEST, known[len(digests) :]))
         hashing.update("".join(added).encode())
-        self._hashed = list(messages), known + added, hashing
-        return hashing.hexdigest(), self._hashed[1]
+        digests += added
+        return hashing.hexdigest(), digests
 
     def continue_thread(self, name: str, owner: str) -> None:
         """Have the owner's next list stored as a change to this recorded one."""
-        self._recent_threads[owner] = (name, self.past.thread_digests(name))
+        digests = self.past.thread_digests(name)
+        self._recent_threads[owner] = (name, digests, len(digests))
 
     def drop_thread_owner(self, owner: str) -> None:
         self._recent_threads.pop(owner, None)

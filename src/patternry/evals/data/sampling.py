@@ -27,7 +27,7 @@ def split(cases: Sequence[Case], order: Sequence[int], weights: Sequence[float])
         groups.setdefault(" ".join(cases[index].text.casefold().split()), []).append(index)
     tasks = list(groups.values())
     if len(tasks) < 3:
-        raise ConfigError("Tuning needs at least 3 different tasks: for training, validation and test.")
+        raise ConfigError("This needs at least 3 different tasks: for training, validation and test.")
     first, second, _ = (round(len(tasks) * edge / math.fsum(weights)) for edge in accumulate(weights))
     first = min(max(first, 1), len(tasks) - 2)
     edges = [0, first, min(max(second, first + 1), len(tasks) - 1), len(tasks)]

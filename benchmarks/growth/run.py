@@ -1,0 +1,50 @@
+"""CPU and memory at one and ten times the size, for work that must grow in line with it.
+
+    python benchmarks/growth/run.py [WORD ...]
+
+Each measurement has a process of its own, with the collector as Python sets it. Memory is the process's peak.
+Words pick the cases whose names hold them. Keep the machine idle.
+"""
+
+import json
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from importlib import import_module
+
+MODULES = ("runs", "workflows", "measuring", "serving", "documents")
+ROUNDS, MOST_GROWTH = 3, 12
+
+
+def measure(module: str, name: str, size: str) -> None:
+    prepare, base = import_module(module).CASES[name]
+    prepare(max(base // 50, 2))()  # lazy imports would flatter the smaller size
+    work, began = prepare(int(size)), time.process_time()
+    work()
+    print(json.dumps([time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))
+
+
+def measured(module: str, name: str, size: int) -> list[float]:
+    command = [sys.executable, __file__, "--measure", module, name, str(size)]
+    figures: list[float] = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+    return figures
+
+
+def main(words: list[str]) -> int:
+    print("| | Size | CPU s | At ten times | Growth | Peak MB | At ten times |\n" + "|---" * 7 + "|")
+    worst = 0.0
+    for module in MODULES:
+        for name, (_, size) in import_module(module).CASES.items():
+            if all(word in name for word in words):
+                rounds = [[*measured(module, name, size), *measured(module, name, 10 * size)] for _ in range(ROUNDS)]
+                cpu, memory, more_cpu, more_memory = map(statistics.median, zip(*rounds, strict=True))
+                worst = max(worst, more_cpu / cpu, more_memory / memory)
+                cells = f"{cpu:.2f} | {more_cpu:.2f} | {more_cpu / cpu:.1f} | {memory:.0f} | {more_memory:.0f}"
+                print(f"| {name} | {size:,} | {cells} |", flush=True)
+    return worst > MOST_GROWTH
+
+
+if __name__ == "__main__":
+    sys.exit(measure(*sys.argv[2:]) if sys.argv[1:2] == ["--measure"] else main(sys.argv[1:]))
