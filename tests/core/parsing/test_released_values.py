@@ -7,7 +7,7 @@ import pytest
 
 from patternry import MemoryStore, Record, areplay
 from patternry.testing import ScriptedModel
-from tests.core.released_values.record import CASES, RUNS, Confirmed
+from tests.core.parsing.released_values.record import CASES, RUNS, Confirmed
 
 
 @pytest.mark.parametrize("name", CASES)
