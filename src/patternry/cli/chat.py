@@ -18,7 +18,6 @@ from rich.live import Live
 from rich.text import Text
 
 from patternry.agentfile.source import AgentSource
-from patternry.cli import INTERRUPTED
 from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import (
     DEFAULT_STORE,
@@ -32,6 +31,7 @@ from patternry.cli.common import (
     exit_code,
     split_names,
 )
+from patternry.cli.interrupts import INTERRUPTED
 from patternry.cli.live import Steps, ask, report_open, store_option
 from patternry.cli.markdown import Tail, rendered
 from patternry.cli.sessions import as_before

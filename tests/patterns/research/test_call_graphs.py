@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from patternry import LLMCompiler, Model, Reply, ReWOO, tool
+from patternry import LLMCompiler, Model, ModelError, Reply, ReWOO, tool
 from patternry.core.types.messages import assistant
 from patternry.testing import ScriptedModel
 
@@ -174,3 +174,17 @@ def test_a_wish_for_a_new_plan_is_never_the_answer(wish):
 )
 def test_the_joiners_answer_loses_only_the_papers_wrapping(reply, answer):
     assert LLMCompiler([echo], model=ScriptedModel(["1. echo(1)", reply])).run("Count").text == answer
+
+
+@pytest.mark.parametrize(("rest", "calls"), [(["", '2. echo("b")'], 2), (["", ""], 1)])
+def test_one_empty_reply_does_not_end_a_plan_that_broke_off(rest, calls):
+    class Broken(ScriptedModel):
+        async def complete(self, request, on_text=None):
+            if not self.requests:
+                self.requests.append(request)
+                await on_text('1. echo("a")\n')
+                raise ModelError("Cut.", retryable=True)
+            return await super().complete(request, on_text)
+
+    result = LLMCompiler([echo], model=Broken([*rest, "Done."])).run("Go.")
+    assert (result.text, result.usage.tool_calls) == ("Done.", calls)

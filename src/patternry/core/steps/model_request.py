@@ -62,6 +62,7 @@ class ModelRequest(msgspec.Struct):
     closing: int | None
     least_cap: int
     _raised_cap: int | None = None
+    _was_empty: bool = False
 
     async def send(self, model: Model) -> Replied:
         passed = {id(model)}
@@ -197,11 +198,12 @@ class ModelRequest(msgspec.Struct):
         is_cut_off = reply.finish == "length"
         if (
             reply.text.strip()
-            or (self.stream and self.stream.lines)
+            or (self.stream and self.stream.lines and (self._was_empty or model.retries < 2))
             or reply.finish == "refusal"
             or (is_cut_off and reservation.capped_by)
         ):
             return message
+        self._was_empty = True  # after a broken plan it may mean that no line is missing, but only if it comes twice
         if is_cut_off and reservation.cap and reservation.cap >= DEFAULT_CAP:  # it thought all of our default away
             self._raised_cap = min(4 * reservation.cap, _LARGEST_DEFAULT_CAP)
         advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""
