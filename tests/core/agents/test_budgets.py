@@ -1,5 +1,6 @@
 import asyncio
 import time
+from dataclasses import replace
 
 import pytest
 
@@ -89,3 +90,29 @@ def test_the_same_batch_again_does_only_what_is_missing(store):
         f"Re: {task}" for task in [*tasks, "e"]
     ]
     assert len(agent.model.requests) == 6
+
+
+def test_a_batch_with_other_deps_is_another_batch(store):
+    agent = replace(talker(lambda request: request.messages[0].text), instructions=lambda run: run.deps["name"])
+    answers = [agent.map(["Who am I?"], store=store, deps={"name": name})[0].text for name in ("Ana", "Bo", "Ana")]
+    assert (answers, len(agent.model.requests)) == (["Ana", "Bo", "Ana"], 2)
+
+
+async def test_a_call_that_is_cancelled_while_it_reserves_holds_nothing():
+    held = asyncio.Event()
+
+    class Slow(MemoryStore):
+        async def change_entries(self, changes):
+            is_stored = await super().change_entries(changes)
+            if changes and changes[0].key.startswith("budget/") and not held.is_set():
+                held.set()
+                await asyncio.sleep(0.05)
+            return is_stored
+
+    store = Slow()
+    run = asyncio.create_task(talker().arun("Hello", store=store, budget=Budget("acme", Limits(usd=1))))
+    await held.wait()
+    run.cancel()
+    await asyncio.wait([run])
+    [account] = await store.entries("budget/")
+    assert (account.data["held"], account.data["spent"].get("usd", 0)) == ({}, 0)

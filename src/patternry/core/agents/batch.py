@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -74,9 +75,14 @@ async def run_batch(
     return [results[place] for place in range(len(listed))]
 
 
+def is_batch_budget(name: str) -> bool:
+    return re.fullmatch("batch-[0-9a-f]{16,}", name) is not None
+
+
 def _run_ids(agent: AgentSpec, tasks: Sequence[Task], options: RunOptions) -> Iterator[str | None]:
     """By what is asked and of whom, so that the same batch again, or a longer one, does only what is missing."""
-    asked_of = [registry.agent_key(agent, options.get("hooks")), options.get("user"), options.get("metadata")]
+    given = [options.get("hooks") or (), options.get("deps"), options.get("workspace")]
+    asked_of = [registry.agent_key(agent, given), options.get("user"), options.get("metadata")]
     seen: Counter[str] = Counter()
     for task in tasks:
         name = fingerprint(asked_of, task.messages)[:16]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import os
 import random
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -26,6 +26,8 @@ class _Hold(msgspec.Struct):
     life: str
     """Tells this process's stretch of the run from one that was killed."""
     usage: Usage
+    worst: Usage = Usage()
+    usd_per_output: float = 0.0
 
 
 class Account(msgspec.Struct):
@@ -36,6 +38,14 @@ class Account(msgspec.Struct):
     held: dict[str, _Hold] = {}
     budget: dict[str, object] = {}
     """As the latest run gave it."""
+    longest_reply: int = 0
+
+    def take_back(self, killed: Collection[str]) -> None:
+        """Providers bill a killed call all the same, so it is charged its input and the longest reply so far."""
+        for hold in (self.held.pop(name) for name in killed if name in self.held):
+            worst, output = hold.worst, min(hold.worst.output_tokens, self.longest_reply)
+            usd = worst.usd - (worst.output_tokens - output) * hold.usd_per_output
+            self.spent += Usage(input_tokens=worst.input_tokens, output_tokens=output, usd=usd)
 
 
 class SharedBudget:
@@ -52,10 +62,11 @@ class SharedBudget:
         dead: set[str] = set()
 
         def hold(account: Account) -> Reservation | None:
-            account.held = {key: held for key, held in account.held.items() if key not in dead}
+            account.take_back(dead)
             outcome = self._node(account).try_reserve(claim)
             if isinstance(outcome, Reservation):
-                account.held[name] = _Hold(self._run_id, self._life, outcome.held)
+                rate = claim.price._worst_rates(outcome.worst.input_tokens)[1] if claim.price else 0.0
+                account.held[name] = _Hold(self._run_id, self._life, outcome.held, outcome.worst, rate)
                 return outcome
             waits_for.update(account.held)
             return None
@@ -64,14 +75,23 @@ class SharedBudget:
             def charge(account: Account) -> bool:
                 account.held.pop(name, None)
                 account.spent += usage
+                if usage.model_calls:
+                    account.longest_reply = max(account.longest_reply, usage.output_tokens)
                 return True
 
             await asyncio.shield(self._change(key, charge))
 
         while True:
             waits_for: dict[str, _Hold] = {}
-            if reservation := await self._change(key := self._key(), hold):
-                return reservation, settle
+            attempt = asyncio.create_task(self._change(key := self._key(), hold))
+            try:
+                if reservation := await asyncio.shield(attempt):
+                    return reservation, settle
+            except asyncio.CancelledError:  # the run may live on, and would wait for ever for what it held itself
+                await asyncio.wait([attempt])
+                if not attempt.exception() and attempt.result():
+                    await settle(Usage())
+                raise
             holders = {held.run for held in waits_for.values()}
             gone = {run for run in holders if not await self._store.is_owned(run)}
             dead = {key for key, held in waits_for.items() if held.run in gone}
@@ -109,9 +129,8 @@ class SharedBudget:
             entry = await read_entry(self._store, key)
             account = msgspec.convert(entry.data or {}, Account)
             account.budget = plain(self._budget)
-            account.held = {
-                name: held for name, held in account.held.items() if held.run != self._run_id or held.life == self._life
-            }
+            own = {name: held.life for name, held in account.held.items() if held.run == self._run_id}
+            account.take_back([name for name, life in own.items() if life != self._life])
             outcome = change(account)
             changed = Entry(key=key, data=msgspec.to_builtins(account), version=entry.version)
             if not outcome or await self._store.change_entries([changed]):
