@@ -17,6 +17,7 @@ COMMANDS = {
         "deny": ("resume", "Deny a call that a run is waiting for."),
         "replay": ("resume", "Run a recorded run again, offline."),
         "fork": ("resume", "Start a new run from a step of an old one."),
+        "spend": ("spend", "Show money and tokens spent, and how budgets stand."),
         "export": ("runs", "Write a run as JSON Lines."),
         "delete": ("runs", "Delete runs, or a session."),
         "prune": ("runs", "Delete old runs."),

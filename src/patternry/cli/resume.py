@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import asyncio
+import getpass
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
+import msgspec
 from cyclopts import Parameter
 
 from patternry.agentfile.source import AgentSource
@@ -21,13 +24,14 @@ from patternry.core.base.imports import load
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.session_log import read_whole
 from patternry.core.runtime import registry
-from patternry.core.types.result import Decision, Pending
+from patternry.core.types.result import Approve, Decision, Deny, Pending
 from patternry.patterns.common.toml import parse_toml
 from patternry.stores.exports import read_export
 
 RunId = Annotated[str, Parameter(help="As `patternry runs` lists it.")]
 RequestIds = Annotated[str, Parameter(name="REQUEST", help="Needed only if several calls are waiting.")]
 AllOption = Annotated[bool, Parameter(name="--all", help="Every call that is waiting.")]
+ByOption = Annotated[str | None, Parameter(help="Who decides, for the record. Default: your login name.")]
 WorkspaceOption = Annotated[str | None, Parameter(help="The folder that file and code tools work in.")]
 _TEXT_FIELDS = ("name", "description", "instructions", "prompts")
 
@@ -113,15 +117,25 @@ def approve(
     run_id: RunId,
     /,
     *requests: RequestIds,
+    edit: list[str] | None = None,
+    by: ByOption = None,
     every: AllOption = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
     changes: Changes | None = None,
     limits: LimitOptions | None = None,
 ) -> int:
-    """Approve a call that a run is waiting for, and go on with the run."""
+    """Approve a call that a run is waiting for, and go on with the run.
+
+    Args:
+        edit: Change an argument first, such as cents=500. May be repeated.
+    """
     past = _read(store, run_id)
-    decisions: dict[str, Decision] = dict.fromkeys(_chosen(run_id, past, requests, every=every), True)
+    chosen = _chosen(run_id, past, requests, every=every)
+    if edit and len(chosen) > 1:
+        raise ConfigError("--edit changes one call. Name its request.")
+    arguments = _edited(past, chosen[0], edit) if edit else None
+    decisions: dict[str, Decision] = dict.fromkeys(chosen, Approve(arguments, _decider(by)))
     return _go_on(run_id, past, store, decisions, changes, limits, as_json)
 
 
@@ -130,6 +144,7 @@ def deny(
     /,
     *requests: RequestIds,
     reason: str = "",
+    by: ByOption = None,
     every: AllOption = False,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
@@ -142,8 +157,34 @@ def deny(
         reason: What to tell the model.
     """
     past = _read(store, run_id)
-    decisions: dict[str, Decision] = dict.fromkeys(_chosen(run_id, past, requests, every=every), reason or False)
+    chosen = _chosen(run_id, past, requests, every=every)
+    decisions: dict[str, Decision] = dict.fromkeys(chosen, Deny(reason, _decider(by)))
     return _go_on(run_id, past, store, decisions, changes, limits, as_json)
+
+
+def _decider(by: str | None) -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser() if by is None else by
+    return ""
+
+
+def _edited(past: Recording, request: str, assignments: Sequence[str]) -> dict[str, Any]:
+    """The call's arguments with these changed. A value is JSON, unless its parameter takes text."""
+    asked = next(r.data for r in past.records if r.kind == "question" and r.data["pending"]["id"] == request)
+    arguments, forms = dict(asked["pending"]["arguments"] or {}), asked.get("parameters", {}).get("properties", {})
+    for assignment in assignments:
+        name, is_assignment, text = assignment.partition("=")
+        if not is_assignment:
+            raise ConfigError(f"--edit takes NAME=VALUE, such as cents=500, not {assignment!r}.")
+        if name not in forms and name not in arguments:
+            raise ConfigError(unknown_name("argument", name, forms | arguments))
+        kind = form.get("type") if isinstance(form := forms.get(name), dict) else None
+        is_text = kind == "string" if kind else isinstance(arguments.get(name), str)
+        try:
+            arguments[name] = text if is_text else msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            arguments[name] = text
+    return arguments
 
 
 def _read(store: str, run_id: str) -> Recording:

@@ -16,8 +16,10 @@ from patternry.cli.common import (
     read_task,
     split_names,
 )
+from patternry.cli.each import Batch
 from patternry.cli.live import terminal_approver, watch
 from patternry.cli.sessions import as_before
+from patternry.core.agents.options import RunOptions
 from patternry.core.agents.sessions import Session
 from patternry.core.base.errors import ConfigError
 from patternry.core.types.messages import Task
@@ -40,6 +42,7 @@ def run(
     as_json: JsonOption = False,
     budget: BudgetOption = None,
     limits: LimitOptions | None = None,
+    batch: Batch | None = None,
 ) -> int:
     """Run an agent on a task.
 
@@ -56,16 +59,18 @@ def run(
     source = AgentSource(pattern=pattern, file=agent, model=model, tools=split_names(tools))
     if session is not None:
         source, workspace = as_before(Session(session, store), user, source, workspace)
-    stream = source.build().stream(
-        Task(read_task(task), images=image or ()),
-        run_id=run_id,
+    built = source.build()
+    options = RunOptions(
         session=session,
         user=user,
         store=store,
         limits=limits.build() if limits else None,
         budget=parse_budget(budget),
         workspace=workspace,
-        approve=terminal_approver(),
         metadata=source.metadata(),
     )
+    if batch:
+        return batch.run(built, as_json=as_json, has_task=bool(task or image or run_id), **options)
+    options["approve"] = terminal_approver()
+    stream = built.stream(Task(read_task(task), images=image or ()), run_id=run_id, **options)
     return watch(stream, as_json=as_json, store=store)

@@ -24,7 +24,7 @@ def _cell(value: object) -> object:
     return text if _NUMBER.fullmatch(text) else _FORMULA.sub(r"\1'", text)
 
 
-def _line(cells: Iterable[object]) -> str:
+def csv_line(cells: Iterable[object]) -> str:
     text = io.StringIO()
     csv.writer(text).writerow(map(_cell, cells))
     return text.getvalue()
@@ -40,13 +40,13 @@ def candidate_lines(report: Findings) -> Iterator[str]:
         row |= {"outages": outages}
         row |= {f"accuracy_{name}": getattr(scores.get(name), "accuracy", None) for name in report.scorers}
         if number == 0:
-            yield _line(row)
-        yield _line(row.values())
+            yield csv_line(row)
+        yield csv_line(row.values())
 
 
 def run_lines(report: Findings) -> Iterator[str]:
     names = [name for name in ScoredRun.__struct_fields__ if name not in ("trace", "scores")]
     scorers = report.scorers
-    yield _line([*names, *(f"score_{name}" for name in scorers)])
+    yield csv_line([*names, *(f"score_{name}" for name in scorers)])
     for run in report.runs():
-        yield _line([*(getattr(run, name) for name in names), *map(run.scores.get, scorers)])
+        yield csv_line([*(getattr(run, name) for name in names), *map(run.scores.get, scorers)])
