@@ -94,3 +94,18 @@ async def test_a_desk_cleans_earlier_turns_in_one_step():
     assert "pin is hidden" in agent.model.prompts[0] and "1234" not in "".join(agent.model.prompts)
     steps = [record.data["value"] for record in await chat["store"].read(result.run_id) if record.kind == "step"]
     assert "pin is hidden" in repr(steps) and "Hello" not in repr(steps)
+
+
+@pytest.mark.parametrize("pattern", ["group-chat", "code-chat", "checked", "reflection", "reflexion", "review"])
+async def test_a_sent_message_reaches_whoever_writes_the_answer(pattern):
+    case, store, writers = Case(pattern), MemoryStore(), []
+
+    async def respond(request):
+        if len(agent.model.requests) == 1:
+            await asend("run", "Mind the gap.", store=store)
+        reply = case.respond(replace(request, messages=[m for m in request.messages if m.text != "Mind the gap."]))
+        writers.extend([request] if isinstance(reply, str) and case.answer in reply else [])
+        return reply
+
+    result = await case.run(agent := case.agent(respond), store=store, run_id="run")
+    assert not result.unread and "Mind the gap." in [message.text for message in writers[-1].messages]

@@ -50,7 +50,7 @@ def test_it_is_read_before_the_next_model_call_and_in_a_replay(store, wrap):
 
 def test_an_agent_that_serves_as_a_tool_is_left_alone(store):
     inner = worker(lambda: send("run", "In blue", store=store))
-    outer = ReAct([inner], model=ScriptedModel([call("react", task="Sand it"), respond]))
+    outer = ReAct([inner], model=ScriptedModel([call("react", task="Paint the frame"), respond]))
     assert outer.run("Paint", store=store, run_id="run").text == "Re: In blue"
     assert "In blue" not in inner.model.prompts[-1]
 

@@ -17,7 +17,7 @@ from patternry.core.parsing.schemas import convert
 from patternry.core.runtime import branches
 from patternry.core.runtime.branches import Handle
 from patternry.core.runtime.call_order import Place
-from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.frame import AS_TOOL, Frame
 from patternry.core.runtime.toolsets import by_name, flatten
 from patternry.core.steps.approval import ask_person
 from patternry.core.steps.ask import ask
@@ -260,7 +260,9 @@ class Context:
 
 async def call_in_place(ctx: Context, call: ToolCall, tools: Mapping[str, Tool], place: Place | None) -> ToolResult:
     """`ctx.call`, for a pattern that keeps the order of its calls itself."""
-    return await ToolStep(ctx._frame, call, tools, partial(ctx.run, tools=(), quiet=True, check=False)).perform(place)
+    return await ToolStep(
+        ctx._frame, call, tools, partial(ctx.run, role=AS_TOOL, tools=(), quiet=True, check=False)
+    ).perform(place)
 
 
 async def admit_worker(ctx: Context, tool: Tool) -> None:

@@ -28,6 +28,10 @@ from patternry.core.types.messages import Message, Task
 from patternry.core.types.model import Model
 from patternry.core.types.tool import Tool, ToolLike
 
+AS_TOOL = "as a tool"
+ASIDE = (AS_TOOL, "judge", "critic", "evaluator", "scorer", "reflector", "router", "classifier", "selector", "memory")
+"""Roles that cannot carry out a message that is sent to the run."""
+
 
 class Frame:
     def __init__(
@@ -42,13 +46,14 @@ class Frame:
         model: Model | str | None = None,
         lent: ToolLike = (),
         quiet: bool = False,
+        role: str | None = None,
     ) -> None:
         self.run, self.journal, self.agent, self.label = run, run.journal, agent, agent.label
         self.own_hooks = agent.hooks if parent else run.hooks.all
         self.hooks: Hooks = parent.hooks.plus(agent.hooks) if parent else run.hooks
         self.guards_answer = "after_run" in self.hooks.points and "after_run" in Hooks(self.own_hooks).points
         self.task = self.hooks.scrub(task)
-        self.hears: bool = parent is None or (parent.hears and task.text == parent.task.text)
+        self.hears: bool = parent is None or (parent.hears and role not in ASIDE and _holds(task, parent.task))
         """Whether messages to the run are for it: it is the top agent, or was handed that one's whole task."""
         self.budget, self.key, self.parent, self.quiet = budget, key, parent, quiet
         self.transcript: Sequence[Message] | None = None
@@ -97,6 +102,7 @@ class Frame:
             model=model or agent.model or self._model_for(role),
             lent=self._lent if tools is None else tools,
             quiet=quiet or self.quiet,
+            role=role,
         )
 
     @property
@@ -228,6 +234,11 @@ class Frame:
 
     def warn(self, text: str, *, topic: str | None = None) -> None:
         self.run.tell("warning", self.key, self.label, self.hooks.scrub(text), topic=topic)
+
+
+def _holds(task: Task, whole: Task) -> bool:
+    """A second try quotes the task, and a team's member has it in the transcript."""
+    return whole.text in task.text or any(turn.text == whole.text for turn in task.history)
 
 
 def _traits_of(model: Model) -> dict[str, Any]:

@@ -5,14 +5,12 @@ from __future__ import annotations
 from msgspec.structs import replace
 
 from patternry.core.journal.store import Entry
-from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.frame import ASIDE, Frame
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import current_scope
 from patternry.core.steps.hooked import before_message
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import user
-
-_JUDGING = ("judge", "critic", "evaluator", "router")
 
 
 async def hear(frame: Frame, conversation: Conversation, role: str | None) -> None:
@@ -28,9 +26,10 @@ async def hear(frame: Frame, conversation: Conversation, role: str | None) -> No
         if count := len(run.sent):
             journal.write("steer", key, {"count": count})
     for text in [*run.sent.values()][conversation._heard : count]:
-        conversation._pin(user(text))
+        if user(text) not in frame.task.history[len(frame.root.task.history) :]:  # from a worker's earlier try
+            conversation._pin(user(text))
         conversation._heard += 1
-    if role not in _JUDGING:  # such a call cannot act on it
+    if role not in ASIDE:
         run.heard = max(run.heard, count)
 
 

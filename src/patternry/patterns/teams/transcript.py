@@ -76,7 +76,7 @@ class Transcript:
         borrowed = next((member.model for member in self._listeners if member.model), None)
         writer = Direct(name=f"{team.label} memory", model=team.models.get("memory") or team.model or borrowed)
         prompt = ctx.prompt("summarise", words=tokens // 2, conversation=old_turns)
-        result = await ctx.run(writer, prompt, quiet=True, check=False)
+        result = await ctx.run(writer, prompt, role="memory", quiet=True, check=False)
         return ctx.prompt("summary", summary=result.text or old_turns)
 
 
