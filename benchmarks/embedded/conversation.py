@@ -43,10 +43,11 @@ def main():
     parser.add_argument("--model", default="local")
     parser.add_argument("--tuning", action="store_true", help="use the facts for tuning")
     parser.add_argument("--turns", type=int, default=5, choices=range(2, 6))
+    parser.add_argument("--part", type=int, nargs=2, default=(0, 5), metavar=("FROM", "TO"), help="of the facts")
     parser.add_argument("--transcripts", action="store_true")
     options = parser.parse_args()
     rows = []
-    for case in TUNING if options.tuning else HELD_OUT:
+    for case in (TUNING if options.tuning else HELD_OUT)[slice(*options.part)]:
         started = time.monotonic()
         rows.append(trial(*case, options))
         print(case[0], *rows[-1], f"{time.monotonic() - started:.0f} s", sep=" | ", flush=True)

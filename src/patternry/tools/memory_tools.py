@@ -11,6 +11,12 @@ from patternry.core.types.tool import Tool, ToolContext, tool
 from patternry.tools.kit import Approval, Count, ToolKit
 from patternry.tools.memories import MAX_LENGTH, Memories, Memory, matching
 
+# Without the example, a small model invents the answer and never looks.
+_RECALL = (
+    "Search the saved facts about the user. Always use it for a question about them. "
+    'Example: "Where is my car?" -> {"tool": "recall", "arguments": {"query": "car"}}'
+)
+
 
 def memories_in(store: Store | None, user: str | None) -> Memories:
     if store is None:
@@ -32,7 +38,8 @@ async def remember(text: str, context: ToolContext) -> str:
     memories = memories_in(context.store, context.user)
     if not 0 < len(text.strip()) <= MAX_LENGTH:
         raise ToolError(f"Nothing was saved. Give one fact, in 1 to {MAX_LENGTH:,} characters.")
-    return f"Saved as {(await memories.aadd(text, untrusted=context.untrusted)).id}."
+    await memories.aadd(text, untrusted=context.untrusted)
+    return "Saved."
 
 
 async def forget(id: str, context: ToolContext) -> str:
@@ -59,7 +66,7 @@ class MemoryTools(ToolKit):
 
     def _make_tools(self) -> Iterator[Tool]:
         async def recall(query: str, context: ToolContext) -> str:
-            """Look up what the user told you in earlier conversations. Use it to answer any question about the user.
+            """Search the saved facts.
 
             Args:
                 query: A few words on the subject.
@@ -72,7 +79,7 @@ class MemoryTools(ToolKit):
             heading = [] if found else ["No saved fact has those words. These are the latest:"]
             return "\n".join([*heading, *map(_line, shown)])
 
-        yield tool(recall, read_only=True)
+        yield tool(recall, description=_RECALL, read_only=True)
         if not self.read_only:
             yield from (tool(change, read_only=False, approval=self.approval) for change in (remember, forget))
 
