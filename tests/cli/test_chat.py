@@ -42,6 +42,7 @@ shop, stalling = ReAct([page, order, tally], hooks=[Quarantine()]), Stalling()
 """
 CONTROLLED = "import fcntl, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); from patternry.cli import main; main()"
 CTRL_A, CTRL_C, CTRL_D, UP = "\x01", "\x03", "\x04", "\x1b[A"
+ERASE_LINE_ABOVE = b"\x1b[1A\x1b[2K"
 PROMPT = "\x1b[?2004h"  # the editor has the keyboard
 
 
@@ -134,7 +135,10 @@ def test_text_shows_while_the_turn_runs_and_ctrl_c_stops_only_the_turn(tmp_path)
         chat.expect("line39")
         chat.press(CTRL_C)
         chat.expect("Stopped.")
+        stopped = chat.seen
         chat.enter("Hello\r")
+        chat.expect("…")
+        assert ERASE_LINE_ABOVE not in chat.shown[stopped : chat.seen]
         chat.expect("Back.")
         chat.enter("Stall\r")
         chat.expect("Bye")

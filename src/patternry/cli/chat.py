@@ -7,8 +7,7 @@ import shlex
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import InMemoryHistory
@@ -125,21 +124,22 @@ def _piped() -> Iterator[str]:
     return filter(None, (decoded(line, "replace").strip() for line in sys.stdin.buffer))
 
 
-@dataclass
 class _Screen:
     """Steps scroll by, and below them the answer is redrawn as it grows."""
 
-    store: str
-    console: Console = field(default_factory=lambda: Console(stderr=True, highlight=False))
-    answer: Tail = field(default_factory=Tail)
+    def __init__(self, store: str) -> None:
+        self.store, self.console, self.answer = store, Console(stderr=True, highlight=False), Tail()
+        self._drawing = ExitStack()
 
-    def __post_init__(self) -> None:
-        self._live = Live(self.answer, console=self.console, transient=True, refresh_per_second=8)
+    def _start_drawing(self) -> None:
+        """A `Live` that is started again erases as many lines as it last drew, so each time has its own."""
+        self._drawing.enter_context(Live(self.answer, console=self.console, transient=True, refresh_per_second=8))
 
     def watch(self, stream: Stream) -> int:
         """Show a turn to its end, whatever ends it, and return the exit code that a run would have."""
         try:
-            with self._live, stream:
+            with self._drawing, stream:
+                self._start_drawing()
                 self._follow(stream)
         except KeyboardInterrupt:
             self._print(self.answer.text)
@@ -184,7 +184,7 @@ class _Screen:
         return decision
 
     def _ask(self, pending: Pending) -> Decision | None:
-        self._live.stop()
+        self._drawing.close()
         decision = ask(pending)
-        self._live.start()
+        self._start_drawing()
         return decision
