@@ -11,6 +11,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from patternry.agentfile.source import AgentSource
+from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import JsonOption, LimitOptions, ModelOption, print_json, printable, read_task, say
 from patternry.cli.live import report
 from patternry.cluster import Cluster
@@ -59,6 +60,9 @@ def submit(
     image: list[str] | None = None,
     workspace: str | None = None,
     run_id: str | None = None,
+    session: str | None = None,
+    user: str | None = None,
+    budget: BudgetOption = None,
     takeover_seconds: float = 8,
     wait: bool = False,
     as_json: JsonOption = False,
@@ -71,6 +75,8 @@ def submit(
         image: An image file or URL that belongs to the task. May be repeated.
         workspace: The folder that file and code tools work in, as the workers see it.
         run_id: Name the run. The same id twice is one run.
+        session: The conversation of which this is the next turn.
+        user: Whose run it is. Sessions and memory are separate for each.
         takeover_seconds: How long a worker may be silent before the run moves to another.
         wait: Wait until the run stops, and print its answer instead.
     """
@@ -82,6 +88,9 @@ def submit(
         limits=limits.build() if limits else None,
         workspace=workspace,
         metadata=source.metadata(),
+        session=session,
+        user=user,
+        budget=parse_budget(budget),
     )
     try:
         asyncio.run(cluster._arequire_workers([built]))
@@ -104,11 +113,12 @@ def hand_back(
     decisions: Mapping[str, Decision],
     limits: Limits | None,
     as_json: bool,
+    budget: str | None = None,
 ) -> int:
     """What `resume`, `approve` and `deny` do with a cluster's run. It does not wait: there may be no worker yet."""
     cluster = Cluster._of_run(store, metadata)
     assert cluster
-    cluster.resume(run_id, decisions=decisions, limits=limits)
+    cluster.resume(run_id, decisions=decisions, limits=limits, budget=parse_budget(budget))
     if as_json:
         _print_state(cluster, run_id)
     say(f"Run {run_id} is with the workers. `patternry show` tells how far it is.", "dim")

@@ -237,10 +237,10 @@ def _go_on(
 ) -> int:
     changes, higher = changes or Changes(), limits.build() if limits else None
     if "cluster" in past.metadata:
-        if changes != Changes() or workspace or budget:
-            raise ConfigError("The workers have this run's agent, workspace and budget. To change them, fork the run.")
+        if changes != Changes() or workspace:
+            raise ConfigError("The workers have this run's agent and workspace. To change them, fork the run.")
         hand_back = load("patternry.cli.cluster:hand_back")
-        return int(hand_back(run_id, store, past.metadata, decisions, higher, as_json))
+        return int(hand_back(run_id, store, past.metadata, decisions, higher, as_json, budget))
     agent, metadata = changes.applied_to(past.metadata)
     stream = agent.stream(
         run_id=run_id,

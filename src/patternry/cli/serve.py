@@ -12,6 +12,7 @@ from patternry.agentfile.files import decoder
 from patternry.agentfile.model_entries import read_model
 from patternry.agentfile.source import AgentSource
 from patternry.agentfile.tool_entries import read_tools
+from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import DEFAULT_STORE, StoreOption, say, split_names
 from patternry.core.base.errors import ConfigError
 
@@ -28,6 +29,7 @@ def serve(
     store: StoreOption = DEFAULT_STORE,
     allow_host: list[str] | None = None,
     max_runs: int = 16,
+    budget: BudgetOption = None,
     mcp: bool = False,
     pattern: str | None = None,
 ) -> int:
@@ -48,6 +50,8 @@ def serve(
     models = [name for entry in model or () for name in split_names(entry)]
     names = split_names(tools or "")
     if mcp:
+        if budget is not None:
+            raise ConfigError("--budget is for the web UI and HTTP API. With --mcp, give each agent limits of its own.")
         if len(models) > 1:
             raise ConfigError("With --mcp, give one --model.")
         sources = [AgentSource(file=file, model=next(iter(models), None), tools=names) for file in agent or ()]
@@ -61,6 +65,7 @@ def serve(
     sources = [AgentSource(file=file, default_model=None) for file in agent or ()]
     sources += [AgentSource(pattern=pattern, tools=names, default_model=None)] if pattern else []
     offer: dict[str, Any] = {"models": {name: read_model(decoder(), name) for name in models}}
+    offer["budget"] = parse_budget(budget)
     if tools is not None:
         offer["tools"] = dict(zip(names, read_tools(decoder(), names), strict=True))
     token, is_ours = _token()

@@ -9,12 +9,17 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
+from patternry.agentfile.source import AgentSource
+from patternry.cluster.decisions import packed, redactions_of, unpacked
+from patternry.cluster.turns import Line, follow_up_of
 from patternry.core.agents import resume
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.options import RunOptions, StoreLike, check_options, new_run_id
+from patternry.core.agents.sending import deliver, stored_redactions
 from patternry.core.base.errors import ConfigError, MissingExtra, RunBusy, RunNotFound, require_count
 from patternry.core.base.threads import block_on
 from patternry.core.journal.recording import NO_PAST, Recording
@@ -22,7 +27,9 @@ from patternry.core.journal.store import Lease
 from patternry.core.journal.trace import Trace
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
+from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.steps.approval import take_decisions
+from patternry.core.types.budget import Budget
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Decision, Result
@@ -31,6 +38,7 @@ from patternry.stores.postgres import PostgresStore
 
 _KEY = "cluster"
 _MIN_TAKEOVER = 4
+_SUBMITTING_SECONDS = 60  # longer than a submission waits for Temporal and Postgres together
 
 
 class Cluster:
@@ -85,46 +93,79 @@ class Cluster:
         limits: Limits | None = None,
         workspace: str | os.PathLike[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
+        session: str | None = None,
+        user: str | None = None,
+        budget: Budget | None = None,
     ) -> str:
-        """Queue a run and return its id. The same `run_id` twice is one run."""
-        options = RunOptions(limits=limits, workspace=workspace, metadata=metadata)
+        """Queue a run and return its id. The same `run_id` twice is one run. A session's turns run in this order."""
+        options = RunOptions(
+            store=self.store,
+            limits=limits,
+            workspace=workspace,
+            metadata=metadata,
+            session=session,
+            user=user,
+            budget=budget,
+        )
         check_options(task, run_id, options)
-        task, run_id, temporal = Task.of(task), run_id or new_run_id(), self._temporal
+        run_id, temporal = run_id or new_run_id(), self._temporal
         home = {"temporal": temporal.address, "namespace": temporal.namespace, "tls": temporal.uses_tls}
         home |= {"queue": self._queue or agent.label, "takeover_seconds": self._takeover_seconds}
-        await temporal.client()
-        lease = await self._claim_soon(run_id)
-        if lease:
-            async with lease:
-                if not lease.records:
-                    await self._signal(run_id, home, "wake", {})
-                    journal, settings = Journal(NO_PAST, lease), resume.settings_for(NO_PAST, options)
-                    await resume.begin(journal, agent, task, settings, {"metadata": {**(metadata or {}), _KEY: home}})
-                    return run_id
-        try:
-            resume.check_same_task(run_id, await self._read(run_id), task)
-        except RunNotFound:
-            raise RunBusy(f"Another process is submitting run {run_id!r}. Try again.") from None
+        await self._enqueue(agent, Task.of(task), run_id, {**options, "metadata": {**(metadata or {}), _KEY: home}})
         return run_id
 
+    async def _enqueue(self, agent: Agent, task: Task, run_id: str, options: RunOptions) -> None:
+        session, user, home = options.get("session"), options.get("user"), (options["metadata"] or {})[_KEY]
+        await self._temporal.client()
+        if lease := await self._claim_if_new(run_id):
+            async with lease:
+                if not lease.records:
+                    if session:
+                        await Line(session, self.store).join(run_id, user)
+                    await self._signal(run_id, home, "wake", {})
+                    journal, settings = Journal(NO_PAST, lease), resume.settings_for(NO_PAST, options)
+                    await resume.begin(journal, agent, task, settings, options)
+                    return
+        past = await self._read(run_id)
+        resume.check_same_task(run_id, past, resume.hooks_of(agent, options).scrub(task))
+        resume.check_same_owner(run_id, past, session, user)
+
     async def aresume(
-        self, run_id: str, *, decisions: Mapping[str, Decision] | None = None, limits: Limits | None = None
+        self,
+        run_id: str,
+        *,
+        decisions: Mapping[str, Decision] | None = None,
+        limits: Limits | None = None,
+        budget: Budget | None = None,
+        agent: Agent | None = None,
     ) -> None:
-        """Have a worker go on with a run: after a decision, a failure or a cancel, or under a higher limit."""
-        check_options(None, run_id, {"limits": limits})
+        """Have a worker go on with a run: after a decision, a failure or a cancel, or under a higher limit.
+
+        `agent` is needed only to redact a decision's text by patterns that the run could not store.
+        """
+        options = RunOptions(store=self.store, limits=limits, budget=budget)
+        check_options(None, run_id, options)
         if not isinstance(decisions, Mapping | None):
             raise ConfigError("decisions maps the id of each pending request to its decision.")
-        past, decisions = await self._read(run_id), dict(decisions or {})
-        take_decisions(Journal(past, None), decisions)  # refuses a wrong one, and writes nothing
+        past, decisions = await self._read(run_id), decisions or {}
+        has_text = not all(isinstance(decision, bool) for decision in decisions.values())
+        given = packed(decisions, _redactions(past, agent) if has_text else NO_HOOKS)
+        take_decisions(Journal(past, None), unpacked(given))  # refuses a wrong one, and writes nothing
         await self._temporal.client()
         if lease := await self._claim_soon(run_id):
             async with lease:
+                if past.session:
+                    await Line(past.session, self.store).join(run_id, past.start.get("user"))
                 await self._signal(run_id, past.metadata[_KEY], "wake", {})
-                await resume.queue_resume(run_id, lease, decisions, {"limits": limits})
-        elif limits in (None, Limits()):
-            await self._signal(run_id, past.metadata[_KEY], "wake", decisions)
+                await resume.queue_resume(run_id, lease, unpacked(given), options)
+        elif limits in (None, Limits()) and budget is None:
+            await self._signal(run_id, past.metadata[_KEY], "wake", given)
         else:
             raise RunBusy(f"Run {run_id!r} is running, so its limits cannot change. Wait for it to stop, or cancel it.")
+
+    async def asend(self, run_id: str, text: str, *, agent: Agent | None = None) -> None:
+        """Add a message to a run that is queued, working or waiting. `agent` is as for `aresume`."""
+        await deliver(run_id, text, self.store, lambda past: _redactions(past, agent))
 
     async def acancel(self, run_id: str) -> None:
         """End a run at once. Its worker can record no more, and drops the calls in flight when it hears."""
@@ -138,12 +179,20 @@ class Cluster:
 
     async def aresult(self, run_id: str, *, timeout: float | None = None) -> Result:
         """Wait until the run ends or needs a person. A failure is a result too, and `output` is plain data."""
-        began = time.monotonic()
-        while (await self.store.summary(run_id)).status == "running":
-            if (waited := time.monotonic() - began) >= (math.inf if timeout is None else timeout):
+        await self.store.summary(run_id)
+        return await self._result(run_id, time.monotonic(), math.inf if timeout is None else timeout)
+
+    async def _result(self, run_id: str, began: float, timeout: float) -> Result:
+        # A run is owned while it is queued, and until its worker has seen to the messages that it left unread.
+        while await self.store.is_owned(run_id) or (await self.store.summary(run_id)).status == "running":
+            if (waited := time.monotonic() - began) >= timeout:
                 raise TimeoutError(f"Run {run_id!r} is still queued or running. Is a worker on its queue?")
             await asyncio.sleep(min(0.05 + waited / 10, 1))
-        return Trace(await self.store.read(run_id), run_id).result
+        trace = Trace(await self.store.read(run_id), run_id)
+        if following := follow_up_of(run_id, trace.past):
+            with suppress(RunNotFound):
+                return replace(trace.result, follow_up=await self._result(following.run_id, began, timeout))
+        return trace.result
 
     async def _arequire_workers(self, agents: Iterable[Agent]) -> None:
         """Raise `ConfigError` unless each agent has a queue of its own, with a worker on it."""
@@ -171,7 +220,7 @@ class Cluster:
         if not is_amount(drain_seconds):
             raise ConfigError(f"drain_seconds must be a finite number, zero or more, not {drain_seconds!r}.")
         queue, client = await self._qualified(self._queue or agent.label), await self._temporal.client()
-        stretches = Stretches(agent, self.store, deps, drain_seconds)
+        stretches = Stretches(agent, self.store, deps, drain_seconds, self._enqueue, self._wake)
         stopping = stop or asyncio.Event()
         with nullcontext() if stop else worker.stop_on_signals(stopping):
             await worker.work(client, queue, stretches, concurrency, drain_seconds, stopping)
@@ -185,13 +234,37 @@ class Cluster:
         limits: Limits | None = None,
         workspace: str | os.PathLike[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
+        session: str | None = None,
+        user: str | None = None,
+        budget: Budget | None = None,
     ) -> str:
-        return block_on(self.asubmit(agent, task, run_id=run_id, limits=limits, workspace=workspace, metadata=metadata))
+        return block_on(
+            self.asubmit(
+                agent,
+                task,
+                run_id=run_id,
+                limits=limits,
+                workspace=workspace,
+                metadata=metadata,
+                session=session,
+                user=user,
+                budget=budget,
+            )
+        )
 
     def resume(
-        self, run_id: str, *, decisions: Mapping[str, Decision] | None = None, limits: Limits | None = None
+        self,
+        run_id: str,
+        *,
+        decisions: Mapping[str, Decision] | None = None,
+        limits: Limits | None = None,
+        budget: Budget | None = None,
+        agent: Agent | None = None,
     ) -> None:
-        block_on(self.aresume(run_id, decisions=decisions, limits=limits))
+        block_on(self.aresume(run_id, decisions=decisions, limits=limits, budget=budget, agent=agent))
+
+    def send(self, run_id: str, text: str, *, agent: Agent | None = None) -> None:
+        block_on(self.asend(run_id, text, agent=agent))
 
     def cancel(self, run_id: str) -> None:
         block_on(self.acancel(run_id))
@@ -207,6 +280,21 @@ class Cluster:
         if _KEY not in past.metadata:
             raise ConfigError(f"Run {run_id!r} was not submitted to a cluster. Resume it with its agent.")
         return past
+
+    async def _claim_if_new(self, run_id: str) -> Lease | None:
+        """None if the run is stored and held. Whoever holds one that is not stored is about to store it or let go."""
+        deadline = time.monotonic() + _SUBMITTING_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(RunBusy):
+                return await self.store.claim_for_cluster(run_id)
+            with suppress(RunNotFound):
+                await self.store.summary(run_id)
+                return None
+            await asyncio.sleep(0.05)
+        raise RunBusy(f"Another process is submitting run {run_id!r}. Try again.")
+
+    async def _wake(self, run_id: str) -> None:
+        await self._signal(run_id, (await self._read(run_id)).metadata[_KEY], "wake", {})
 
     async def _claim_soon(self, run_id: str) -> Lease | None:
         """A worker lets go of a run a moment after recording that it waits."""
@@ -225,6 +313,12 @@ class Cluster:
     async def _qualified(self, name: str) -> str:
         """Clusters with different databases may share a namespace. It is asked each time: a database can be reset."""
         return f"patternry/{await self.store.identity()}/{name}"
+
+
+def _redactions(past: Recording, agent: Agent | None) -> Hooks:
+    if agent is None and stored_redactions(past) is None and "agent_source" in past.metadata:
+        agent = AgentSource.from_metadata(dict(past.metadata)).build()
+    return redactions_of(past, agent)
 
 
 _shared = lru_cache(maxsize=16)(Cluster)

@@ -8,12 +8,15 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
+from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError
 
 STRETCH = "stretch"
+IN_LINE = "in line"
+"""A stretch's status while another turn of its session goes first. That turn wakes it, unless no worker ran it."""
 _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=4))
 _LOOK_AGAIN = timedelta(days=30)  # so that the workflow of a run that was deleted while waiting ends too
 
@@ -22,18 +25,18 @@ _LOOK_AGAIN = timedelta(days=30)  # so that the workflow of a run that was delet
 class Job:
     run_id: str
     takeover_seconds: float
-    decisions: dict[str, bool | str] = field(default_factory=dict)
-    """Those given while a worker held the journal. All others are already in it."""
+    decisions: dict[str, Any] = field(default_factory=dict)
+    """Those given while a worker held the journal, packed. All others are already in it."""
 
 
 @workflow.defn(name="patternry-run", sandboxed=False)
 class RunWorkflow:
     def __init__(self) -> None:
-        self._decisions: dict[str, bool | str] = {}
+        self._decisions: dict[str, Any] = {}
         self._woken = self._cancelled = False
 
     @workflow.signal
-    def wake(self, decisions: dict[str, bool | str]) -> None:
+    def wake(self, decisions: dict[str, Any]) -> None:
         self._decisions = decisions | self._decisions
         self._woken = True
 
@@ -46,9 +49,10 @@ class RunWorkflow:
         self._decisions |= job.decisions
         while True:
             status = await self._stretch(job)
-            if status == "waiting":
+            if status in ("waiting", IN_LINE):
+                patience = _LOOK_AGAIN if status == "waiting" else timedelta(seconds=job.takeover_seconds)
                 with suppress(TimeoutError):
-                    await workflow.wait_condition(lambda: self._woken, timeout=_LOOK_AGAIN)
+                    await workflow.wait_condition(lambda: self._woken, timeout=patience)
             elif status != "running" and not self._woken:
                 return status
             if workflow.info().is_continue_as_new_suggested():

@@ -25,6 +25,7 @@ from patternry.core.agents.options import StoreLike
 from patternry.core.base.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError, require_count
 from patternry.core.runtime import registry
 from patternry.core.runtime.toolsets import check_tools
+from patternry.core.types.budget import Budget
 from patternry.core.types.model import Model
 from patternry.core.types.tool import ToolLike
 from patternry.web.chat.runs import ChatRuns
@@ -32,7 +33,7 @@ from patternry.web.guards import Guards, Refusal, host_name
 from patternry.web.library import Library
 from patternry.web.manager import Manager
 from patternry.web.routes import agents as agent_routes
-from patternry.web.routes import chat, files, reports, runs
+from patternry.web.routes import chat, files, reports, runs, sessions
 from patternry.web.schemas import Problem
 from patternry.web.services import Services
 from patternry.web.views import Views
@@ -53,6 +54,7 @@ def create_app(
     hosts: Iterable[str] = (),
     max_runs: int = 16,
     deps: Any = None,
+    budget: Budget | None = None,
 ) -> FastAPI:
     """The web UI, `/api` and `/v1`, to serve or to mount.
 
@@ -65,14 +67,17 @@ def create_app(
         hosts: The names by which the server is reached, besides the loopback ones.
         max_runs: How many runs it works on at once. It refuses more.
         deps: Given to every run.
+        budget: Shared by every run that the server works on, besides any that a client names.
     """
     token, hosts = _checked_token(token), _checked_hosts(hosts)
     require_count("max_runs", max_runs)
+    if not isinstance(budget, Budget | None):
+        raise ConfigError('budget must be a Budget, such as Budget("acme", Limits(usd=5), per="day").')
     opened = registry.resolve_store(store)
     home = Path(folder or opened.folder or ".patternry").absolute()
     library = Library(home / "agents", _policy(models, tools), agents or {})
     library.add_starters()
-    manager = Manager(opened, library, home / "in-flight", max_runs, deps)
+    manager = Manager(opened, library, home / "in-flight", max_runs, deps, budget)
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
@@ -136,7 +141,7 @@ def _add_routes(app: FastAPI) -> None:
         "dependencies": [Security(HTTPBearer(auto_error=False))],  # for OpenAPI: Guards does the checking
         "responses": {"4XX": {"model": Problem, "description": "Refused, with what to do about it."}},
     }
-    for router in (agent_routes.router, files.router, runs.router, reports.router):
+    for router in (agent_routes.router, files.router, runs.router, sessions.router, reports.router):
         app.include_router(router, prefix="/api", **shared)
     app.include_router(chat.router, prefix="/v1", **shared)
     app.include_router(reports.frames)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -22,8 +23,8 @@ def write_whole(path: Path, data: bytes) -> None:
 
 class Note(msgspec.Struct):
     run_id: str
-    decisions: dict[str, bool | str] = {}
-    """Given while the run was working, and perhaps not in its journal yet."""
+    decisions: dict[str, Any] = {}
+    """Given while the run was working, and perhaps not in its journal yet. They are packed."""
 
 
 class Notes:

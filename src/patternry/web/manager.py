@@ -6,22 +6,28 @@ import asyncio
 import logging
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from patternry.cluster import Cluster
+from patternry.cluster.decisions import packed, redactions_of, unpacked
+from patternry.cluster.turns import FollowUp, follow_up_of
 from patternry.core.agents.life_cycle import Host, launch
 from patternry.core.agents.options import RunOptions
 from patternry.core.agents.resume import mark_ended
+from patternry.core.agents.sending import deliver, stored_redactions
 from patternry.core.base.errors import PatternryError, RunBusy, RunNotFound, StoreError
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Store
 from patternry.core.journal.writer import Journal
-from patternry.core.steps.approval import take_decisions
+from patternry.core.runtime.hooks import NO_HOOKS, Hooks
+from patternry.core.steps.approval import decision_data, is_same_decision, take_decisions
+from patternry.core.types.budget import Budget, budget_from
 from patternry.core.types.events import Event, Listener
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
@@ -32,6 +38,7 @@ from patternry.web.feed import MAX_BYTES, Feed
 from patternry.web.guards import Refusal
 from patternry.web.inflight import Note, Notes
 from patternry.web.library import Built, Library
+from patternry.web.locks import Locks
 
 log = logging.getLogger("patternry")
 _KEPT_FEEDS = 100
@@ -44,6 +51,9 @@ class Live:
     """A run that this server is working on."""
 
     note: Note
+    session: str | None = None
+    after: str | None = None
+    """The run whose unread messages started this one. Its note is kept until this one needs it no more."""
     feed: Feed = field(default_factory=Feed)
     begun: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once the run is in the store, or has failed to get there."""
@@ -63,14 +73,23 @@ class Live:
             self.watcher(event)
 
     def answer(self, pending: Pending) -> Decision | None:
-        return self.note.decisions.get(pending.id)
+        return unpacked(self.note.decisions).get(pending.id)
 
 
 class Manager:
-    def __init__(self, store: Store, library: Library, folder: Path, max_runs: int, deps: Any = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        library: Library,
+        folder: Path,
+        max_runs: int,
+        deps: Any = None,
+        budget: Budget | None = None,
+    ) -> None:
         self.store, self.max_runs = store, max_runs
         self.live: dict[str, Live] = {}
-        self._library, self._deps = library, deps
+        self._library, self._deps, self._budget = library, deps, budget
+        self._sessions = Locks()
         self.stopping = False
         self._notes = Notes(folder)
         self._finished: dict[str, tuple[float, Feed]] = {}
@@ -98,37 +117,74 @@ class Manager:
             raise Refusal(429, message, retry_after="2")
 
     async def start(
-        self,
-        run_id: str,
-        built: Built,
-        task: Task,
-        limits: Limits | None = None,
-        watcher: Listener | None = None,
+        self, run_id: str, built: Built, task: Task, options: RunOptions | None = None, watcher: Listener | None = None
     ) -> Live:
         """Returns once the run is in the store."""
-        live = self._spawn(Note(run_id), built, task, limits)
+        options = options or {}
+        self._check_budget(options.get("budget"))
+        async with self._in_turn(options.get("session")):
+            live = self._spawn(Note(run_id), built, task, options)
         live.watcher = watcher
         return await self._begun(live)
 
     async def resume(
-        self, run_id: str, decisions: Mapping[str, bool | str], limits: Limits | None = None, agent: str | None = None
+        self,
+        run_id: str,
+        decisions: Mapping[str, Decision],
+        limits: Limits | None = None,
+        agent: str | None = None,
+        budget: Budget | None = None,
     ) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
         past = Recording(await self.store.read(run_id))
+        self._check_budget(budget)
         if cluster := Cluster._of_run(self.store, past.metadata):
             if agent:
                 raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
-            await cluster.aresume(run_id, decisions=decisions, limits=limits)
+            await cluster.aresume(run_id, decisions=decisions, limits=limits, budget=budget)
             return
-        take_decisions(Journal(past, None), decisions)  # refuses a wrong one, and writes nothing
-        if (live := self.live.get(run_id)) and decisions and limits is None and agent is None:
-            for name, decision in decisions.items():
-                if live.note.decisions.get(name, decision) != decision:
-                    raise Refusal(409, f"Request {name} was already decided.")
-            live.note.decisions.update(decisions)
-            self._notes.keep(live.note)
+        built = self.rebuild(past, agent)
+        given = packed(decisions, redactions_of(past, built.agent) if decisions else NO_HOOKS)
+        take_decisions(Journal(past, None), unpacked(given))  # refuses a wrong one, and writes nothing
+        if (live := self.live.get(run_id)) and decisions and limits is None and agent is None and budget is None:
+            self._hold(live.note, given)
             return
-        await self._begun(self._spawn(Note(run_id, dict(decisions)), self.rebuild(past, agent), None, limits))
+        budget = budget or (budget_from(past.settings["budget"]) if "budget" in past.settings else None)
+        options = RunOptions(limits=limits, session=past.session, budget=budget)
+        async with self._in_turn(None if live else past.session):
+            live = self._spawn(Note(run_id, given), built, None, options)
+        await self._begun(live)
+
+    def _hold(self, note: Note, given: dict[str, Any]) -> None:
+        held = unpacked(note.decisions)
+        for name, decision in unpacked(given).items():
+            if not is_same_decision(decision_data(held.get(name, decision)), decision_data(decision)):
+                raise Refusal(409, f"Request {name} was already decided.")
+        note.decisions = given | note.decisions
+        self._notes.keep(note)
+
+    async def send(self, run_id: str, text: str) -> None:
+        await deliver(run_id, text, self.store, self.redactions)
+
+    def redactions(self, past: Recording) -> Hooks:
+        return stored_redactions(past) or redactions_of(past, self.rebuild(past, None).agent)
+
+    def _check_budget(self, budget: Budget | None) -> None:
+        if budget and self._budget and budget.name == self._budget.name:
+            raise Refusal(422, f"{budget.name!r} is the server's budget, which every run counts against. Name another.")
+
+    @asynccontextmanager
+    async def _in_turn(self, session: str | None) -> AsyncIterator[None]:
+        """Turns start in the order in which they came, and take no room from other runs until then."""
+        async with self._sessions[session] if session else nullcontext():
+            while earlier := [live.task for live in self.live.values() if session and live.session == session]:
+                await asyncio.wait(earlier)
+            yield
+
+    async def stored(self, run_id: str) -> None:
+        """A late message's turn is announced by its predecessor, a moment before it is in the store."""
+        if (live := self.live.get(run_id)) and live.after:
+            await live.begun.wait()
 
     def rebuild(self, past: Recording, agent: str | None, model: str | None = None) -> Built:
         built = self._library.with_model(self._library.rebuild(past, agent), model)
@@ -149,6 +205,9 @@ class Manager:
 
     async def delete(self, run_id: str) -> None:
         await self.store.delete(run_id)
+        self.forget(run_id)
+
+    def forget(self, run_id: str) -> None:
         self._finished.pop(run_id, None)
         self._notes.drop(run_id)
 
@@ -167,11 +226,18 @@ class Manager:
         try:
             status = (await self.store.summary(note.run_id)).status
             if status != "running" and not (status == "waiting" and note.decisions):
-                self._notes.drop(note.run_id)
+                past = Recording(await self.store.read(note.run_id))
+                following = await self._unstarted_follow_up(note.run_id, past)
+                if following and len(self.live) >= self.max_runs:
+                    return False
+                if following:
+                    self._follow_up(note.run_id, self.rebuild(past, None), following)
+                else:
+                    self._notes.drop(note.run_id)
             elif len(self.live) >= self.max_runs or await self.store.is_owned(note.run_id):
                 return False
             else:
-                await self.resume(note.run_id, note.decisions)
+                await self.resume(note.run_id, unpacked(note.decisions))
         except RunNotFound:
             pass  # it is in the store of another server that shares this folder
         except StoreError:
@@ -194,17 +260,40 @@ class Manager:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _spawn(self, note: Note, built: Built, task: Task | None, limits: Limits | None) -> Live:
+    def _spawn(self, note: Note, built: Built, task: Task | None, options: RunOptions) -> Live:
         if note.run_id in self.live:
             raise RunBusy(f"Run {note.run_id!r} is running. Wait for it to stop, or cancel it.")
         self.require_room()
         self._notes.keep(note)
-        live = self.live[note.run_id] = Live(note)
-        options = RunOptions(
-            store=self.store, limits=limits, metadata=built.metadata, approve=live.answer, deps=self._deps
-        )
-        live.task = asyncio.create_task(self._work(live, built, task, options))
+        live = self.live[note.run_id] = Live(note, options.get("session"))
+        options = {
+            **options,
+            "store": self.store,
+            "metadata": built.metadata,
+            "approve": live.answer,
+            "deps": self._deps,
+        }
+        host = Host(listener=live.hear, handover=live.handover, follows_up=False)
+        if self._budget and (own := options.get("budget")) and own.name != self._budget.name:
+            host = replace(host, batch=self._budget)  # a client's budget comes on top of the server's
+        elif self._budget:
+            options["budget"] = self._budget
+        live.task = asyncio.create_task(self._work(live, built, task, options, host))
         return live
+
+    async def _unstarted_follow_up(self, run_id: str, past: Recording) -> FollowUp | None:
+        if following := follow_up_of(run_id, past):
+            try:
+                await self.store.summary(following.run_id)
+            except RunNotFound:
+                return following
+        return None
+
+    def _follow_up(self, run_id: str, built: Built, turn: FollowUp) -> None:
+        try:
+            self._spawn(Note(turn.run_id), built, Task(turn.text), turn.options).after = run_id
+        except (PatternryError, Refusal) as error:
+            log.warning("The turn after run %r starts when the server next does: %r", run_id, str(error))
 
     async def _begun(self, live: Live) -> Live:
         await live.begun.wait()
@@ -212,18 +301,19 @@ class Manager:
             raise live.error
         return live
 
-    async def _work(self, live: Live, built: Built, task: Task | None, options: RunOptions) -> None:
+    async def _work(self, live: Live, built: Built, task: Task | None, options: RunOptions, host: Host) -> None:
         run_id, decisions = live.note.run_id, dict(live.note.decisions)
-        host = Host(listener=live.hear, handover=live.handover)
-        is_left = False
+        is_left, following = False, None
         try:
             while True:
-                result = await launch(built.agent, task, run_id, decisions, options, host)
+                result = await launch(built.agent, task, run_id, unpacked(decisions), options, host)
                 asked = {pending.id for pending in result.pending}
                 decisions = {name: value for name, value in live.note.decisions.items() if name in asked}
                 if not decisions:
                     break
                 live.feed.add({"kind": "reset"})  # the steps so far are about to be told again
+            if result.unread:
+                following = await self._unstarted_follow_up(run_id, Recording(await self.store.read(run_id)))
         except Suspended:
             is_left = True
         except Exception as error:
@@ -235,8 +325,13 @@ class Manager:
             live.begun.set()
             live.feed.close()
             if not (self.stopping or is_left or isinstance(live.error, RunBusy)):
-                self._notes.drop(run_id)
                 self._keep_feed(run_id, live.feed)
+                if live.after:
+                    self._notes.drop(live.after)
+                if following:
+                    self._follow_up(run_id, built, following)
+                else:
+                    self._notes.drop(run_id)
 
     def _keep_feed(self, run_id: str, feed: Feed) -> None:
         """A short run may be over before its first watcher connects."""

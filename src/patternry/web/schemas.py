@@ -8,11 +8,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from patternry.core.base.errors import ConfigError
-from patternry.core.types import limits
+from patternry.core.types import budget, limits, result
 from patternry.core.types.messages import Image, Task
 
 RunStatus = Literal["running", "done", "limit", "waiting", "needs_human", "cancelled", "failed"]
 Count = Annotated[int, Field(ge=0, le=2**53)]
+Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f-\x9f]{1,200}$")]
 Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
@@ -47,6 +48,15 @@ class Limits(Body):
         return limits.Limits(**self.model_dump())
 
 
+class Budget(Body):
+    name: Name
+    limits: Limits
+    per: Literal["hour", "day", "month"] | None = None
+
+    def build(self) -> budget.Budget:
+        return budget.Budget(self.name, self.limits.build(), self.per)
+
+
 class Turn(Body):
     role: Literal["system", "user", "assistant"]
     content: str
@@ -62,13 +72,33 @@ class NewRun(Body):
     model: str | None = Field(None, description="Another of the server's models.")
     limits: Limits | None = None
     run_id: str | None = Field(None, pattern=r"^[A-Za-z0-9][\w.:-]{0,199}$", description="The same id is one run.")
+    session: Name | None = Field(None, description="The conversation of which this run is the next turn.")
+    user: Name | None = Field(None, description="Whose run it is. Sessions and memory are separate for each.")
+    budget: Budget | None = Field(None, description="Limits shared with every run that names it.")
 
     def to_task(self) -> Task:
         return Task(self.task, list(map(inline_image, self.images)), [turn.model_dump() for turn in self.history])
 
 
+class NewMessage(Body):
+    text: str
+    user: Name | None = Field(None, description="If given, the run has to be this user's.")
+
+
+class Verdict(Body):
+    approve: bool
+    by: str = Field("", max_length=200, description="Who decided. The server takes the client's word for it.")
+    arguments: dict[str, Any] | None = Field(None, description="With an approval: these replace the model's.")
+    reason: str = Field("", description="With a denial: the model reads it.")
+
+    def build(self) -> result.Decision:
+        if self.reason if self.approve else self.arguments is not None:
+            raise ConfigError("arguments go with an approval, and a reason with a denial.")
+        return result.Approve(self.arguments, self.by) if self.approve else result.Deny(self.reason, self.by)
+
+
 class Resumption(Body):
-    decisions: dict[str, bool | str] = Field(
+    decisions: dict[str, bool | str | Verdict] = Field(
         default={},
         description="By request id. `true` approves; `false` or a reason denies; to a question, text answers.",
     )
@@ -76,6 +106,10 @@ class Resumption(Body):
     agent: str | None = Field(
         default=None, description="A saved agent to go on with, such as one with a higher `max_steps`."
     )
+    budget: Budget | None = Field(default=None, description="Replaces the one that the run had.")
+
+    def to_decisions(self) -> dict[str, result.Decision]:
+        return {name: each.build() if isinstance(each, Verdict) else each for name, each in self.decisions.items()}
 
 
 class Fork(Body):
@@ -103,6 +137,15 @@ class Pending(BaseModel):
     step: str
     agent: str
     interrupted: bool = Field(description="The call was cut off once already, and may have taken effect.")
+    reason: str = Field(description="Why a person is asked, where that is not the tool's own setting.")
+
+
+class Decided(BaseModel):
+    request: Pending
+    decision: bool | str = Field(description="`true`, `false`, the reason for a denial, or an answer.")
+    by: str
+    decided_at: float
+    edited: dict[str, Any] | None = Field(description="The arguments that replaced the model's.")
 
 
 class InboxEntry(BaseModel):
@@ -123,6 +166,22 @@ class RunSummary(BaseModel):
     updated: float
     usage: Usage
     pending: list[Pending]
+    session: str | None
+    user: str | None
+
+
+class SessionEntry(BaseModel):
+    session: str
+    user: str | None
+    latest: RunSummary
+
+
+class Session(BaseModel):
+    session: str
+    user: str | None
+    messages: list[dict[str, Any]]
+    runs: list[RunSummary] = Field(description="Oldest first.")
+    usage: Usage
 
 
 class StepRow(BaseModel):
@@ -166,6 +225,11 @@ class Run(BaseModel):
     limits: dict[str, float]
     per_tool: list[ToolLimit]
     pending: list[Pending]
+    decisions: list[Decided]
+    session: str | None
+    user: str | None
+    unread: list[str] = Field(description="Messages that were sent after its last model call.")
+    follow_up: str | None = Field(description="In a session, the run that those messages started.")
     active: bool = Field(description="Whether some process is working on it. One that died leaves it `running`.")
     started: float
     seconds: float = Field(description="Working time, at the Unix time `as_of`.")

@@ -36,8 +36,9 @@ async def _services(request: Request) -> Services:
     return services
 
 
-async def _run_id(run_id: Annotated[str, InPath()]) -> str:
+async def _run_id(request: Request, run_id: Annotated[str, InPath()]) -> str:
     check_run_id(run_id)
+    await request.app.state.services.manager.stored(run_id)
     return run_id
 
 

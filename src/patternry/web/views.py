@@ -13,11 +13,13 @@ from typing import Any
 
 import msgspec
 
+from patternry.cluster.turns import follow_up_of
 from patternry.core.agents.resume import allowances_of
 from patternry.core.base.json_data import as_text
 from patternry.core.journal.recording import spent_by
-from patternry.core.journal.store import Record, Store
+from patternry.core.journal.store import Record, RunSummary, Store
 from patternry.core.journal.trace import Step, build_trace
+from patternry.core.types.result import Pending
 from patternry.stores.folders import own_workspace
 from patternry.web.feed import frame
 from patternry.web.guards import Refusal
@@ -29,6 +31,10 @@ _KEPT_VIEWS = 8
 _PREVIEW = 100
 _PER_TOOL = ".limits.per_tool."
 _JSON_MARKS = str.maketrans({"{": "", "}": "", '"': "", ",": ", "})
+
+
+def in_brief(run: RunSummary) -> dict[str, Any]:
+    return msgspec.structs.asdict(run) | {"usage": run.usage.to_dict()}
 
 
 class View:
@@ -47,7 +53,9 @@ class View:
     def result(self) -> dict[str, Any]:
         result = self.trace.result
         fields = {name: getattr(result, name) for name in ("run_id", "status", "reason", "text", "output", "state")}
-        return fields | {"usage": result.usage.to_dict(), "pending": result.pending}
+        following = follow_up_of(result.run_id, self.trace.past)
+        late = {"unread": result.unread, "follow_up": following and following.run_id}
+        return fields | late | {"usage": result.usage.to_dict(), "pending": result.pending}
 
     @cached_property
     def last_event(self) -> bytes:
@@ -59,6 +67,9 @@ class View:
             "agent": past.start["agent"],
             "pattern": past.start["pattern"],
             "task": past.task.text,
+            "session": past.session,
+            "user": past.start.get("user"),
+            "decisions": self._decisions,
             "limits": self._limits(),
             "per_tool": self._per_tool(),
             "active": active,
@@ -68,6 +79,22 @@ class View:
             "forked_from": past.fact("fork"),
             "warnings": list(dict.fromkeys(r.data["warning"] for r in self.records if "warning" in r.data)),
         }
+
+    @cached_property
+    def _decisions(self) -> list[dict[str, Any]]:
+        past = self.trace.past
+        asked = {r.data["pending"]["id"]: r.data["pending"] for r in self.records if r.kind == "question"}
+        return [
+            {
+                "request": msgspec.convert(asked[name], Pending),
+                "decision": data["value"],
+                "by": data.get("by", ""),
+                "decided_at": past.facts["decision", name].at,
+                "edited": data.get("arguments"),
+            }
+            for name, data in past.decisions.items()
+            if name in asked
+        ]
 
     def _limits(self) -> dict[str, Any]:
         """The agent's own, except where the run has set others."""

@@ -115,6 +115,7 @@ class Context:
         quiet: bool = False,
         on_line: Callable[[str], Any] | None = None,
         max_tokens: int | None = None,
+        final: bool = False,
     ) -> Reply:
         """Call the model of `role`. The reply is not added to a `Conversation`: the caller decides what to keep.
 
@@ -126,6 +127,7 @@ class Context:
             read: Makes `reply.value` from the text. Its `ValueError` goes back to the model, and at last `ReplyError`.
             quiet: The reply is working text, to be kept out of the answer's stream.
             on_line: Gets each line while the reply streams, once that line is journaled. It may `spawn`.
+            final: A promise that the reply's text is this agent's answer, unchanged. Chat clients get it as it comes.
         """
         return await ask(
             self._frame,
@@ -138,6 +140,7 @@ class Context:
             quiet=quiet,
             on_line=on_line,
             max_tokens=max_tokens,
+            final=final,
         )
 
     async def tools(self, own: ToolLike = ()) -> dict[str, Tool]:
@@ -168,6 +171,7 @@ class Context:
         quiet: bool = False,
         candidate: bool = False,
         check: bool = True,
+        final: bool = False,
     ) -> Result:
         """Run a child. Text is a task with no images or history: use `task.with_text` to pass them on.
 
@@ -178,10 +182,11 @@ class Context:
             quiet: Keeps the child's text out of the answer's stream.
             candidate: Though quiet, its text is this agent's draft until this agent sets one.
             check: Raises `Escalation` if the child ends as `needs_human` or `failed`.
+            final: A promise that the child's text is this agent's answer, unchanged.
         """
         if not hasattr(agent, "solve") or isinstance(agent, type):
             raise ConfigError(f"{agent!r} is no agent. Pass an instance, such as Direct().")
-        child = self._frame.child(agent, Task.of(task), role=role, model=model, tools=tools, quiet=quiet)
+        child = self._frame.child(agent, Task.of(task), role=role, model=model, tools=tools, quiet=quiet, final=final)
         try:
             result = await solve_in(child)
         finally:

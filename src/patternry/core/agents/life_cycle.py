@@ -50,6 +50,8 @@ class Host:
     """The limits of the batch that the run belongs to."""
     follows_up: bool = True
     """Whether a message that came too late for a session's turn starts the next one here. Else the host sees to it."""
+    holds_session: bool = False
+    """Whether the host has taken the lock of the run's session."""
 
 
 _NO_HOST = Host()
@@ -73,7 +75,9 @@ async def launch(
     if task is None and store is not RECENT_RUNS:  # asking first also keeps a mistyped path from making a new store
         session = (await store.summary(run_id)).session
     log = SessionLog(session, store) if session else None
-    async with log.locked() if log else nullcontext():
+    if log and host.holds_session:
+        await log.read_head()
+    async with log.locked() if log and not host.holds_session else nullcontext():
         if log and (task is not None or options.get("user") is not None):
             require_owner(log, options.get("user"))
         async with nullcontext(host.lease) if host.lease else await store.claim(run_id) as lease:
@@ -157,8 +161,9 @@ async def _open(
         run.pin("deps", "", dict)
     if hooks.redactions:
         UNDER_WAY[run_id] = hooks
-        run.pin("redact", "", lambda: redaction_record(hooks))
-        await journal.sync()
+        if journal.fact("redact") is None:
+            journal.write("redact", "", redaction_record(hooks))
+            await journal.sync()
     return root_frame(run, agent, task, settings, host.budget)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.agents.options import RunOptions
+from patternry.core.agents.sending import redaction_record
 from patternry.core.base.errors import ConfigError, RunNotFound
 from patternry.core.base.json_data import fingerprint, plain
 from patternry.core.journal.recording import Recording
@@ -100,6 +101,8 @@ async def begin(
     start.data["task"] = journal.keep_thread(task.messages, "task")
     if given:
         journal.write("hook", "/before_run", {})
+    if hooks.redactions:  # with the start, since a queued run can be sent to
+        journal.write("redact", "", redaction_record(hooks))
     await journal.sync()
 
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import re
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,7 +21,7 @@ from patternry.core.journal.memory_store import RECENT_RUNS
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Entry, read_entry
 from patternry.core.runtime import registry
-from patternry.core.runtime.hooks import Hooks
+from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.runtime.run import inbox_key
 from patternry.core.types.hooks import Redact
 from patternry.core.types.messages import Task
@@ -35,17 +37,26 @@ def redaction_record(hooks: Hooks) -> dict[str, Any]:
     return {"patterns": None if tells else [[pattern.pattern, pattern.flags] for pattern in patterns]}
 
 
-def _scrubbed(text: str, run_id: str, past: Recording) -> str:
+def stored_redactions(past: Recording) -> Hooks | None:
+    """None if the run has patterns that could not be stored."""
     if (redaction := past.fact("redact")) is None:
-        return text
-    if redaction["patterns"] is not None:
-        return Redact(*(re.compile(*pattern) for pattern in redaction["patterns"]))(text)
-    if (hooks := UNDER_WAY.get(run_id)) is None:
+        return NO_HOOKS
+    if redaction["patterns"] is None:
+        return None
+    return Hooks([Redact(*(re.compile(*pattern) for pattern in redaction["patterns"]))])
+
+
+def _redactions_here(run_id: str, past: Recording) -> Hooks:
+    if (hooks := stored_redactions(past) or UNDER_WAY.get(run_id)) is None:
         raise ConfigError(f"Run {run_id!r} redacts a fixed secret, so only the process that runs it can send to it.")
-    return hooks.scrub(text)
+    return hooks
 
 
 async def asend(run_id: str, text: str, *, store: StoreLike | None = None) -> None:
+    await deliver(run_id, text, store, partial(_redactions_here, run_id))
+
+
+async def deliver(run_id: str, text: str, store: StoreLike | None, redactions: Callable[[Recording], Hooks]) -> None:
     check_run_id(run_id)
     if not isinstance(text, str) or not text.strip():
         raise ConfigError("The message is empty. Say what the agent should know.")
@@ -55,7 +66,7 @@ async def asend(run_id: str, text: str, *, store: StoreLike | None = None) -> No
     if _is_under_way(past):
         name = f"{time.time_ns():020}-{os.urandom(4).hex()}"
         key = inbox_key(run_id, name)
-        await opened.change_entries([Entry(key=key, data={"text": _scrubbed(clean(text), run_id, past)})])
+        await opened.change_entries([Entry(key=key, data={"text": redactions(past).scrub(clean(text))})])
         # The run looks at its inbox once more after it has ended, so one of us sees the other.
         with suppress(RunNotFound):  # one with no store is forgotten when it is done
             past = Recording(await opened.read(run_id))

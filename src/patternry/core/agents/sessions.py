@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from patternry.core.agents.options import StoreLike
@@ -59,7 +60,7 @@ class Session:
     async def adelete(self) -> None:
         log = SessionLog(self.id, self.store)
         await log.read_head()
-        if not log.exists:
+        if not log.exists and not await log.run_ids():
             raise RunNotFound(f"There is no session {self.id!r} here.")
         async with log.locked(wait=False):
             await log.delete()
@@ -69,9 +70,10 @@ class Session:
         block_on(self.adelete())
 
 
-def require_owner(log: SessionLog, user: str | None) -> None:
-    if log.exists and log.head.user != user:
-        whose = "was begun with no user" if log.head.user is None else "belongs to another user"
+def require_owner(log: SessionLog, user: str | None, queued_by: Sequence[str | None] = ()) -> None:
+    owners = [log.head.user] if log.exists else queued_by
+    if owners and user not in owners:
+        whose = "was begun with no user" if None in owners else "belongs to another user"
         raise ConfigError(f"Session {log.id!r} {whose}. Pass the user that it began with, or use a new session.")
 
 
@@ -80,7 +82,8 @@ async def open_turn(frame: Frame, log: SessionLog | None) -> None:
     run, journal = frame.run, frame.journal
     assert run.store
     has_begun = any(record.kind != "agent" for record in journal.past.steps.values())
-    if log is None or journal.offline or has_begun:
+    has_ended = journal.past.fact("turn") and journal.past.latest("end")  # so the log now holds this very turn
+    if log is None or journal.offline or has_begun or has_ended:
         run.history = await history_of(run.store, journal.past)
     else:
         if earlier := journal.past.facts.get(("turn", "")):

@@ -69,13 +69,17 @@ class SessionLog:
     def exists(self) -> bool:
         return self._version != 0
 
+    @property
+    def lock_id(self) -> str:
+        return f"\x1f{self.key()}"
+
     @asynccontextmanager
     async def locked(self, *, wait: bool = True) -> AsyncIterator[None]:
         """The lock is a run without records, so the store frees it if its holder dies."""
         pause = 0.002
         while True:
             try:
-                lease = await self.store.claim(f"\x1f{self.key()}")
+                lease = await self.store.claim(self.lock_id)
                 break
             except RunBusy:
                 if not wait:
@@ -119,8 +123,9 @@ class SessionLog:
         """Note the run before it does anything, so that the next turn finds it if its process dies."""
         entry = await read_entry(self.store, self.key("run", run_id))
         self.head.user, self.head.open = user, [*{*self.head.open, run_id}]
-        self.head.turns += entry.data is None
-        await self._save(replace(entry, data=entry.data or {"id": run_id, "turn": self.head.turns}))
+        told = entry.data or {"id": run_id, "turn": self.head.turns + 1}
+        self.head.turns = max(self.head.turns, told["turn"])
+        await self._save(replace(entry, data=told))
 
     async def catch_up(self, *, but: str = "") -> None:
         """Take in the open runs that were killed, or ended from outside."""
@@ -187,7 +192,7 @@ class SessionLog:
 
     async def delete(self) -> None:
         """The runs go first, so that a deletion that was cut off can be repeated."""
-        for run_id in await self.run_ids():
+        for run_id in reversed(await self.run_ids()):  # a queued turn refuses before any that has ended is lost
             with suppress(RunNotFound):
                 await self.store.delete(run_id)
         await self.store.change_entries([replace(entry, data=None) for entry in await self.store.entries(self.key(""))])

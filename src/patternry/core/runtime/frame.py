@@ -47,6 +47,7 @@ class Frame:
         lent: ToolLike = (),
         quiet: bool = False,
         role: str | None = None,
+        final: bool = True,
     ) -> None:
         self.run, self.journal, self.agent, self.label = run, run.journal, agent, agent.label
         self.own_hooks = agent.hooks if parent else run.hooks.all
@@ -56,6 +57,8 @@ class Frame:
         self.hears: bool = parent is None or (parent.hears and role not in ASIDE and _holds(task, parent.task))
         """Whether messages to the run are for it: it is the top agent, or was handed that one's whole task."""
         self.budget, self.key, self.parent, self.quiet = budget, key, parent, quiet
+        self.is_final: bool = final and agent.output is None and not _wraps_a_pattern(agent)
+        """Whether what its pattern calls final is the run's answer. A type may have that restated."""
         self.transcript: Sequence[Message] | None = None
         self.smallest_window: int | None = None
         self.draft: str | None = None
@@ -87,6 +90,7 @@ class Frame:
         model: Model | str | None,
         tools: ToolLike | None,
         quiet: bool,
+        final: bool = False,
     ) -> Frame:
         """The frame of an agent that runs as the current scope's next step."""
         if self.budget.depth >= MAX_NESTING:
@@ -103,6 +107,7 @@ class Frame:
             lent=self._lent if tools is None else tools,
             quiet=quiet or self.quiet,
             role=role,
+            final=final and self.is_final,
         )
 
     @property
@@ -239,6 +244,11 @@ class Frame:
 def _holds(task: Task, whole: Task) -> bool:
     """A second try quotes the task, and a team's member has it in the transcript."""
     return whole.text in task.text or any(turn.text == whole.text for turn in task.history)
+
+
+def _wraps_a_pattern(agent: AgentSpec) -> bool:
+    """Such a subclass may change what `super().solve` returns. `Agent`'s own `solve` is the second."""
+    return sum("solve" in vars(kind) for kind in type(agent).__mro__) > 2
 
 
 def _traits_of(model: Model) -> dict[str, Any]:

@@ -47,14 +47,17 @@ async def ask(
     quiet: bool = False,
     on_line: Callable[[str], Any] | None = None,
     max_tokens: int | None = None,
+    final: bool = False,
 ) -> Reply:
     shape = schema if output is None else output
     if shape is not None and not isinstance(shape, dict):
         read, shape = read or _Typed(read_value, kind=shape), schema_of(shape)
     suffix = [user(frame.prompt("output_format", schema=shape))] if output is not None else []
     specs = [tool.spec for tool in (tools or {}).values()]
+    # A reply that may turn out to be a call, or to be unreadable, is no answer until it is whole.
+    final = final and frame.is_final and not (specs or shape or read)
     return await _Asking(
-        frame, conversation, role, tuple(specs), shape, read, suffix, quiet, on_line, max_tokens
+        frame, conversation, role, tuple(specs), shape, read, suffix, quiet, on_line, max_tokens, final
     ).perform()
 
 
@@ -74,6 +77,7 @@ class _Asking(msgspec.Struct):
     quiet: bool
     on_line: Callable[[str], Any] | None
     max_tokens: int | None
+    final: bool
 
     async def perform(self) -> Reply:
         watch_preamble(self.frame, self.conversation, self.tools)
@@ -162,6 +166,8 @@ class _Asking(msgspec.Struct):
                 max_tokens=self.max_tokens,
             )
             step = ModelStep(self.frame, request, self.role, self.quiet, self.on_line)
+            if step.stream:
+                step.stream.is_final = self.final and step.closing is None
             step.whole = None if self.suffix else conversation
             if step.closing is not None and wants_room:
                 step.least_cap = CLOSING_CAP

@@ -58,7 +58,7 @@ class NativeProtocol:
         return [] if output is None else [self.ctx.prompt("answer_format", schema=schema_of(output))]
 
     async def next_turn(self) -> Turn:
-        reply = await self.ctx.ask(self.conversation, tools=self.tools)
+        reply = await self.ctx.ask(self.conversation, tools=self.tools, final=self.ctx.agent.pattern == "react")
         self.conversation.add(reply.message)
         return Turn(calls=reply.calls, thought=reply.text) if reply.calls else Turn(answer=reply.text)
 

@@ -149,7 +149,7 @@ class LLMCompiler(Agent[Output]):
 
     async def _answer(self, task: Task, ctx: Context, graph: CallGraph) -> str:
         prompt = ctx.prompt("answer", task=task.text, calls=graph.report())
-        return (await ctx.ask(prompt, role="joiner", output=self.output)).text
+        return (await ctx.ask(prompt, role="joiner", output=self.output, final=True)).text
 
 
 async def _wait(graph: CallGraph, *, until_failure: bool) -> str:

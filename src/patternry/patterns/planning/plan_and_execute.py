@@ -162,7 +162,7 @@ class PlanAndExecute(Agent[Output]):
 
     async def _synthesize(self, task: Task, ctx: Context, done: Sequence[Step]) -> str:
         prompt = ctx.prompt("synthesize", task=task.text, done=progress(done))
-        return (await ctx.ask(prompt, role="synthesizer", output=self.output)).text
+        return (await ctx.ask(prompt, role="synthesizer", output=self.output, final=True)).text
 
     def _subordinates(self) -> dict[str, Agent]:
         if not isinstance(self.executor, list | tuple | Mapping):

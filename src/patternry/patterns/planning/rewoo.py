@@ -88,7 +88,7 @@ class ReWOO(Agent[Output]):
 
     async def _solver(self, task: Task, ctx: Context, graph: CallGraph) -> str:
         prompt = ctx.prompt("solve", task=task.text, evidence=graph.report())
-        return (await ctx.ask(prompt, role="solver", output=self.output)).text
+        return (await ctx.ask(prompt, role="solver", output=self.output, final=True)).text
 
     def _model_as_tool(self) -> Tool:
         description = "Picks a fact out of an earlier result that you give it. It cannot look anything up."

@@ -15,4 +15,4 @@ class Direct(Agent[Output]):
     """Answer in a single call, with no tools."""
 
     async def solve(self, task: Task, ctx: Context) -> str:
-        return (await ctx.ask(task, output=self.output)).text
+        return (await ctx.ask(task, output=self.output, final=True)).text

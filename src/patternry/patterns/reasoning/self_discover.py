@@ -183,7 +183,7 @@ class SelfDiscover(Agent[Output]):
 
     async def _synthesize(self, task: Task, ctx: Context, reasoning: Sequence[Mapping[str, str]]) -> str:
         prompt = ctx.prompt("synthesize", task=task.text, reasoning=worked_out(reasoning))
-        return (await ctx.ask(prompt, role="solver", output=self.output)).text
+        return (await ctx.ask(prompt, role="solver", output=self.output, final=True)).text
 
 
 @dataclass(frozen=True)

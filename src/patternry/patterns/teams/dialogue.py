@@ -59,7 +59,7 @@ class Dialogue(Agent[Output]):
 
         async def write_answer() -> str:
             request = await transcript.task(ctx.prompt("answer", task=task.text))
-            return transcript.conclude((await ctx.ask(request, role="writer", output=self.output)).text)
+            return transcript.conclude((await ctx.ask(request, role="writer", output=self.output, final=True)).text)
 
         async with ctx.closing(write_answer):
             for role, speaker, other in [("first", first, second), ("second", second, first)] * self.rounds:

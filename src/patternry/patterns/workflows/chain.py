@@ -59,7 +59,7 @@ class Chain(Agent[Output]):
                 text = ctx.prompt("handoff", previous=text, task=task.text)
             checks = self._checks_after(name)
             is_answer = place == len(steps) and not checks
-            result = await ctx.run(step, task.with_text(text), role="worker", quiet=not is_answer)
+            result = await ctx.run(step, task.with_text(text), role="worker", quiet=not is_answer, final=is_answer)
             if result.status != "done":
                 ctx.stop(
                     result.status,

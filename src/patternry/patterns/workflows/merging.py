@@ -66,7 +66,7 @@ async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None
                 publish()
 
     async def merge_by_model() -> str:
-        return (await ctx.ask(brief(), role="merger", output=ctx.agent.output)).text
+        return (await ctx.ask(brief(), role="merger", output=ctx.agent.output, final=True)).text
 
     if merge is None:
         async with ctx.closing(merge_by_model):
@@ -80,7 +80,7 @@ async def work_and_merge(ctx: Context, jobs: Sequence[Job], merge: Worker | None
         if merge is None:
             answer = await merge_by_model()
         elif isinstance(merge, Agent):
-            answer = answer_of(ctx, await ctx.run(merge, brief(), role="merger"))
+            answer = answer_of(ctx, await ctx.run(merge, brief(), role="merger", final=True))
         else:
             answer = await ctx.step(merge, [o.output for o in outcomes() if o.answered], name="merge")
     ctx.draft(answer)

@@ -54,7 +54,7 @@ class Router(Agent[Output]):
         route, agent = await self._pick(ctx, label, routes)
         ctx.note(label=label, route=route)
         role = route if not self.routes and route in _DEFAULT_ROUTES else "worker"
-        return answer_of(ctx, await ctx.run(agent, task, role=role))
+        return answer_of(ctx, await ctx.run(agent, task, role=role, final=True))
 
     async def _pick(self, ctx: Context, label: str, routes: Mapping[str, Agent]) -> tuple[str, Agent]:
         if label in routes:

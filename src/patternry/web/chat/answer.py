@@ -11,7 +11,7 @@ import msgspec
 
 from patternry.core.base.errors import PatternryError
 from patternry.core.types.result import Result
-from patternry.web.chat.runs import Draft
+from patternry.web.chat.draft import Draft
 from patternry.web.chat.wishes import Wishes
 from patternry.web.feed import KEEP_ALIVE, QUIET_SECONDS, frame, in_portions
 from patternry.web.guards import Refusal
@@ -40,7 +40,7 @@ async def chunks(
     ending.add_done_callback(lambda _: draft.grown.set())
     sent = 0
     while not ending.done():
-        if sent < len(draft.pieces):
+        if sent < len(draft.pieces) and draft.stands:
             for portion in in_portions(chunk(content=part) for part in _parts(draft.pieces[sent])):
                 yield portion
             sent += 1
@@ -54,14 +54,14 @@ async def chunks(
     try:
         view = ending.result()
     except (Refusal, PatternryError) as error:
-        refusal = error if isinstance(error, Refusal) else Refusal(503, str(error))
-        yield b"data: " + bytes(refusal.response().body) + b"\n\n"
+        yield _error(error if isinstance(error, Refusal) else Refusal(503, str(error)))
         return
     (field, text), result = _said(view), view.trace.result
-    start = _length_if_prefix(draft.pieces[:sent], text)
-    if start is None:
-        yield chunk(content="\n\n")
-    for portion in in_portions(chunk(**{field: word[0]}) for word in _WORD.finditer(text, start or 0)):
+    if (rest := draft.rest_of(text, sent)) is None and result.status != "limit":
+        advice = f"The model's reply was discarded, so the text so far is not the answer. Run {result.run_id} has it."
+        yield _error(Refusal(502, advice))
+        return
+    for portion in in_portions(chunk(**{field: word[0]}) for word in _WORD.finditer(rest or "")):
         yield portion
     yield frame(head | {"choices": [{"index": 0, "delta": {}, "finish_reason": _finish_reason(view)}]} | _run(result))
     if with_usage:
@@ -73,9 +73,8 @@ def _parts(piece: str, size: int = 8000) -> Iterator[str]:
     return (piece[start : start + size] for start in range(0, len(piece), size))
 
 
-def _length_if_prefix(pieces: list[str], text: str) -> int | None:
-    sent = "".join(pieces)
-    return len(sent) if text.startswith(sent) else None
+def _error(refusal: Refusal) -> bytes:
+    return b"data: " + bytes(refusal.response().body) + b"\n\n"
 
 
 def _said(view: View) -> tuple[str, str]:

@@ -10,13 +10,13 @@ import asyncio
 import time
 from collections import Counter, deque
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from patternry.core.agents.options import new_run_id
 from patternry.core.base.errors import PatternryError, RunBusy, RunNotFound
 from patternry.core.base.json_data import fingerprint
 from patternry.core.journal.store import RunSummary
-from patternry.core.types.events import Event
+from patternry.web.chat.draft import Draft
 from patternry.web.chat.request import ChatRequest
 from patternry.web.chat.wishes import Wishes
 from patternry.web.guards import Refusal
@@ -43,21 +43,6 @@ class Attempt:
     @property
     def may_return(self) -> bool:
         return bool(self.key) or self.retries is not None
-
-
-@dataclass
-class Draft:
-    """The answer so far, up to the first piece that was taken back. All clients of a run read the one list."""
-
-    pieces: list[str] = field(default_factory=list)
-    stands: bool = True
-    grown: asyncio.Event = field(default_factory=asyncio.Event)
-
-    def __call__(self, event: Event) -> None:
-        self.stands = self.stands and event.kind != "retract"
-        if event.kind == "text" and self.stands:
-            self.pieces.append(event.text)
-            self.grown.set()
 
 
 class ChatRuns:
@@ -135,9 +120,7 @@ class ChatRuns:
 
     async def _start(self, run_id: str, body: ChatRequest, wishes: Wishes) -> None:
         built = wishes.applied_to(self._library.build(body.model))
-        # Any other pattern may yet discard the text that it is writing, and a chat client cannot take text back.
-        is_live = built.agent.pattern == "direct" and built.agent.output is None
-        await self._manager.start(run_id, built, body.to_task(), watcher=Draft() if is_live else None)
+        await self._manager.start(run_id, built, body.to_task(), watcher=Draft())
 
     async def _keyed(self, run_id: str, wishes: Wishes) -> str | None:
         try:

@@ -29,6 +29,7 @@ class _Brief(msgspec.Struct):
     verdict: str = ""
     recommended: str | None = None
     cases: int = 0
+    status: str = "done"
 
 
 def _folders(server: Services) -> dict[str, Path]:
@@ -50,6 +51,7 @@ def list_reports(server: Server) -> Any:
         path = folder / "report.json"
         try:
             brief = msgspec.json.decode(path.read_bytes(), type=_Brief)
+            brief.recommended = brief.recommended if brief.status == "done" else None  # it only led so far
             entries.append(msgspec.structs.asdict(brief) | {"name": name, "written": path.stat().st_mtime})
         except (OSError, msgspec.DecodeError):
             continue  # some other program's file

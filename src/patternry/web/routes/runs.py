@@ -10,17 +10,20 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Header, Query, Response
 
-from patternry.core.agents.options import new_run_id
+from patternry.core.agents.options import RunOptions, new_run_id
 from patternry.core.agents.replay import copy_until
-from patternry.core.agents.resume import check_same_task
+from patternry.core.agents.resume import check_same_owner, check_same_task
 from patternry.core.base.errors import RunNotFound, StoreError
 from patternry.core.base.text import clean
+from patternry.core.journal.session_log import history_of
 from patternry.web import schemas
 from patternry.web.feed import KEEP_ALIVE, EventStream, frame, in_portions
+from patternry.web.guards import Refusal
+from patternry.web.routes.sessions import admit
 from patternry.web.services import RunId, Server, Services, json_response
+from patternry.web.views import in_brief
 
 router = APIRouter(tags=["runs"])
 
@@ -32,6 +35,7 @@ async def _overview(server: Services, run_id: str, *, steps: bool = False, statu
     active = await server.manager.is_active(run_id)  # asked first: a run that ends meanwhile must not seem abandoned
     view = await server.views.open(run_id)
     run = view.overview(active=active and view.trace.past.end is None)
+    run["follow_up"] = None if active else run["follow_up"]  # whoever works on the run has yet to start it
     run["pending"] = server.manager.undecided(run_id, run["pending"])
     return json_response(run | {"steps": await asyncio.to_thread(lambda: view.rows) if steps else None}, status)
 
@@ -47,20 +51,27 @@ async def list_runs(
     """Every run in the store, whoever started it, newest first."""
     search = clean(search).replace("\0", "").strip()
     runs = await server.store.runs(status=status, search=search or None, before=before, limit=limit)
-    return json_response([msgspec.structs.asdict(run) | {"usage": run.usage.to_dict()} for run in runs])
+    return json_response([in_brief(run) for run in runs])
 
 
 @router.post("/runs", status_code=201, response_model=schemas.Run)
 async def start_run(server: Server, body: schemas.NewRun) -> Response:
-    """Answers as soon as the run is stored. Follow it at `events`."""
+    """Answers as soon as the run is stored. A session's turn is stored once the turn before it has stopped."""
     library, task = server.library, body.to_task()
     if body.run_id:
         with suppress(RunNotFound):
-            check_same_task(body.run_id, (await server.views.open(body.run_id)).trace.past, task)
+            past = (await server.views.open(body.run_id)).trace.past
+            check_same_task(body.run_id, past, server.manager.redactions(past).scrub(task))
+            check_same_owner(body.run_id, past, body.session, body.user)
             return await _overview(server, body.run_id, status=201)
     built = library.build(body.agent) if isinstance(body.agent, str) else library.define(body.agent)
     run_id, limits = body.run_id or new_run_id(), body.limits.build() if body.limits else None
-    await server.manager.start(run_id, library.with_model(built, body.model), task, limits)
+    options = RunOptions(
+        limits=limits, session=body.session, user=body.user, budget=body.budget.build() if body.budget else None
+    )
+    if body.session:
+        await admit(server, body.session, body.user)
+    await server.manager.start(run_id, library.with_model(built, body.model), task, options)
     return await _overview(server, run_id, status=201)
 
 
@@ -100,7 +111,7 @@ async def _events(server: Services, run_id: str, last_id: str) -> AsyncIterator[
                 followed, last_id = feed, "stale"
                 continue
             active, view = await server.manager.is_active(run_id), await server.views.open(run_id)
-            if view.trace.past.end is not None:
+            if view.trace.past.end is not None and not (active and summary.session):  # a turn may yet start the next
                 for portion in in_portions([view.last_event]):
                     yield portion
                 return
@@ -114,6 +125,8 @@ async def _events(server: Services, run_id: str, last_id: str) -> AsyncIterator[
 async def get_step(server: Server, run_id: RunId, key: str) -> Response:
     """One step's exact input and output. The root's key is written `root`."""
     view = await server.views.open(run_id)
+    past = view.trace.past
+    past.history = [message for part in (await history_of(server.store, past)).values() for message in part]
     return json_response(await asyncio.to_thread(view.detail, key))
 
 
@@ -121,8 +134,18 @@ async def get_step(server: Server, run_id: RunId, key: str) -> Response:
 async def resume_run(server: Server, run_id: RunId, body: schemas.Resumption | None = None) -> Response:
     """Go on: with decisions, with higher limits, or after a crash, a failure or a cancel."""
     body = body or schemas.Resumption()
-    await server.manager.resume(run_id, body.decisions, body.limits.build() if body.limits else None, body.agent)
+    limits, budget = body.limits.build() if body.limits else None, body.budget.build() if body.budget else None
+    await server.manager.resume(run_id, body.to_decisions(), limits, body.agent, budget)
     return await _overview(server, run_id)
+
+
+@router.post("/runs/{run_id:path}/send", status_code=202, response_model=schemas.Run)
+async def send_to_run(server: Server, run_id: RunId, body: schemas.NewMessage) -> Response:
+    """Add a message to a run that is working or waiting. One that no model call follows ends up in `unread`."""
+    if body.user is not None and (await server.store.summary(run_id)).user != body.user:
+        raise Refusal(403, f"Run {run_id!r} is not this user's, so the message was not sent.")
+    await server.manager.send(run_id, body.text)
+    return await _overview(server, run_id, status=202)
 
 
 @router.post("/runs/{run_id:path}/cancel", response_model=schemas.Run)

@@ -35,6 +35,24 @@ function requestCard({ run_id: runId, task, since, pending }, onDecided) {
   );
 }
 
+/** What a person decided, who and when, and what they changed. */
+export function decided({ decision, by, decided_at: at, edited }, request) {
+  const said = request.question != null ? "Answered" : decision === true ? "Approved" : "Denied";
+  return [
+    h("p.text", said, by && [" by ", visible(by)], at && [", ", when(at)]),
+    typeof decision === "string" && h("p.text", decision),
+    request.reason && h("p.text.faint.small", "Why it was asked: ", visible(request.reason)),
+    edited && [h("p.faint.small", "With the arguments changed to"), exactArguments(edited)],
+  ];
+}
+
+export function decisionList(decisions) {
+  if (!decisions.length) return null;
+  const entry = ({ request, ...made }) =>
+    h("div.stack.tight", h("h3", visible(request.question ?? request.tool)), decided(made, request));
+  return [h("h2", "Decisions"), decisions.map(entry)];
+}
+
 function question(pending, decide) {
   const answer = h("textarea", { rows: 2, required: true, "aria-label": "Your answer", placeholder: "Your answer" });
   return form(
@@ -56,6 +74,7 @@ function approval(pending, decide) {
   return form(
     "form.stack",
     () => decide(reason.value.trim() || false),
+    pending.reason && h("p.callout.warn", visible(pending.reason)),
     pending.interrupted &&
       h("p.callout.warn", "This call was cut off once, and may have taken effect. Approving runs it again."),
     exactArguments(pending.arguments),

@@ -3,7 +3,7 @@
 import { api, runPath } from "../api.js";
 import { every, h, perFrame, refill } from "../dom.js";
 import { drawing } from "../drawings/index.js";
-import { showRequests } from "../requests.js";
+import { decisionList, showRequests } from "../requests.js";
 import { offerFork, runActions } from "../run/actions.js";
 import { filesCard } from "../run/files.js";
 import { inspect } from "../run/inspector.js";
@@ -28,6 +28,7 @@ class RunView {
   requests = h("div.stack");
   meters = h("section.card.meters", { "aria-label": "Spending" });
   answer = h("section.card.stack.tight", { "aria-label": "Answer" });
+  decisions = h("section.card.stack", { "aria-label": "Decisions" });
   drawing = h("section.card.stack", { "aria-label": "Working" });
   inspector = h("section.card.stack.inspector", { "aria-label": "Selected step", tabindex: 0 });
   files = h("section.card.stack.tight", { "aria-label": "Files" });
@@ -55,6 +56,7 @@ class RunView {
       this.requests,
       this.meters,
       this.answer,
+      this.decisions,
       this.drawing,
       this.trace,
       this.nested,
@@ -76,7 +78,7 @@ class RunView {
     const reload = () => watcher.load();
     document.title = `${run.task.slice(0, 60) || id} · Patternry`;
     refill(this.title, run.task || id, (task) => task);
-    refill(this.about, [status, active], () => about(run));
+    refill(this.about, [status, active, run.follow_up], () => about(run));
     refill(this.actions, { id, status, active, limits }, (facts) => runActions(facts, reload));
     refill(this.callouts, callouts(watcher), (list) => list.map(([kind, text]) => h(`p.callout.${kind}`, text)));
     showRequests(
@@ -84,6 +86,7 @@ class RunView {
       run.pending.map((pending) => ({ run_id: id, pending })),
       reload,
     );
+    refill(this.decisions, run.decisions, decisionList);
     refill(this.files, files, () => filesCard(id, files, this.preview));
 
     const state = status === "running" ? { ...run.state, ...live.states.get("") } : run.state;
@@ -151,13 +154,17 @@ class RunView {
   }
 }
 
-function about({ run_id: id, status, active, agent, pattern, started, forked_from: origin }) {
+function about(run) {
+  const { run_id: id, status, active, agent, pattern, started, forked_from: origin, session, user } = run;
   return [
     badge(status === "running" && !active ? "stalled" : status),
     agent !== pattern && h("b", agent),
     tag(pattern),
     h("span", when(started)),
     h("span.mono", id),
+    session && h("span", `Session ${session}`),
+    user && h("span", `User ${user}`),
+    run.follow_up && h("a", { href: runLink(run.follow_up) }, "Next turn"),
     origin &&
       h("a", { href: `${runLink(origin.run)}?step=${encodeURIComponent(origin.at)}` }, `Forked at step ${origin.at}`),
   ];
@@ -174,6 +181,7 @@ function callouts({ run, live, trouble }) {
     ],
     isStalled && !trouble && ["warn", "No process is working on this run. Resume it to go on from its last step."],
     run.reason && run.status !== "waiting" && [tone(run.status), run.reason],
+    ...(run.follow_up ? [] : run.unread).map((text) => ["warn", `Sent too late to be read: ${text}`]),
     ...run.warnings.map((text) => ["warn", text]),
     ...live.notices.filter((text) => !run.warnings.includes(text)).map((text) => ["plain", text]),
   ].filter(Boolean);

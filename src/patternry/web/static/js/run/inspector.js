@@ -2,6 +2,7 @@
 
 import { h } from "../dom.js";
 import { asText, cost, count, duration, words } from "../format.js";
+import { decided } from "../requests.js";
 import { badge, exactArguments } from "../widgets.js";
 
 const OPEN_MESSAGES = 2;
@@ -78,9 +79,7 @@ function inputAndOutput({ kind, input, output, details }) {
   const [given, got] = { agent: ["Task", "Answer"], question: ["Asked", "Decision"] }[kind] ?? ["Arguments", "Result"];
   return [
     input != null && part(given, isCall ? exactArguments(input) : block(input)),
-    kind === "tool" &&
-      decision != null &&
-      part("Decision", h("p.text", decision === true ? "Approved" : `Denied. ${decision || ""}`)),
+    kind === "tool" && decision != null && part("Decision", decided(details, details.pending)),
     block(output) && part(got, block(output)),
     reason && part("Reason", h("p.text", reason)),
   ];

@@ -1,0 +1,53 @@
+"""The part of an answer that can go to a chat client, which cannot take text back, while the run still works."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from dataclasses import dataclass, field
+
+from patternry.core.parsing.replies import without_thinking
+from patternry.core.types.events import Event
+
+_THOUGHT = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
+_CALL_MARKS = ("<", "[", "{", "```tool_")
+_LONGEST_OPENING = 200
+
+
+@dataclass
+class Draft:
+    """The final text so far. All clients of a run read the one list."""
+
+    pieces: list[str] = field(default_factory=list)
+    stands: bool = True
+    grown: asyncio.Event = field(default_factory=asyncio.Event)
+    _opening: str = ""
+
+    def __call__(self, event: Event) -> None:
+        if event.kind == "retract":
+            self.stands, self._opening = not self.pieces, ""
+        elif event.kind == "text" and event.data.get("final") and self.stands:
+            piece = event.text if self.pieces else self._past_opening(event.text)
+            if piece:
+                self.pieces.append(piece)
+                self.grown.set()
+
+    def _past_opening(self, piece: str) -> str:
+        """Thoughts are left out, and a reply that opens like a tool call written as text is kept until it is whole."""
+        self._opening += piece
+        text = without_thinking(self._opening)
+        start = text.lstrip()
+        if not any(start.startswith(mark) or mark.startswith(start) for mark in _CALL_MARKS):
+            return text
+        if not text and (thought := _THOUGHT.match(self._opening)):  # only its end is still looked for
+            self._opening = thought[0] + self._opening[thought.end() :].rstrip()[-_LONGEST_OPENING:]
+        self.stands = len(text) <= _LONGEST_OPENING
+        return ""
+
+    def rest_of(self, answer: str, sent: int) -> str | None:
+        """What a client lacks of `answer` after `sent` pieces. None if those were no part of it."""
+        whole, given = "".join(self.pieces), "".join(self.pieces[:sent])
+        if answer.startswith(given):
+            return answer[len(given) :]
+        # Where a chat template opens the thought itself, only its end tells that it was one.
+        return whole[len(given) :] if without_thinking(whole) == answer else None
