@@ -70,7 +70,7 @@ def cluster(url, temporal):
     return Cluster(url, temporal.address, takeover_seconds=20)
 
 
-@pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP])
+@pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
 def test_turns_keep_their_order_over_the_loss_of_a_worker_and_starve_nobody(url, temporal, echo, mishap):
     cluster, texts = Cluster(url, temporal.address, takeover_seconds=4), ["One", "Hold", "Three", "Four", "Five"]
     ids = [cluster.submit(echo.agent, text, session="s", user="ana") for text in texts]

@@ -78,7 +78,9 @@ function controlsFor(pattern, values, catalog, isTop) {
     description: controls.textControl("Description", values.description, { placeholder: purpose }),
     instructions: controls.textControl("Instructions", values.instructions, {
       rows: isTop ? 3 : 2,
-      placeholder: "Who it is and how it should work",
+      placeholder: controls.isTable(values.instructions)
+        ? "A function gives them. Text here replaces it."
+        : "Who it is and how it should work",
     }),
     model: controls.choiceControl(
       "Model",
