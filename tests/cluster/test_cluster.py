@@ -181,7 +181,7 @@ async def test_a_run_outlives_its_workflow_and_a_wrong_release_of_its_agent(clus
     async with working(cluster):
         [request] = (await cluster.aresult(run_id)).pending
     await cluster.aresume(run_id, decisions={request.id: True})
-    async with working(cluster, replace(clerk.agent, instructions="Be different.")):
+    async with working(cluster, replace(clerk.agent, tools=[clerk.count])):
         assert "differs from the recorded run" in (await cluster.aresult(run_id)).reason
     await cluster.aresume(run_id)
     async with working(cluster):

@@ -91,7 +91,7 @@ def test_editing_loses_no_hook_and_no_function(page, tmp_path):
         expect(page.get_by_label("Instructions")).to_have_attribute(
             "placeholder", "A function gives them. Text here replaces it."
         )
-        with page.expect_response("**/api/agents/coded") as saving:
+        with page.expect_response(lambda response: response.request.method == "PUT") as saving:
             press(page, "Save")
         assert saving.value.request.post_data_json["instructions"] == {"python": "desk.py:brief"}
         assert (saving.value.status, path.read_text()) == (422, content)
