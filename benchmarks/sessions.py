@@ -1,4 +1,7 @@
-"""How a session's CPU time and store grow: 100 against 1,000 turns, each in a freshly opened store."""
+"""How a session's CPU time and store grow: 100 against 1,000 turns, each in a freshly opened store.
+
+Run it as `python -m benchmarks.sessions`.
+"""
 
 import argparse
 import gc

@@ -185,7 +185,7 @@ def instructed(agent, instructions):
     return rebuilt(agent, lambda each: replace(each, instructions=instructions))
 
 
-@pytest.mark.parametrize("change", ["reworded", "function", "tools"])
+@pytest.mark.parametrize("change", ["words and tools", "a function"])
 async def test_a_waiting_run_goes_on_after_a_deploy(case, change):
     """It waits twice: in the midst of its work if it has tools, and when all its work is recorded."""
     room, store = MailRoom(approval=True), MemoryStore()
@@ -197,10 +197,10 @@ async def test_a_waiting_run_goes_on_after_a_deploy(case, change):
 
     waiting = await build("Be kind.").arun(case.task, store=store, run_id="run")
     assert waiting.status == "waiting"
-    if change == "tools":
+    if change == "words and tools":
         described = [tool(each, description="In other words.") for each in room.tools]
         room.tools = [tool(lambda: "Noon.", name="clock", read_only=True), *described]
-    after = build({"reworded": "Be brief.", "function": lambda run: "Be brief.", "tools": "Be kind."}[change])
+    after = build((lambda run: "Be brief.") if change == "a function" else "Be brief.")
     result = await after.aresume("run", store=store, approve=approving)
     assert result.status == "done", result
     assert bool(room.forwarded) == (case.pattern in WITH_TOOLS)
