@@ -28,6 +28,7 @@ MISTAKEN = [
     lambda cmd: cmd.startswith("rm"),
     lambda cents, comand="": "rm" in comand,
     lambda cents, cmd: "rm" in cmd,
+    lambda a: "rm" in a.get("commands", ""),
 ]
 
 
@@ -42,6 +43,11 @@ def test_a_rule_that_misnames_a_parameter_never_allows(rule):
 def test_one_that_asks_all_the_same_is_pointed_out(caplog):
     assert shell_with(lambda cmd: "allow" if cmd == "ls" else "ask", []).run("Tidy up").status == "waiting"
     assert "Did you mean 'command'?" in caplog.text
+
+
+@pytest.mark.parametrize("rule", [lambda command, amount=0: amount > 500, lambda a: a.get("amount", 0) > 500])
+def test_one_that_may_be_meant_for_another_tool_is_pointed_out(rule, caplog):
+    assert shell_with(rule, []).run("Tidy up").status == "done" and "Unknown parameter 'amount'" in caplog.text
 
 
 def typed(given: dict) -> bool:

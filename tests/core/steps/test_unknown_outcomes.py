@@ -1,12 +1,14 @@
 """A call that timed out may have taken effect, so an identical one is a second try at it."""
 
 import asyncio
+from dataclasses import dataclass, replace
 
 import pytest
 
-from patternry import Chain, ToolContext, replay, tool
+from patternry import Agent, Chain, Limits, StoreError, ToolContext, replay, tool
 from patternry.testing import call
 from tests.patterns.callers import CALLERS, caller
+from tests.patterns.harness import DyingStore
 
 PAY = call("pay", cents=5)
 
@@ -67,3 +69,54 @@ def test_a_read_that_timed_out_is_simply_tried_again():
     bank = Bank()
     result = caller("react", bank.tools(read_only=True, once=True), [[PAY], [PAY]]).run("Look")
     assert result.status == "done" and "timed out" in result.text and "unknown" not in result.text
+
+
+class ReadTimeout(Exception):
+    """As HTTP clients have."""
+
+
+@pytest.mark.parametrize(
+    ("error", "is_unknown"),
+    [(TimeoutError, True), (ReadTimeout, True), (ConnectionResetError, True), (ValueError, False)],
+)
+def test_a_timeout_of_the_tools_own_counts_too(error, is_unknown):
+    def pay(cents: int) -> str:
+        raise error
+
+    assert bool(caller("react", [tool(pay, once=True)], [[PAY], [PAY]]).run("Pay").pending) is is_unknown
+
+
+def test_so_does_a_call_that_a_time_limit_cut_off(tmp_path):
+    bank, store = Bank(), tmp_path / "runs.db"
+    payer = caller("react", [tool(bank.pay, once=True)], [[PAY]])
+
+    @dataclass(frozen=True)
+    class Twice(Agent):
+        async def solve(self, task, ctx):
+            await ctx.run(replace(payer, limits=Limits(seconds=1)), task)
+            await ctx.approve("go on")
+            return await ctx.run(payer, task)
+
+    [first] = Twice().run("Pay", store=store, run_id="run").pending
+    [second] = Twice().resume("run", store=store, decisions={first.id: True}).pending
+    Twice().resume("run", store=store, decisions={second.id: True})
+    assert second.interrupted and bank.keys == bank.keys[:1] * 2
+
+
+@pytest.mark.parametrize("pattern", ["react", "autonomous", "llm-compiler"])
+def test_a_call_that_a_person_would_not_repeat_after_a_crash_is_not_repeated_by_the_model(pattern):
+    bank, store = Bank(slow=0), DyingStore(99)
+
+    async def pay(cents: int, context: ToolContext) -> str:
+        store.writes_left = 99 if bank.keys else 0
+        return await bank.pay(cents, context)
+
+    agent = caller(pattern, [tool(pay, once=True, read_only=False)], [[PAY], [PAY]])
+    with pytest.raises(StoreError):
+        agent.run("Pay", store=store, run_id="run")
+    store.revive()
+    [request] = agent.resume("run", store=store).pending
+    [again] = agent.resume("run", store=store, decisions={request.id: False}).pending
+    assert again.interrupted and len(bank.keys) == 1
+    agent.resume("run", store=store, decisions={again.id: True})
+    assert bank.keys == bank.keys[:1] * 2

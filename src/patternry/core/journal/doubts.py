@@ -1,4 +1,4 @@
-"""Calls whose outcome is unknown, because they timed out. An identical call is a second try, under the same key."""
+"""Calls that timed out or were cut off. An identical call is a second try, under the same key."""
 
 from __future__ import annotations
 
@@ -27,11 +27,11 @@ def open_doubts(past: Recording, run_id: str) -> dict[str, Doubt]:
     for record in past.records:
         if record.kind == "intent":
             intents[record.key] = record.data
-        elif record.kind == "tool" and (intent := intents.get(record.key)):
+        elif record.kind in ("tool", "cut_off") and (intent := intents.get(record.key)):
             data = record.data
             if data.get("unknown") or (record.seq < past.first_edition and _timed_out(past, data)):
                 key = data.get("unknown") or idempotency_key(run_id, record.key, data["digest"])
-                doubts[key] = Doubt(data["tool"], intent["arguments"])
+                doubts[key] = Doubt(intent["tool"], intent["arguments"])
             doubts.pop(data.get("settles", ""), None)
     return doubts
 

@@ -47,6 +47,10 @@ _AT_WORK = re.compile(r"^\W*+(?:\w+ing|now|first|next)\b|\b(?:I|we)\b", re.IGNOR
 _HOLDING_BACK = re.compile(
     r"\b(?:example|show|quot|illustrat|would\b|never\b|not (?:run|call))|n['’]t (?:run|call)", re.I
 )
+_PLAN_LINE = re.compile(
+    r"(?:#E\d{1,4} ?=|\d{1,4}\.) ?(?P<tool>[\w.-]+)[(\[].*[)\]]$|Action:[ *]*+(?P<action>[\w.-]+)|(?P<more>Replan:)"
+    r"|(?:Thought|Plan|Action Input):"
+)
 
 
 class Leak(NamedTuple):
@@ -117,4 +121,17 @@ def refuse_leak(answer: str, tools: Signatures | None = None) -> str:
     """An answer that was taken out of a larger reply must be no call either."""
     if find_leak(answer, tools or {}):
         raise Unreadable(LEAKED)
+    return answer
+
+
+def refuse_plan(answer: str, tools: Signatures) -> str:
+    """Nor is it an answer if it only asks for calls in one of our own notations."""
+    lines = [line.strip(" \t\r*`") for line in answer.split("\n") if line.strip(" \t\r*`")]
+    steps = [_PLAN_LINE.match(line) for line in lines]
+    if (
+        not AS_FIRST_EDITION.get()
+        and all(steps)
+        and any(step["tool"] in tools or step["action"] in tools or step["more"] for step in steps if step)
+    ):
+        raise Unreadable("it asks for calls in a form that does not run here; make them as offered, or else answer")
     return answer

@@ -173,15 +173,20 @@ def _only(readings: Iterable[tuple[object, Any]]) -> Any:
 
 
 def _values_in(text: str, kind: Any, schema: dict[str, Any]) -> Iterator[tuple[object, Any]]:
-    problem, found = None, []
+    problem, found, rivals = None, [], list[Unreadable]()
     for data in json_values(text):
         try:
             value = _from_json(data, kind, schema)
         except Unreadable as error:
             problem = problem or error
+            rivals += [error] if keys_in(data) & fields_of(schema) else []
         else:
             found.append(data)
             yield data, value
+    if found and rivals:  # the one that fits may only be an example
+        raise rivals[0]
+    if found and (rest := re.search(r'\{\s*"(\w+)"\s*:[^{}]*\Z', text[-2000:])) and rest[1] in fields_of(schema):
+        raise Unreadable("its last value is cut off")
     # A citation such as [1], a box to tick or a pair of braces may stand beside a value that is written as prose.
     if found and not re.fullmatch(r"\[\d{0,3}\]|\{\}", as_text(found[0])):
         return

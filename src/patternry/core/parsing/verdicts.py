@@ -25,7 +25,7 @@ _REPORTS = re.compile(
     re.I,
 )
 _HEDGE = re.compile(
-    r"\A\W*(?:(?:not|never|is|was|would|only|but|however|unless|if)\b|(?:no|false|none)\W*(?:\n|\Z))"
+    r"\A\W*(?:(?:not|never|is|was|would|only|but|however|unless|if|actually|wait)\b|(?:no|false|none)\W*(?:\n|\Z))"
     r"|\A[^\n]*?(?:\?|\b(?:but|if|unless|provided|assuming|however|(?:al)?though|except|maybe|perhaps|probably"
     r"|unsure|(?<!nothing )(?:is|are) (?:wrong|incorrect)|(?-i:BLOCK|FAIL|REJECT|REVISE))\b)",
     re.I,

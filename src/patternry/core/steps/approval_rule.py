@@ -18,6 +18,7 @@ class _Arguments(dict[str, Any]):
     """All of a call's arguments. It notices whether a rule reads it as a dict, or takes it for one argument."""
 
     was_read = was_mistaken = False
+    lacked: tuple[str, ...] = ()
     context: ToolContext
 
     def __getattr__(self, name: str) -> Any:
@@ -26,6 +27,11 @@ class _Arguments(dict[str, Any]):
             raise AttributeError(f"'dict' object has no attribute {name!r}")
         self.was_read = True
         return getattr(self.context, name)
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        self.was_read = True
+        self.lacked += () if super().__contains__(name) else (str(name),)
+        return super().get(name, default)
 
     def __contains__(self, name: object) -> bool:
         found = super().__contains__(name)
@@ -42,7 +48,7 @@ def _noting(flag: str, method: str) -> Callable[..., Any]:
     return noted
 
 
-for _method in ("__getitem__", "get", "pop", "items", "keys", "values", "copy"):
+for _method in ("__getitem__", "pop", "items", "keys", "values", "copy"):
     setattr(_Arguments, _method, _noting("was_read", _method))
 for _method in ("__eq__", "__ne__", "__iter__", "__len__"):
     setattr(_Arguments, _method, _noting("was_mistaken", _method))
@@ -80,6 +86,13 @@ async def needs_approval(frame: Frame, tool: Tool, arguments: Mapping[str, Any],
                 f"{about} cannot have judged the call, so it did not run. {_misspelling(misspelt, known)}"
             )
         frame.warn(f"{about} does not see what it asks for. {_misspelling(misspelt, known)}")
+    # These may be meant: one rule can serve several tools. A parameter with a real default is the rule's own setting.
+    lacked = [*whole.lacked, *(name for name in strays if name not in given and not wanted[name].default)]
+    if lacked and ruling in (False, "allow") and tool.parameters.get("additionalProperties") is False:
+        if near := [name for name in lacked if name not in known and get_close_matches(name, known, cutoff=0.8)]:
+            raise ConfigError(f"{about} cannot have judged the call, so it did not run. {_misspelling(near, known)}")
+        if unknown := [name for name in lacked if name not in known]:
+            frame.warn(f"{about} allowed a call without seeing what it asks for. {_misspelling(unknown, known)}")
     if ruling == "deny":
         raise ToolError("This call is not allowed by the rules, so it did not run.")
     return ruling in (True, "ask")

@@ -15,7 +15,7 @@ from patternry.core.base.json_data import fingerprint
 from patternry.core.base.text import shorten
 from patternry.core.budget.tree import CLOSING_CAP
 from patternry.core.parsing.edition import reading_as_first_edition
-from patternry.core.parsing.leaks import LEAKED, PLAIN_JSON, Leak, find_leak
+from patternry.core.parsing.leaks import LEAKED, PLAIN_JSON, Leak, find_leak, refuse_plan
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.parsing.schemas import read_value, schema_of
 from patternry.core.runtime.frame import Frame
@@ -130,6 +130,8 @@ class _Asking(msgspec.Struct):
             return _with_calls(reply, leak, step)
         if leak and (self.tools or not self.read or isinstance(self.read, _Typed)):
             raise Unreadable(LEAKED)
+        if self.frame.is_built_in and self.frame.signatures and not (self.read or self.quiet):
+            refuse_plan(reply.text, self.frame.signatures)
         if self.read:
             try:
                 reply = replace(reply, value=self.read(reply.text))

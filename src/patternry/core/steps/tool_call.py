@@ -110,6 +110,8 @@ class ToolStep:
         if tool and tool.agent and record and record.kind in ("intent", "tool"):
             self._announce(replayed=True)
             return await self._delegate(tool, self._validated(tool)[1])
+        if tool and admission.attempts:  # a crash cut it off, and only a success will say what came of that
+            self._doubt(tool, admission)
         admission.require_unchanged(tool)
         tool, arguments = self._validated(tool)
         ahead = await place.wait() if place else None
@@ -136,15 +138,25 @@ class ToolStep:
                 tool, {**arguments, str(tool.context_parameter): context} if context else arguments
             )
         except OutcomeUnknown:
-            if not tool.read_only:
-                key = self.outcome["unknown"] = admission.idempotency_key
-                run.doubts[key] = Doubt(tool.name, plain(self.call.arguments))
+            self._doubt(tool, admission)
+            raise
+        except asyncio.CancelledError:  # by a time limit or a lost race, after which the run may go on
+            self._doubt(tool, admission)
+            if "unknown" in self.outcome:
+                self.journal.write("cut_off", self.key, {"unknown": self.outcome["unknown"]})
             raise
         finally:  # an error's text can be planted too
             self._note_untrusted([tool.name] * tool.untrusted + (context.untrusted[len(known) :] if context else []))
-        if admission.retries and run.doubts.pop(admission.retries, None):
-            self.outcome["settles"] = admission.retries
+        if (admission.retries or admission.attempts) and admission.idempotency_key in run.doubts:
+            del run.doubts[admission.idempotency_key]
+            self.outcome.pop("unknown", None)
+            self.outcome["settles"] = admission.idempotency_key
         return plain(value)
+
+    def _doubt(self, tool: Tool, admission: Admission) -> None:
+        if not tool.read_only:
+            key = self.outcome["unknown"] = admission.idempotency_key
+            self.run.doubts[key] = Doubt(tool.name, plain(self.call.arguments))
 
     def _note_untrusted(self, sources: list[str]) -> None:
         if sources:
@@ -207,6 +219,8 @@ class ToolStep:
                 late = f"{tool.name} timed out after {tool.timeout:g} seconds."
                 raise OutcomeUnknown(late if tool.read_only else f"{late} {_UNKNOWN}") from None
             failure = f"{tool.name} failed with {type(error).__name__}: {error}"
+            if not tool.read_only and _lost_answer(error):
+                raise OutcomeUnknown(f"{failure}\n{_UNKNOWN}") from error
             if not tool.inline and _WRONG_THREAD.search(str(error)):
                 failure += f" {_INLINE}"
                 self.frame.warn(failure, topic=f"thread of {tool.name}")
@@ -254,3 +268,9 @@ class ToolStep:
 
     def _emit(self, kind: str, text: str, replayed: bool, **data: Any) -> None:
         self.run.emit(kind, self.key, self.frame.label, text, replayed, tool=self.call.name, **data)
+
+
+def _lost_answer(error: BaseException) -> bool:
+    """Whether a client gave up on a request that it may have sent. HTTP libraries share no class for that."""
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    return bool(re.search("Timeout|Disconnected|ConnectionReset|ConnectionAborted|BrokenPipe|ReadError", names))

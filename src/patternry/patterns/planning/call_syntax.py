@@ -111,6 +111,11 @@ class PlanReader:
                 return dict(zip(names, positional, strict=False)) | keywords
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             pass
+        else:
+            if (
+                inside.startswith(('"', "'")) and not AS_FIRST_EDITION.get()
+            ):  # bare text may hold commas, but this is not bare
+                raise Unreadable(f"{name} takes only these arguments: {', '.join(names) or 'none'}")
         call = written_call(name, inside, self.tools)
         if call.problem or any(re.match(rf"{re.escape(key)} ?=(?!=)", inside) for key in names):
             raise Unreadable(f'the arguments of {name} must be plain values, as in {name}(name="text", number=2)')

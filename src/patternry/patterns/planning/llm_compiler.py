@@ -12,6 +12,7 @@ from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ReplyError, require_count
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.edition import reading_as_first_edition
+from patternry.core.parsing.leaks import refuse_plan
 from patternry.core.parsing.replies import Unreadable, read_labels
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.steps.ask import READ_ATTEMPTS
@@ -20,7 +21,7 @@ from patternry.core.types.result import Output
 from patternry.core.types.tool import ToolLike
 from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import fields_of
-from patternry.patterns.common.written_calls import describe_tools
+from patternry.patterns.common.written_calls import describe_tools, signatures
 from patternry.patterns.planning.call_graph import CallGraph
 from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
 
@@ -145,7 +146,13 @@ class LLMCompiler(Agent[Output]):
             reply = await ctx.ask(prompt, role="joiner", schema=_JOIN, read=_read_join, quiet=True)
             return reply.value[0], reply.value[1]
         prompt = ctx.prompt("join", task=task.text, calls=graph.report())
-        return _read_free_join((await ctx.ask(prompt, role="joiner", quiet=True)).text)
+
+        def read(text: str) -> tuple[str, str]:
+            answer, reason = _read_free_join(text)
+            return refuse_plan(answer, signatures(graph.tools)), reason
+
+        reply = await ctx.ask(prompt, role="joiner", read=read, quiet=True)
+        return reply.value[0], reply.value[1]
 
     async def _answer(self, task: Task, ctx: Context, graph: CallGraph) -> str:
         prompt = ctx.prompt("answer", task=task.text, calls=graph.report())
