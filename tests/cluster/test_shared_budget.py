@@ -56,6 +56,7 @@ def bill(store):
     return (3 * provider.usage.input_tokens + 15 * provider.usage.output_tokens) / 1e6, len(kills)
 
 
+@pytest.mark.timeout(300)
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_the_budget_is_used_up_and_not_passed(kind, request, tmp_path):
     store = request.getfixturevalue("url") if kind == "postgres" else str(tmp_path / "runs.db")
