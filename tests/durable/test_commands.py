@@ -173,7 +173,7 @@ def test_show_gives_the_tree_with_inputs_outputs_tokens_and_time(cli):
     assert asked["usage"]["input_tokens"] + answered["usage"]["input_tokens"] == result["usage"]["input_tokens"]
     text = cli("show", "r").out
     assert f"  {refunded['key']} tool refund · approved · " in text
-    assert ' s\n    < {"amount":5}\n    > refunded 5\n' in text
+    assert '\n    < {"amount":5}\n' in text and "\n    ! Approved by " in text and "\n    > refunded 5\n" in text
     assert f"{asked['usage']['input_tokens']} tokens in" in text
     assert "[user]\nRefund\n\n[assistant]\n→ mail {}" in cli("show", "r", "--step", answered["key"]).out
     assert cli("show", "r", "--step", answered["key"], "--json").json()["messages"][-1]["text"] == "refunded 5"
