@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import suppress
 
 import pytest
 
@@ -12,12 +13,14 @@ from patternry import (
     RunEnded,
     RunNotFound,
     Session,
+    StoreError,
     replay,
     send,
     tool,
 )
 from patternry.testing import ScriptedModel, call
 from tests.durable.helpers import trace_of
+from tests.patterns.harness import DyingStore
 
 
 @pytest.fixture(params=["memory", "sqlite"])
@@ -114,3 +117,13 @@ def test_a_sender_stores_nothing_that_the_run_redacts(tmp_path):
     assert (
         agent.resume("run", store=store, approve=lambda _: True, hooks=[Redact(r"\d{16}")]).text == "Re: Use [redacted]"
     )
+
+
+@pytest.mark.parametrize("writes", range(1, 5))
+def test_a_late_one_outlives_a_kill(writes):
+    store = DyingStore(writes)
+    with suppress(StoreError):
+        latecomer(store).run("Paint", store=store, run_id="run", session="s")
+    store.revive()
+    Direct(model=ScriptedModel(respond)).run("Paint", store=store, run_id="run", session="s")
+    assert [message.text for message in Session("s", store).messages()].count("And the door") == 1

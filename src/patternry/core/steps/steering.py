@@ -45,15 +45,22 @@ async def _take(frame: Frame, entries: list[Entry]) -> None:
 
 async def collect_unread(run: Run) -> list[str]:
     """Empty the inbox of a run that has ended. Whoever removes a message answers for it: we, or else its sender."""
-    journal, recorded = run.journal, run.journal.fact("unread")
-    if run.store is None or journal.offline or not (entries := await run.store.entries(run.inbox)):
-        return [*recorded["texts"]] if recorded and journal.offline else []
-    unread = [*run.sent.values()][run.heard :]
-    for entry in entries:
-        is_ours = await run.store.change_entries([replace(entry, data=None)])
-        if is_ours and entry.key.rpartition("/")[2] not in run.sent:
-            unread.append((entry.data or {})["text"])
-    if unread:
-        journal.write("unread", "", {"texts": unread})
-        await journal.sync()
+    journal = run.journal
+    if journal.offline and (recorded := journal.fact("unread")):
+        return [*recorded["texts"]]
+    if run.store is None or not (entries := await run.store.entries(run.inbox)):
+        return []
+    late = {entry.key: (entry.data or {})["text"] for entry in entries if entry.key.rpartition("/")[2] not in run.sent}
+    unheard = [*run.sent.values()][run.heard :]
+
+    async def record() -> list[str]:
+        if (texts := [*unheard, *late.values()]) or journal.fact("unread"):
+            journal.write("unread", "", {"texts": texts})
+            await journal.sync()
+        return texts
+
+    unread = await record()  # first, so that a kill loses none
+    for entry in () if journal.offline else entries:
+        if not await run.store.change_entries([replace(entry, data=None)]) and late.pop(entry.key, None):
+            unread = await record()
     return unread

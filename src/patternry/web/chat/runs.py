@@ -161,4 +161,8 @@ def _is_recent(run: RunSummary, since: float) -> bool:
 
 
 def _unfinished(run_id: str, reason: str) -> Refusal:
-    return Refusal(_UNFINISHED, f"Run {run_id} did not finish. {reason}", x_should_retry="false")
+    return Refusal(
+        _UNFINISHED,
+        f"Run {run_id} did not finish, and its tools may have acted: resume it rather than ask again. {reason}",
+        x_should_retry="false",
+    )
