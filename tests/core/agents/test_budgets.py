@@ -116,3 +116,8 @@ async def test_a_call_that_is_cancelled_while_it_reserves_holds_nothing():
     await asyncio.wait([run])
     [account] = await store.entries("budget/")
     assert (account.data["held"], account.data["spent"].get("usd", 0)) == ({}, 0)
+
+
+def test_a_batch_that_ran_out_of_time_goes_on_without_that_limit(store):
+    assert talker().map(["a"], store=store, limits=Limits(seconds=0))[0].status == "limit"
+    assert talker().map(["a"], store=store)[0].text == "Re: a"

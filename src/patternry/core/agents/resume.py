@@ -60,7 +60,7 @@ def limits_in(settings: Mapping[str, Any]) -> Limits:
 
 def settings_for(past: Recording, options: RunOptions, batch: Budget | None = None) -> dict[str, Any]:
     earlier, given = past.settings, options.get("workspace")
-    limits = limits_in(earlier)._overridden_by(options.get("limits"))
+    limits = (NO_LIMITS if batch else limits_in(earlier))._overridden_by(options.get("limits"))
     workspace = os.path.abspath(os.path.expanduser(given)) if given else earlier["workspace"]
     shared = {name: plain(budget) for name, budget in (("budget", options.get("budget")), ("batch", batch)) if budget}
     return earlier | shared | {"limits": _UNLIMITED if limits is NO_LIMITS else plain(limits), "workspace": workspace}
