@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
-from patternry.cli.terminal import one_line, printable, say
+from patternry.cli.terminal import decider, one_line, printable, say
 from patternry.core.agents.stream import Stream
 from patternry.core.base.errors import PatternryError, StoreError
 from patternry.core.base.json_data import as_text
 from patternry.core.types.events import Event
-from patternry.core.types.result import Approver, Decision, Pending, Result
+from patternry.core.types.result import Approve, Approver, Decision, Deny, Pending, Result
 
 _screen = threading.RLock()
 """Held while a person is asked, so that other branches' steps do not scroll the question away."""
@@ -43,7 +43,9 @@ def ask(pending: Pending) -> Decision | None:
     answer = typed.strip()
     if pending.question is not None:
         return answer
-    return {"y": True, "yes": True, "n": False, "no": False, "": False}.get(answer.lower(), answer)
+    if answer.lower() in ("y", "yes"):
+        return Approve(by=decider())
+    return Deny("" if answer.lower() in ("n", "no") else answer, by=decider())
 
 
 def describe_pending(pending: Pending) -> str:

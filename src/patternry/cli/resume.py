@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-import getpass
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
@@ -17,6 +15,7 @@ from patternry.agentfile.source import AgentSource
 from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import DEFAULT_STORE, JsonOption, LimitOptions, StoreOption, print_json, printable, say
 from patternry.cli.live import describe_pending, terminal_approver, watch
+from patternry.cli.terminal import decider
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.replay import copy_until, replay_records
 from patternry.core.base.errors import ConfigError, unknown_name
@@ -135,7 +134,7 @@ def approve(
     if edit and len(chosen) > 1:
         raise ConfigError("--edit changes one call. Name its request.")
     arguments = _edited(past, chosen[0], edit) if edit else None
-    decisions: dict[str, Decision] = dict.fromkeys(chosen, Approve(arguments, _decider(by)))
+    decisions: dict[str, Decision] = dict.fromkeys(chosen, Approve(arguments, decider(by)))
     return _go_on(run_id, past, store, decisions, changes, limits, as_json)
 
 
@@ -158,14 +157,8 @@ def deny(
     """
     past = _read(store, run_id)
     chosen = _chosen(run_id, past, requests, every=every)
-    decisions: dict[str, Decision] = dict.fromkeys(chosen, Deny(reason, _decider(by)))
+    decisions: dict[str, Decision] = dict.fromkeys(chosen, Deny(reason, decider(by)))
     return _go_on(run_id, past, store, decisions, changes, limits, as_json)
-
-
-def _decider(by: str | None) -> str:
-    with suppress(KeyError, OSError):  # a container's user may have no name
-        return getpass.getuser() if by is None else by
-    return ""
 
 
 def _edited(past: Recording, request: str, assignments: Sequence[str]) -> dict[str, Any]:

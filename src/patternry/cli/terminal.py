@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import getpass
 import os
 import re
 import sys
+from contextlib import suppress
 
 # Control characters, and the marks that reverse the direction of text and so can disguise it.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -27,3 +29,9 @@ def say(text: str, style: str = "", *, end: str = "\n") -> None:
     if style and sys.stderr.isatty() and not os.environ.get("NO_COLOR"):
         text = f"\x1b[{_STYLES[style]}m{text}\x1b[0m"
     print(text, end=end, file=sys.stderr, flush=True)
+
+
+def decider(by: str | None = None) -> str:
+    with suppress(KeyError, OSError):  # a container's user may have no name
+        return getpass.getuser() if by is None else by
+    return ""

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from patternry import ConfigError, MemoryStore, ToolContext, tool
+from patternry import Chain, ConfigError, MemoryStore, ToolContext, tool
 from patternry.testing import call
 from patternry.tools import files
 from tests.patterns.callers import caller
@@ -110,3 +110,15 @@ def test_a_denial_and_tools_that_use_no_deps_need_none(tmp_path):
     pending = agent.run("Go", store=store, run_id="run", deps=[], workspace=tmp_path).pending
     decisions = {request.id: request.tool != "refund" for request in pending}
     assert agent.resume("run", store=store, decisions=decisions).usage.tool_calls == 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "status"), [(True, "waiting"), (lambda text: "deny", "failed"), (lambda text: "allow", "done")]
+)
+def test_a_tool_that_serves_as_a_worker_keeps_its_approval(rule, status):
+    sent, store = [], MemoryStore()
+    agent = Chain([tool(lambda text: sent.append(text) or "Sent.", name="send", approval=rule)])
+    result = agent.run("Hello", store=store, run_id="run")
+    assert (result.status, bool(sent)) == (status, status == "done")
+    agent.resume("run", store=store, approve=lambda _: True)
+    assert sent == ["Hello"] * (status != "failed")

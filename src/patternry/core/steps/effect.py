@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from patternry.core.base.errors import ConfigError, StepError
+from patternry.core.base.errors import ConfigError, StepError, ToolError
 from patternry.core.base.json_data import fingerprint, plain
 from patternry.core.base.text import clean
 from patternry.core.base.threads import invoke
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, current_scope
+from patternry.core.steps.admission import Admission
 from patternry.core.steps.approval import ask_person
-from patternry.core.steps.approval_rule import quarantine_reason
+from patternry.core.steps.approval_rule import needs_approval, quarantine_reason
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.signals import Stop
 from patternry.core.types.tool import Tool
@@ -56,13 +57,18 @@ async def perform_effect(frame: Frame, name: str, function: Callable[..., Any], 
 
 
 async def admit_as_step(frame: Frame, tool: Tool, text: str) -> None:
-    """A tool that a pattern uses as a plain worker keeps its marks for `Quarantine`."""
+    """A tool that a pattern uses as a plain worker keeps its `approval`, and its marks for `Quarantine`."""
     call = ToolCall(name=tool.name, arguments=dict.fromkeys([*tool.parameters.get("properties", ())][:1], text))
     if record := frame.journal.past.steps.get(current_scope().coming_key):
-        reason = record.data["pending"]["reason"] if record.kind == "question" else ""
+        must_ask, reason = record.kind == "question", record.data.get("pending", {}).get("reason", "")
     else:
         reason = await quarantine_reason(frame, tool, call)
-    if reason and await ask_person(frame, tool=tool.name, arguments=call.arguments, reason=reason) is not True:
+        try:
+            context = Admission(frame, current_scope().coming_key, "", call, None).context()
+            must_ask = await needs_approval(frame, tool, call.arguments, context) or bool(reason)
+        except ToolError as denial:
+            raise Stop("failed", str(denial), None) from None
+    if must_ask and await ask_person(frame, tool=tool.name, arguments=call.arguments, reason=reason) is not True:
         raise Stop("failed", f"A person denied {tool.name}, so it did not run.", None)
     if tool.untrusted:
         frame.run.pin("untrusted", tool.name, lambda: {"untrusted": [tool.name]})
