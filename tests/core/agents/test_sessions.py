@@ -7,9 +7,11 @@ import pytest
 
 from patternry import (
     Agent,
+    Blocked,
     Checked,
     ConfigError,
     Direct,
+    Hook,
     MemoryStore,
     Message,
     ModelError,
@@ -18,14 +20,16 @@ from patternry import (
     RunBusy,
     RunNotFound,
     Session,
+    StoreError,
     Task,
     fork,
     replay,
+    send,
     tool,
 )
 from patternry.testing import ScriptedModel, call
 from tests.durable.helpers import trace_of
-from tests.patterns.harness import require_pairs
+from tests.patterns.harness import DyingStore, require_pairs
 
 
 def stock(part: str) -> int:
@@ -252,3 +256,50 @@ def test_a_history_in_openais_form_keeps_its_calls():
         "c1",
     )
     assert [(c.id, c.name, c.arguments) for c in called.calls] == [("c1", "stock", {"part": "chain"})]
+
+
+class NoCards(Hook):
+    def before_run(self, task, run):
+        if "card" in task.text:
+            raise Blocked("No cards.")
+
+
+def test_a_blocked_message_reaches_no_later_turn(store):
+    options = {"session": "s", "store": store, "hooks": [NoCards()]}
+    assert clerk().run("My card is 4111", **options).status == "needs_human"
+    waiting = clerk().run("order bell", **options)
+    send(waiting.run_id, "Use card 4111", store=store)
+    for _ in range(2):
+        ended = clerk().resume(waiting.run_id, approve=lambda _: True, **options)
+        assert (ended.status, ended.reason, ended.follow_up) == ("needs_human", "No cards.", None)
+    (agent := clerk()).run("Hello", **options)
+    assert "Ordered bell." in agent.model.prompts[0] and "4111" not in agent.model.prompts[0]
+
+
+def test_an_update_holds_the_messages_that_were_sent_meanwhile(store):
+    waiting = clerk().run("order bell", session="s", store=store)
+    clerk().run("Hello", session="s", store=store)
+    send(waiting.run_id, "To the new address", store=store)
+    clerk().resume(waiting.run_id, store=store, approve=lambda _: True)
+    assert said(store)[-3:] == ["Ordered bell.", "To the new address", "Re: To the new address"]
+
+
+def test_a_call_that_was_cut_off_is_never_said_not_to_have_run():
+    store = DyingStore(99)
+
+    @tool(once=True)
+    def order(part: str) -> None:
+        store.writes_left = 0
+
+    agent = ReAct([order], model=ScriptedModel(respond))
+    with pytest.raises(StoreError):
+        agent.run("order bell", session="s", store=store, run_id="run")
+    store.revive()
+    assert agent.resume("run", store=store).status == "waiting"
+    assert "may or may not have taken effect" in said(store)[2]
+
+
+def test_the_history_says_when_a_waiting_turn_was_deleted():
+    store = MemoryStore()
+    asyncio.run(store.delete(clerk().run("order bell", session="s", store=store).run_id))
+    assert said(store)[-1] == "(It will not run.)" and len(said(store)) == 6

@@ -238,3 +238,9 @@ def test_a_change_that_matters_stops_it_and_spends_no_decision(pattern, changed,
         after.resume("run", store=store, decisions={request.id: True})
     assert trace_of(store, "run").result.pending == [request]
     assert "Refunded." in before.resume("run", store=store, decisions={request.id: True}).text
+
+
+@pytest.mark.parametrize("patterns", [(), ("a*",), ("(",), (["a"],), ("\b\\d{16}\b",)])
+def test_patterns_that_would_redact_nothing_are_refused(patterns):
+    with pytest.raises(ConfigError, match="Redact"):
+        Redact(*patterns)

@@ -17,7 +17,7 @@ from patternry.core.base.text import shorten
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Entry, Record, Store, entry_key, read_entry
 from patternry.core.journal.turns import finished_steps, work_of
-from patternry.core.types.messages import Message, assistant, user
+from patternry.core.types.messages import Message, Task, assistant, user
 
 _ENDINGS = {
     "waiting": "(This is waiting for a person's decision.)",
@@ -25,6 +25,7 @@ _ENDINGS = {
     "cancelled": "(This was stopped before it was finished.)",
     "failed": "(This failed before it was finished.)",
 }
+_DELETED = [user("(What was waiting for a person's decision has been withdrawn.)"), assistant("(It will not run.)")]
 
 
 class Head(msgspec.Struct, kw_only=True):
@@ -52,6 +53,8 @@ class _Told(msgspec.Struct, kw_only=True):
     status: str = ""
     is_whole: bool = True
     steps: list[str] = []
+    heard: int = 0
+    """How many sent messages."""
 
 
 class SessionLog:
@@ -130,13 +133,18 @@ class SessionLog:
     async def catch_up(self, *, but: str = "") -> None:
         """Take in the open runs that were killed, or ended from outside."""
         for run_id in [run_id for run_id in self.head.open if run_id != but]:
+            told = (await read_entry(self.store, self.key("run", run_id))).data or {}
             try:
-                told = (await read_entry(self.store, self.key("run", run_id))).data or {}
                 if not told.get("status") == (await self.store.summary(run_id)).status == "waiting":
                     await self.take_in(run_id, Recording(await self.store.read(run_id)))
             except RunNotFound:
                 self.head.open.remove(run_id)
-                await self._save()
+                await self._save(*([self._next_part(run_id, _DELETED)] if told.get("status") == "waiting" else []))
+
+    def _next_part(self, run_id: str, messages: Sequence[Message], replaces: int | None = None) -> Entry:
+        data = {"run": run_id, "messages": msgspec.to_builtins(messages), "replaces": replaces}
+        self.head.size += 1
+        return Entry(key=self.key("log", self.head.size - 1), data=data)
 
     async def take_in(self, run_id: str, past: Recording) -> None:
         """Add what the log lacks of a run."""
@@ -157,11 +165,9 @@ class SessionLog:
             is_again = told.is_whole and (told.status == "running" or told.place == head.size - 1 >= head.first)
             is_whole = told.place is None or is_again
             replaces = told.place if is_again else None
-            messages = await self._messages_of(past, None if is_whole else told.steps, replaces, status)
-            data = {"run": run_id, "messages": msgspec.to_builtins(messages), "replaces": replaces}
-            changes.append(Entry(key=self.key("log", head.size), data=data))
-            told = replace(told, place=head.size, status=status, steps=steps, is_whole=is_whole)
-            head.size += 1
+            messages = await self._messages_of(past, None if is_whole else told, replaces, status)
+            told = replace(told, place=head.size, status=status, steps=steps, heard=len(past.sent), is_whole=is_whole)
+            changes.append(self._next_part(run_id, messages, replaces))
             head.carried |= (past.end or {}).get("carried", {})
             head.window = (past.end or {}).get("window") or head.window
         told.records = len(past.records)
@@ -175,16 +181,17 @@ class SessionLog:
         return [Entry(key=self.key("summary", turn["fold"]), data=folded)]
 
     async def _messages_of(
-        self, past: Recording, told: Sequence[str] | None, replaces: int | None, status: str
+        self, past: Recording, told: _Told | None, replaces: int | None, status: str
     ) -> list[Message]:
         since = await self.parts(self.head.first) if any("tool" in r.data for r in past.steps.values()) else {}
         ids = {message.call_id for place, part in since.items() if place != replaces for message in part}
-        task = past.hooked_task
+        is_blocked = "blocked" in (past.fact("hook", "/before_run") or {})
+        task = Task("(This message was blocked.)") if is_blocked else past.hooked_task
         if told is None:
             opening, work = task.messages, work_of(past, ids=ids)
         else:
             opening = [user(f"(An update on my earlier message: {shorten(task.text, 200)})")]
-            work = work_of(past, leaving_out=[*told, ""], ids=ids)
+            work = work_of(past, leaving_out=[*told.steps, ""], heard=told.heard, ids=ids)
         answer = past.message(past.end["answer"]).text if past.end and status not in _ENDINGS else ""
         questions = [request.question for request in past.open_requests if request.question and status == "waiting"]
         note = "\n".join([*questions, _ENDINGS.get(status, "(There was no answer.)")])

@@ -29,13 +29,13 @@ def finished_steps(past: Recording) -> list[str]:
 
 
 def work_of(
-    past: Recording, *, below: str = "", leaving_out: Collection[str] = (), ids: Collection[str] = ()
+    past: Recording, *, below: str = "", leaving_out: Collection[str] = (), heard: int = 0, ids: Collection[str] = ()
 ) -> list[Message]:
     """Calls with their results, answered questions and sent messages, in order. No call has one of `ids`.
 
-    With `below`, only the work under that step, and no sent messages.
+    With `below`, only the work under that step, and no sent messages. The first `heard` of those are left out.
     """
-    return _Work(past, below, leaving_out, {"", *ids}).messages()
+    return _Work(past, below, leaving_out, heard, {"", *ids}).messages()
 
 
 def _is_question(record: Record) -> bool:
@@ -43,9 +43,9 @@ def _is_question(record: Record) -> bool:
 
 
 class _Work:
-    def __init__(self, past: Recording, below: str, leaving_out: Collection[str], ids: set[str]) -> None:
+    def __init__(self, past: Recording, below: str, leaving_out: Collection[str], heard: int, ids: set[str]) -> None:
         self._past, self._ids, self._is_whole = past, ids, not leaving_out
-        self._hears = self._is_whole and not below
+        self._hears = not below
         steps = {key: record for key, record in past.standing.items() if not below or key.startswith(f"{below}.")}
         every_call = {key for key, record in steps.items() if "tool" in record.data}
         # What an agent did as a tool is that tool's own business.
@@ -59,7 +59,7 @@ class _Work:
         }
         self._results: dict[str, Message] = {}
         self._told: set[str] = set()
-        self._heard = 0
+        self._heard = heard
 
     def messages(self) -> list[Message]:
         return [message for key, record in self._steps.items() for message in self._of_step(key, record)]
@@ -118,6 +118,10 @@ class _Work:
         if record.kind == "tool":
             self._results[digest] = self._past.message(record.data["message"])
             return self._results[digest]
+        if record.kind == "question" and record.data["attempt"]:
+            return Message(
+                role="tool", text=f"{_UNFINISHED['intent']} A person has been asked about it.", is_error=True
+            )
         is_open = record.kind != "question" or (self._past.end or {}).get("status", "waiting") == "waiting"
         text = _UNFINISHED.get(record.kind, _NOT_RUN) if is_open else _NOT_RUN
         return Message(role="tool", text=text, is_error=record.kind != "question")

@@ -11,6 +11,7 @@ from patternry.core.runtime.scope import current_scope
 from patternry.core.steps.hooked import before_message
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import user
+from patternry.core.types.signals import Halted
 
 
 async def hear(frame: Frame, conversation: Conversation, role: str | None) -> None:
@@ -18,11 +19,18 @@ async def hear(frame: Frame, conversation: Conversation, role: str | None) -> No
     run, journal, key = frame.run, frame.journal, current_scope().coming_key
     if not frame.hears:
         return
+    recorded = journal.past.fact("steer", key) or {}
+    if "blocked" in recorded:
+        raise Halted(recorded["blocked"])
     if key in journal.past.steps or journal.offline or run.store is None:
-        count = (journal.past.fact("steer", key) or {}).get("count", 0)
+        count = recorded.get("count", 0)
     else:
         if entries := await run.store.entries(run.inbox):
-            await _take(frame, entries)
+            try:
+                await _take(frame, entries)
+            except Halted as halted:
+                journal.write("steer", key, {"blocked": str(halted)})
+                raise
         if count := len(run.sent):
             journal.write("steer", key, {"count": count})
     for text in [*run.sent.values()][conversation._heard : count]:
@@ -43,6 +51,10 @@ async def _take(frame: Frame, entries: list[Entry]) -> None:
                 run.emit("message", frame.key, frame.label, run.sent[name])
 
 
+def _was_blocked(run: Run, name: str) -> bool:
+    return "blocked" in (run.journal.fact("hook", f"{name}/before_run") or {})
+
+
 async def collect_unread(run: Run) -> list[str]:
     """Empty the inbox of a run that has ended. Whoever removes a message answers for it: we, or else its sender."""
     journal = run.journal
@@ -51,6 +63,7 @@ async def collect_unread(run: Run) -> list[str]:
     if run.store is None or not (entries := await run.store.entries(run.inbox)):
         return []
     late = {entry.key: (entry.data or {})["text"] for entry in entries if entry.key.rpartition("/")[2] not in run.sent}
+    late = {key: text for key, text in late.items() if not _was_blocked(run, key.rpartition("/")[2])}
     unheard = [*run.sent.values()][run.heard :]
 
     async def record() -> list[str]:

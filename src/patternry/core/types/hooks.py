@@ -70,6 +70,8 @@ class Redact(Hook):
                 raise ConfigError("Redact takes one or more regular expressions, none of which matches empty text.")
         except (re.error, TypeError) as error:
             raise ConfigError(f"Redact takes regular expressions, one by one: {error}.") from None
+        if any("\b" in pattern.pattern for pattern in compiled):
+            raise ConfigError('A pattern of Redact holds a backspace. Write a word boundary in a raw string: r"\\b".')
         object.__setattr__(self, "patterns", compiled)
 
     def __call__(self, text: str) -> str:
