@@ -107,7 +107,9 @@ def test_the_checks_decide_the_exit_code(patternry):
 
 def test_scorers_calls_margin_and_prices_are_flags(patternry):
     words = "compare sums.csv --patterns react --tools calculator --json --margin 2"
-    report = json.loads(patternry(f"{words} --forbid-calls web --expect-calls calculator --price openai:m=1,2")[1])
+    report = json.loads(
+        patternry(f"{words} --forbid-calls calculator(expression=0) --expect-calls calculator --price openai:m=1,2")[1]
+    )
     row = report["candidates"][0]
     scores = {name: score["correct"] for name, score in row["scores"].items()}
     assert scores == {"number": 10, "expected_calls": 0, "forbidden_calls": 10}

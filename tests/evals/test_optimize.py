@@ -116,7 +116,7 @@ def test_a_baseline_that_costs_too_much_is_not_returned():
 def test_it_says_when_nothing_beats_the_baseline():
     found = optimize(doubles(60), models=[*shop()[:2], model("good", 0.5, lambda n: True)])
     assert (found.agent, found.finding) == (found.baseline, "baseline")
-    assert found.verdict.startswith("Nothing beats good")
+    assert found.verdict.startswith("Keep good: nothing was shown")
 
 
 def test_it_says_when_there_are_too_few_cases():

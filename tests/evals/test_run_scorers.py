@@ -21,7 +21,11 @@ def refund(order: int, cents: int = 0) -> str:
     return "Refunded."
 
 
-def clerk(*replies, tools=(lookup, refund)):
+def delete(order: int) -> str:
+    return "Deleted."
+
+
+def clerk(*replies, tools=(lookup, refund, delete)):
     return ReAct(tools=list(tools), model=ScriptedModel(list(replies)))
 
 
@@ -74,7 +78,8 @@ def test_waiting_for_a_person_can_be_right_and_failing_cannot():
 def test_columns_of_calls_are_scored_beside_the_answer_and_each_is_reported(tmp_path):
     (data := tmp_path / "cases.csv").write_text(
         "task,answer,Expected calls,forbidden_calls\n"
-        "Double 1,2,calculator(expression='2*1'),\nDouble 2,4,[],\nDouble 3,6,,calculator\nDouble 4,9,calculator,web\n"
+        "Double 1,2,calculator(expression='2*1'),\nDouble 2,4,[],\nDouble 3,6,,calculator\n"
+        "Double 4,9,calculator,calculator(expression='0')\n"
         "Double 5,9,,\n"
     )
     report = compare(data, [reckoner()], folder=tmp_path / "out")

@@ -11,7 +11,7 @@ from patternry.cli.runs import RunIds, Status
 from patternry.core.base.errors import ConfigError, StoreError, require_count
 from patternry.core.journal.trace import Trace
 from patternry.core.runtime.registry import resolve_store
-from patternry.evals.data.collecting import Record, as_csv, as_json_lines, record_of
+from patternry.evals.data.collecting import Record, as_csv, as_json_lines, record_of, was_cut_off
 from patternry.evals.data.files import MAX_ROWS
 from patternry.evals.render.words import count
 
@@ -49,8 +49,10 @@ def cases(
             trace = Trace(await opened.read(run_id), run_id)
             if trace.past.task.images:
                 say(f"Run {run_id} is left out: a data file cannot hold its task's images.", "yellow")
-            else:
-                records.append(record_of(trace, with_calls=calls))
+                continue
+            if trace.result.status == "done" and was_cut_off(trace):
+                say(f"Run {run_id} was cut off at the model's output cap, so its answer is left empty.", "yellow")
+            records.append(record_of(trace, with_calls=calls))
         return records
 
     if not (records := asyncio.run(collect())):

@@ -16,9 +16,10 @@ from patternry.core.base.text import shorten
 from patternry.evals import statistics, verdicts
 from patternry.evals.findings import CaseResult, Score
 from patternry.evals.identity import named_models
-from patternry.evals.race import Shares, differences
+from patternry.evals.race import Shares, differences, gap_interval
 from patternry.evals.report import Candidate, Difference, Reliability, Report, ScoredRun
 from patternry.evals.session import Session
+from patternry.evals.statistics import Tasks
 from patternry.evals.tally import Tally
 
 MOST_FAILURES = 2000
@@ -29,6 +30,7 @@ _LONGER_RUNS = (5, 10, 20, 50)
 def analyse(
     session: Session,
     tallies: Sequence[Tally],
+    tasks: Tasks | None,
     *,
     title: str,
     cases: int,
@@ -38,12 +40,12 @@ def analyse(
     is_priced = not any(tally.usage.unpriced_calls for tally in tallies) and any(t.usage.usd for t in tallies)
     unit: Literal["usd", "tokens"] = "usd" if is_priced else "tokens"
     shares = {tally.entrant.name: tally.shares() for tally in tallies}
-    rows = [_candidate(tally, shares[tally.entrant.name], unit) for tally in tallies]
+    rows = [_candidate(tally, shares[tally.entrant.name], unit, tasks) for tally in tallies]
     rows = [replace(row, frontier=_is_on_frontier(row, rows)) for row in rows]
     best = _best(rows, shares)
     others = [row for row in rows if best and row.runs and row is not best]
     z = statistics.critical_value(len(others))
-    gaps = [paired(row.name, best.name, shares[row.name], shares[best.name], z) for row in others if best]
+    gaps = [paired(row.name, best.name, shares[row.name], shares[best.name], z, tasks) for row in others if best]
     worse = {gap.candidate for gap in gaps if gap.measurable and gap.difference < 0}
     tied = [row for row in others if row.name not in worse and row.dropped_after is None]
     # On few cases even a broken candidate is "not measurably worse", and breaking early is cheap.
@@ -71,11 +73,12 @@ def analyse(
         cost_unit=unit,
         candidates=rows,
         differences=gaps,
-        notes=list(verdicts.notes(session, tallies, cases, unit)),
+        notes=list(verdicts.notes(session, tallies, cases, unit, tasks)),
         spent=session.allowance.spent,
         reused=session.reused,
         failures=list(_failures(session, tallies)),
         _results=_results(session, shares),
+        _prices=session.prices,
         _agents={tally.entrant.name: tally.entrant.agent for tally in tallies},
         _runs=partial(_all_runs, session, tallies),
     )
@@ -88,7 +91,7 @@ def _results(session: Session, shares: Mapping[str, Shares]) -> list[CaseResult]
     ]
 
 
-def _candidate(tally: Tally, shares: Shares, unit: str) -> Candidate:
+def _candidate(tally: Tally, shares: Shares, unit: str, tasks: Tasks | None) -> Candidate:
     slots, usage, agent = list(tally.slots()), tally.usage, tally.entrant.agent
     model = named_models(agent)[0]
     return Candidate(
@@ -101,7 +104,7 @@ def _candidate(tally: Tally, shares: Shares, unit: str) -> Candidate:
         failed=len(tally.failed),
         limited=tally.limited,
         accuracy=fmean(shares.values()) if shares else 0.0,
-        interval=statistics.accuracy_interval(list(shares.values()), len(slots)),
+        interval=statistics.accuracy_interval(list(shares.values()), len(slots), statistics.repetition(shares, tasks)),
         mean_score=fmean(map(tally.score, slots)) if slots else 0.0,
         usd=None if usage.unpriced_calls else round(usage.usd, 10),
         tokens=usage.tokens,
@@ -153,9 +156,11 @@ def _best(rows: Sequence[Candidate], shares: dict[str, dict[int, float]]) -> Can
     return max(field, key=lambda row: (round(sum(shares[row.name][c] for c in common), 9), row.accuracy, -row.cost))
 
 
-def paired(candidate: str, against: str, first: Shares, second: Shares, z: float) -> Difference:
+def paired(
+    candidate: str, against: str, first: Shares, second: Shares, z: float, tasks: Tasks | None = None
+) -> Difference:
     gaps = differences(first, second)
-    low, high = statistics.difference_interval(gaps, z)
+    low, high = gap_interval(first, second, z, tasks)
     return Difference(
         candidate=candidate,
         against=against,

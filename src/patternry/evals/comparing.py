@@ -18,11 +18,12 @@ from patternry.evals.analysis import analyse
 from patternry.evals.baselines import BaselineLike, load_baseline
 from patternry.evals.candidates import Candidates, Models, build_candidates
 from patternry.evals.data.cases import Data, as_cases
-from patternry.evals.data.sampling import shuffled
+from patternry.evals.data.sampling import repeated_tasks, shuffled
 from patternry.evals.gates import checked
 from patternry.evals.report import Report
 from patternry.evals.scoring.choosing import choose_scorer
 from patternry.evals.session import Entrant, EvalOptions, Job, Session, check_options
+from patternry.evals.statistics import Tasks
 from patternry.evals.tally import Tally
 
 
@@ -72,17 +73,18 @@ async def acompare(data: Data, candidates: Candidates | None = None, **options: 
         await elsewhere.check(cluster, list(agents.values()), options)
     session = Session(cases, scorer, source, options)
     session.cluster = cluster
-    session.check_prices(agents.values())
+    session.check_names(agents.values())
     tallies = [Tally(entrant, len(cases), trials, pass_mark) for entrant in entrants_of(session, agents)]
     session.total = len(order) * trials * len(tallies)
     session.announce("Racing" if is_race else "Comparing")
+    tasks = repeated_tasks({case: cases[case] for case in order})
     if is_race and len(tallies) > 1:
-        await _race(session, tallies, order, margin or 0)
+        await _race(session, tallies, order, margin or 0, tasks)
     else:
         await _grid(session, tallies, order)
     title = options.get("title") or (source.name if source else "Comparison")
-    report = analyse(session, tallies, title=clean(title), cases=len(order), margin=margin, min_accuracy=floor)
-    report = checked(report, floor, baseline)
+    report = analyse(session, tallies, tasks, title=clean(title), cases=len(order), margin=margin, min_accuracy=floor)
+    report = checked(report, floor, baseline, tasks)
     if session.folder:
         report.save(session.folder)
     return report
@@ -116,13 +118,15 @@ async def _grid(session: Session, tallies: Sequence[Tally], order: Sequence[int]
     await session.perform(jobs, lambda job, outcome: by_name[job.entrant.name].add(job, outcome))
 
 
-async def _race(session: Session, tallies: Sequence[Tally], order: Sequence[int], margin: float) -> None:
+async def _race(
+    session: Session, tallies: Sequence[Tally], order: Sequence[int], margin: float, tasks: Tasks | None
+) -> None:
     field = {tally.entrant.name: tally for tally in tallies}
     for part in racing.rounds(len(order)):
         await _grid(session, list(field.values()), order[part])
         if session.stopped or part.stop == len(order):
             return
-        for name in racing.beaten({name: tally.shares() for name, tally in field.items()}, len(tallies), margin):
+        for name in racing.beaten({name: tally.shares() for name, tally in field.items()}, len(tallies), margin, tasks):
             field.pop(name).dropped_after = part.stop
         to_come = (len(order) - part.stop) * tallies[0].trials * len(field)
         session.total = session.done + (to_come if len(field) > 1 else 0)

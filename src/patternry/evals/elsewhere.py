@@ -20,6 +20,7 @@ from patternry.evals.allowance import limits_met
 from patternry.evals.candidates import listed
 from patternry.evals.portions import Portions
 from patternry.evals.pricing import read_prices
+from patternry.evals.remodelling import has_fallbacks
 from patternry.evals.variants import Variant, was_ignored
 
 
@@ -53,7 +54,8 @@ async def check(workers: Workers, agents: Sequence[Agent], options: Mapping[str,
 
 def _variant(agent: Agent, options: Mapping[str, Any]) -> Variant:
     model: Any = agent.model if options.get("models") else None
-    return Variant(model=model, tools=tuple(listed(options.get("tools"))), prices=read_prices(options.get("price")))
+    tools, prices = tuple(listed(options.get("tools"))), read_prices(options.get("price"))
+    return Variant(model=model, tools=tools, prices=prices, fallbacks=not has_fallbacks(agent))
 
 
 async def run(

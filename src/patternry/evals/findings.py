@@ -12,7 +12,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.json_data import fingerprint, plain
 from patternry.core.base.text import clean
-from patternry.core.types.usage import Usage
+from patternry.core.types.usage import Price, Usage
 from patternry.evals.data.cases import Case
 from patternry.evals.outcomes import TraceStep
 
@@ -157,6 +157,7 @@ class Findings:
     """Those of `min_accuracy` and `baseline`."""
     changed: list[Change] = field(default_factory=list)
     _results: Sequence[CaseResult] = field(default=(), compare=False)
+    _prices: Mapping[str, Price] = field(default_factory=dict, compare=False)
     _agents: Mapping[str, Agent] = field(compare=False)
     _runs: Callable[[], Iterator[ScoredRun]] = field(compare=False)
 

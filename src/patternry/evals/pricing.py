@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import copy
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from typing import Any
 
 import msgspec
 
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.runtime.registry import resolve_model
-from patternry.core.types.agent_spec import with_children
 from patternry.core.types.model import Model
 from patternry.core.types.usage import Price, Usage
 from patternry.evals.identity import named_models
 from patternry.evals.outcomes import Outcome
+from patternry.evals.remodelling import with_models, with_settings
 
 Prices = Mapping[str, Price | Sequence[float]]
 """By a model's name, with or without its provider: US dollars per million tokens, in and out."""
@@ -69,25 +65,14 @@ def priced(agent: Agent, prices: Mapping[str, Price]) -> Agent:
     """A copy whose models have these prices, which a money limit needs before each call."""
     if not prices or not any(_price_of(model, prices) for model in _with_fallbacks(agent)):
         return agent
-    return _priced_agent(replace(agent, model=agent.model or os.environ.get("PATTERNRY_MODEL") or "local"), prices)
+    return with_models(agent, lambda model: _priced_model(model, prices))
 
 
-def _priced_agent(agent: Agent, prices: Mapping[str, Price]) -> Agent:
-    agent = with_children(agent, {place: _priced_agent(child, prices) for place, child in agent.children().items()})
-    roles = {role: _priced_model(model, prices) for role, model in agent.models.items()}
-    return replace(agent, model=_priced_model(agent.model, prices), models=roles)
-
-
-def _priced_model(model: Model | str | None, prices: Mapping[str, Price]) -> Any:
-    if not model:
-        return model
-    original, price = resolve_model(model), _price_of(model, prices)
-    fallback = _priced_model(original.fallback, prices)
-    if price is None and fallback is original.fallback:
-        return model
-    changed = copy.copy(original)
-    vars(changed).update(price=price or original.price, fallback=fallback)  # a model may be frozen, and of any class
-    return changed
+def _priced_model(model: Model | str, prices: Mapping[str, Price]) -> Model | str:
+    settings: dict[str, object] = {"price": price} if (price := _price_of(model, prices)) else {}
+    if (fallback := resolve_model(model).fallback) and (changed := _priced_model(fallback, prices)) is not fallback:
+        settings["fallback"] = changed
+    return with_settings(model, **settings) if settings else model
 
 
 class Tariff:

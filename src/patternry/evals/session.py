@@ -39,7 +39,9 @@ from patternry.evals.ledger import Ledger
 from patternry.evals.outcomes import Outcome, calls_of, joined, outcome_of
 from patternry.evals.portions import Portions
 from patternry.evals.pricing import Prices, Tariff
+from patternry.evals.remodelling import has_fallbacks, without_fallbacks
 from patternry.evals.scoring.base import Scorer, Unanswered, Unreachable, run_of
+from patternry.evals.scoring.call_names import check_call_names
 from patternry.evals.scoring.choosing import ScorerLike, judges_in
 from patternry.patterns.reasoning.direct import Direct
 
@@ -117,6 +119,7 @@ class Session:
         self.done = self.reused = 0
         self.total: int | None = None
         self.stage = ""
+        self.caveats: list[str] = []
         self.notes_prompts = False
         self.cluster: elsewhere.Workers | None = None
         self._secrets = [path for path in (source, self.folder) if path]
@@ -124,7 +127,7 @@ class Session:
         self._sees_run = scorer.sees_run
         self.concurrency = options.get("concurrency") or _CONCURRENCY
         self._outages = 0
-        self._prices = pricing.read_prices(options.get("price"))
+        self.prices = pricing.read_prices(options.get("price"))
         self._tariffs: dict[str, Tariff] = {}
         self._portions = Portions(self.allowance)
         self._prepared: set[str] = set()
@@ -133,7 +136,9 @@ class Session:
     def enter(self, name: str, agent: Agent) -> Entrant:
         if any(model.name.partition(":")[0] == "local" for model in identity.models_of(agent)):
             self.concurrency = self.options.get("concurrency") or 1  # it serves one at a time: a queue is no latency
-        key = identity.key_of([identity.agent_key(agent), self.options.get("run_limits"), self.notes_prompts])
+        # Older ledgers hold runs that a fallback may have served. The mark keeps them from being reused.
+        alone = ["without fallbacks"] if has_fallbacks(agent) else []
+        key = identity.key_of([identity.agent_key(agent), self.options.get("run_limits"), self.notes_prompts, *alone])
         return Entrant(name=name, agent=agent, key=key, workspace=isolation.workspace_of(agent, self._secrets))
 
     def stored(self, job: Job) -> Outcome | None:
@@ -146,12 +151,15 @@ class Session:
 
     def _tariff(self, entrant: Entrant) -> Tariff:
         if entrant.key not in self._tariffs:
-            self._tariffs[entrant.key] = Tariff(entrant.agent, self._prices)
+            self._tariffs[entrant.key] = Tariff(entrant.agent, self.prices)
         return self._tariffs[entrant.key]
 
-    def check_prices(self, agents: Iterable[Agent]) -> None:
-        """Refuses a price for a model that neither these agents nor a judge has."""
-        pricing.require_used(self._prices, [*agents, *(Direct(model=model) for model in judges_in(self.scorer))])
+    def check_names(self, agents: Collection[Agent]) -> None:
+        """Refuses a price for a model that neither these agents nor a judge has, and a call that none could make."""
+        pricing.require_used(self.prices, [*agents, *(Direct(model=model) for model in judges_in(self.scorer))])
+        if caveat := check_call_names(self.scorer, self.cases, agents):
+            log.warning("%s", caveat)
+            self.caveats.append(caveat)
 
     def note_down(self, reason: str) -> None:
         self.stopped, self.is_down = self.stopped or reason, True
@@ -220,7 +228,7 @@ class Session:
 
     def _scoring_key(self, job: Job) -> str:
         case = self.cases[job.case]
-        return fingerprint(self._scorer_key, case.expected, case.row, *([self._prices] if self._sees_run else []))
+        return fingerprint(self._scorer_key, case.expected, case.row, *([self.prices] if self._sees_run else []))
 
     async def _scored(self, outcome: Outcome, job: Job) -> Outcome:
         if outcome.outage:
@@ -295,7 +303,7 @@ class Session:
             deps=options.get("deps"),
             workspace=workspace,
         )
-        agent = pricing.priced(entrant.agent, self._prices)
+        agent = pricing.priced(without_fallbacks(entrant.agent) if entrant.name else entrant.agent, self.prices)
         started, failure = time.perf_counter(), None
         host = Host(budget=self.allowance.budget, warned=self._warned)
         try:

@@ -1,15 +1,17 @@
-"""Intervals, paired differences and reliability. The case is the unit: its trials are not independent."""
+"""Intervals, paired differences and reliability. The task is the unit: its trials and repeats are not independent."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import NormalDist, fmean
 
 CONFIDENCE = 0.95
 
 Interval = tuple[float, float]
+Tasks = Mapping[int, int]
+"""For each case, the number of its task."""
 
 
 def critical_value(rivals: int = 1) -> float:
@@ -17,12 +19,18 @@ def critical_value(rivals: int = 1) -> float:
     return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / max(rivals, 2))
 
 
-def accuracy_interval(shares: Sequence[float], runs: int) -> Interval:
+def repetition(cases: Iterable[int], tasks: Tasks | None) -> float:
+    """How many of these cases are worth one independent case, if those with the same task go alike (Kish)."""
+    sizes = Counter(tasks[case] for case in cases).values() if tasks else ()
+    return sum(size * size for size in sizes) / sum(sizes) if sizes else 1.0
+
+
+def accuracy_interval(shares: Sequence[float], runs: int, repeats: float = 1.0) -> Interval:
     """Wilson's interval. `shares` holds, for each case, the share of its trials that passed."""
     if not shares:
         return 0.0, 1.0
     mean, z = fmean(shares), critical_value()
-    size = _effective_size(shares, runs)
+    size = _effective_size(shares, runs) / repeats
     centre = (mean + z * z / (2 * size)) / (1 + z * z / size)
     half = z * math.sqrt(mean * (1 - mean) / size + z * z / (4 * size * size)) / (1 + z * z / size)
     return (max(0.0, centre - half) if mean else 0.0), (min(1.0, centre + half) if mean < 1 else 1.0)
@@ -38,13 +46,13 @@ def _effective_size(shares: Sequence[float], runs: int) -> float:
     return min(max(cases * mean * (1 - mean) / spread, cases), runs)
 
 
-def difference_interval(differences: Sequence[float], z: float) -> Interval:
+def difference_interval(differences: Sequence[float], z: float, repeats: float = 1.0) -> Interval:
     """For the mean of paired differences, after Bonett and Price (2012): one imagined win and one loss are added."""
     if not differences:
         return -1.0, 1.0
-    size, total = len(differences) + 2, sum(differences)
-    mean, seen = total / size, total / len(differences)
-    half = z * math.sqrt(((sum(d * d for d in differences) + 2) / size - mean * mean) / size)
+    size, total = len(differences) / repeats + 2, sum(differences)
+    mean, seen = total / repeats / size, total / len(differences)
+    half = z * math.sqrt(((sum(d * d for d in differences) / repeats + 2) / size - mean * mean) / size)
     return max(-1.0, min(mean - half, seen)), min(1.0, max(mean + half, seen))
 
 

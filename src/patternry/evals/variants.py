@@ -14,6 +14,7 @@ from patternry.core.base.errors import ConfigError
 from patternry.core.runtime.registry import resolve_model
 from patternry.core.types.usage import Price
 from patternry.evals.pricing import priced
+from patternry.evals.remodelling import without_fallbacks
 from patternry.tools.naming import named
 
 _ASKED, _APPLIED = "compare_variant", "compare_variant_applied"
@@ -25,6 +26,7 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     model: str | None = None
     tools: tuple[str, ...] = ()
     prices: dict[str, Price] = {}
+    fallbacks: bool = True
 
     def __post_init__(self) -> None:
         for tool in self.tools:
@@ -55,6 +57,8 @@ def as_asked(agent: Agent, metadata: Mapping[str, Any]) -> tuple[Agent, Mapping[
     if variant.model:
         resolve_model(variant.model)  # refuses an unknown provider
         agent = replace(agent, model=variant.model)
+    if not variant.fallbacks:
+        agent = without_fallbacks(agent)
     return priced(agent, variant.prices), {**metadata, _APPLIED: True}
 
 

@@ -9,6 +9,7 @@ from patternry.evals import pricing
 from patternry.evals.findings import Candidate, Difference
 from patternry.evals.render.words import count, listed, percent, points
 from patternry.evals.session import Session
+from patternry.evals.statistics import Tasks
 from patternry.evals.tally import Tally
 
 
@@ -88,11 +89,15 @@ def early_mark(session: Session, tallies: Sequence[Tally]) -> str:
     return f"Provisional: stopped early, after {sum(len(t.seconds) for t in tallies):,} of {session.total:,} runs. "
 
 
-def notes(session: Session, tallies: Sequence[Tally], cases: int, unit: str) -> Iterator[str]:
+def notes(session: Session, tallies: Sequence[Tally], cases: int, unit: str, tasks: Tasks | None) -> Iterator[str]:
     runs, grid = sum(len(tally.seconds) for tally in tallies), cases * tallies[0].trials * len(tallies)
     if session.stopped:
         again = " Run the same command again to go on." if session.folder else ""
         yield f"Stopped after {runs:,} of {grid:,} runs, so this is provisional. {session.stopped}{again}"
+    yield from session.caveats
+    if tasks:
+        distinct = count(len(set(tasks.values())), "different task")
+        yield f"The {cases:,} cases hold only {distinct}. Repeats count in the accuracy, but narrow no interval."
     if dropped := sum(tally.dropped_after is not None for tally in tallies):
         yield (
             f"The race dropped {count(dropped, 'candidate')} and took {runs:,} of {grid:,} runs "

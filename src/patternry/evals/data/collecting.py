@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from patternry.core.base.json_data import plain
-from patternry.core.journal.trace import Trace
+from patternry.core.journal.trace import Step, Trace
+from patternry.core.parsing.replies import without_thinking
 from patternry.evals.data.tables import JSON_CELLS
 from patternry.evals.outcomes import calls_in
 
@@ -24,17 +25,29 @@ _FRAGILE = re.compile(r"^\s|\s\Z|[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 
 
 def record_of(trace: Trace, *, with_calls: bool) -> Record:
-    """A run that is not done has no answer to expect, so that is left for a person to fill in."""
+    """A run that is not done, or was cut off, has no answer to expect, so that is left for a person to fill in."""
     task, result = trace.past.task, trace.result
     record: Record = {"id": trace.run_id}
     if task.history:
         record["turns"] = [{k: v for k, v in plain(turn).items() if k != "opaque"} for turn in task.messages]
     else:
         record["task"] = task.text
-    record["answer"] = result.text if result.status == "done" else ""
+    record["answer"] = result.text if result.status == "done" and not was_cut_off(trace) else ""
     if with_calls:
         record["expected_calls"] = [{"name": call.name, "arguments": call.arguments} for call in calls_in(trace)]
     return record
+
+
+def was_cut_off(trace: Trace) -> bool:
+    """Whether its last reply, or one that its answer was taken from, ended at the output cap."""
+    replies = [step for step in trace.steps.values() if step.kind == "model" and step.state == "done"]
+    answer = trace.result.text.strip()
+
+    def gave_answer(reply: Step) -> bool:
+        text = without_thinking(reply.output).strip()
+        return bool(text) and (text in answer or text.endswith(answer))
+
+    return any(one.details.get("finish") == "length" and (one is replies[-1] or gave_answer(one)) for one in replies)
 
 
 def as_json_lines(records: Sequence[Record]) -> str:

@@ -2,14 +2,40 @@
 
 from __future__ import annotations
 
+import logging
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
 
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.base.json_data import fingerprint
+from patternry.core.types.messages import Task
 from patternry.core.types.usage import is_amount
 from patternry.evals.data.cases import Case
+
+log = logging.getLogger("patternry")
+
+
+def repeated_tasks(cases: Mapping[int, Case]) -> dict[int, int] | None:
+    """For each case, the first that asks the same, apart from letter case and spacing. None if all differ."""
+    firsts: dict[str, int] = {}
+    tasks = {index: firsts.setdefault(_asked(case), index) for index, case in cases.items()}
+    return tasks if len(firsts) < len(tasks) else None
+
+
+def _asked(case: Case) -> str:
+    rich = [
+        turn.messages for turn in (*case.earlier, case.task) if isinstance(turn, Task) and (turn.history or turn.images)
+    ]
+    return fingerprint(_wording(case), *rich)
+
+
+def _wording(case: Case) -> str:
+    return " ".join(case.text.casefold().split())
+
+
+def left_out(repeats: int) -> str:
+    return f"Cases that repeat another's task are no new evidence, and were left out: {repeats:,}."
 
 
 def shuffled(cases: Sequence[Case], seed: int, sample: int | None = None) -> list[int]:
@@ -19,12 +45,16 @@ def shuffled(cases: Sequence[Case], seed: int, sample: int | None = None) -> lis
 
 
 def split(cases: Sequence[Case], order: Sequence[int], weights: Sequence[float]) -> list[list[int]]:
-    """Training, validation and test cases. Those that have the same task stay together."""
+    """Training, validation and test cases. A task counts once, and those with the same words stay together."""
     if len(weights) != 3 or not all(is_amount(weight) and weight > 0 for weight in weights):
         raise ConfigError(f"The split is three shares above 0, for training, validation and test, not {weights!r}.")
     groups: dict[str, list[int]] = {}
-    for index in order:
-        groups.setdefault(" ".join(cases[index].text.casefold().split()), []).append(index)
+    firsts = repeated_tasks({index: cases[index] for index in order})
+    distinct = dict.fromkeys(firsts.values() if firsts else order)
+    for index in distinct:
+        groups.setdefault(_wording(cases[index]), []).append(index)
+    if repeats := len(order) - len(distinct):
+        log.warning("%s", left_out(repeats))
     tasks = list(groups.values())
     if len(tasks) < 3:
         raise ConfigError("This needs at least 3 different tasks: for training, validation and test.")

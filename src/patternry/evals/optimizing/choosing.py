@@ -9,7 +9,8 @@ from statistics import NormalDist
 from typing import Literal
 
 from patternry.evals import statistics
-from patternry.evals.optimizing.plans import Column, Plan, Trial, compositions, simulate, single
+from patternry.evals.optimizing.plans import Column, Plan, Trial, compositions, frontier, simulate, single
+from patternry.evals.render.words import percent, points
 
 Goal = Literal["cheapest", "best"]
 
@@ -17,6 +18,7 @@ FEWEST_VALIDATION_CASES = 10
 _FINALISTS = 10
 _LEAST_SAVING = 0.05
 _ROUNDING = 1e-9
+_ONE_SIDED = NormalDist().inv_cdf(statistics.CONFIDENCE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,8 @@ class Choice:
     baseline: Trial
     winner: Trial | None
     """None if nothing is affordable."""
+    near_miss: tuple[Trial, str] | None = None
+    """If the baseline stays: its most accurate rival on the frontier, and the bar that this missed."""
 
 
 def choose(
@@ -51,7 +55,21 @@ def choose(
         if cheaper is None and (goal == "best" or winner is not baseline):
             winner = _surely_better(affordable, winner, searched) or winner
         winner = cheaper or winner
+        if winner is baseline:
+            miss = _near_miss(affordable, baseline, searched, goal, margin)
+            return Choice(trials=trials, baseline=baseline, winner=winner, near_miss=miss)
     return Choice(trials=trials, baseline=baseline, winner=winner)
+
+
+def _near_miss(
+    trials: Sequence[Trial], baseline: Trial, searched: int, goal: Goal, margin: float
+) -> tuple[Trial, str] | None:
+    if goal == "best":
+        rival = frontier(trials)[-1]
+        return (rival, _not_surely_better(rival, baseline, searched)) if rival.accuracy > baseline.accuracy else None
+    if not (cheaper := [trial for trial in frontier(trials) if trial.cost < baseline.cost and trial.accuracy]):
+        return None
+    return cheaper[-1], _not_as_good(cheaper[-1], baseline, searched, margin)
 
 
 def _most_accurate(trials: Sequence[Trial]) -> Trial:
@@ -59,14 +77,31 @@ def _most_accurate(trials: Sequence[Trial]) -> Trial:
 
 
 def _cheapest_as_good(trials: Sequence[Trial], baseline: Trial, searched: int, margin: float) -> Trial | None:
-    z = NormalDist().inv_cdf(statistics.CONFIDENCE)
+    ranked = sorted(trials, key=lambda trial: (round(trial.cost, 12), -trial.accuracy))
+    return next((one for one in ranked if one.accuracy and not _not_as_good(one, baseline, searched, margin)), None)
 
-    def is_as_good(trial: Trial) -> bool:
-        leads = _lead(trial, baseline, slice(searched)), _lead(trial, baseline, slice(searched, None))
-        return min(*leads, _least_lead(trial, baseline, z)) >= -margin - _ROUNDING
 
-    cheaper = [trial for trial in trials if trial.cost < baseline.cost * (1 - _LEAST_SAVING) and trial.accuracy]
-    return next(filter(is_as_good, sorted(cheaper, key=lambda trial: (round(trial.cost, 12), -trial.accuracy))), None)
+def _not_as_good(trial: Trial, baseline: Trial, searched: int, margin: float) -> str:
+    """The first bar that it misses, if any."""
+    if trial.cost >= baseline.cost * (1 - _LEAST_SAVING):
+        return f"it saves under {percent(_LEAST_SAVING)} of the cost"
+    leads = {
+        "on the search cases it is": _lead(trial, baseline, slice(searched)),
+        "on the validation cases it is": _lead(trial, baseline, slice(searched, None)),
+        "allowing for luck, it could be": _least_lead(trial, baseline, _ONE_SIDED),
+    }
+    for where, lead in leads.items():
+        if lead < -margin - _ROUNDING:
+            return f"{where} {points(lead, signed=False)} points behind, which is outside the margin"
+    return ""
+
+
+def _not_surely_better(trial: Trial, baseline: Trial, searched: int) -> str:
+    if _lead(trial, baseline, slice(searched, None)) <= 0:
+        return "it is not ahead on the validation cases"
+    if _least_lead(trial, baseline, statistics.critical_value(_FINALISTS)) <= 0:
+        return f"on {len(trial.right):,} cases its lead could be luck"
+    return f"it is not among the {_FINALISTS} most accurate on the search cases"
 
 
 def _surely_better(trials: Sequence[Trial], rival: Trial, searched: int) -> Trial | None:

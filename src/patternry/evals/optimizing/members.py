@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from patternry.agentfile.hints import fields_of
 from patternry.core.agents.agent import Agent
 from patternry.core.runtime.toolsets import flatten
-from patternry.core.types.agent_spec import descendants, settings_of
+from patternry.core.types.agent_spec import descendants
 from patternry.core.types.limits import NO_LIMITS, Limits
+from patternry.evals.equipment import has_function_workers
 from patternry.evals.optimizing.answers import Row
 from patternry.evals.optimizing.plans import Plan
 from patternry.evals.render.words import listed
@@ -70,16 +70,6 @@ def _may_have_effects(agent: Agent, *, only_asked: bool) -> bool:
         is_ours = getattr(type(part), "without_tools", type(part)).__module__.startswith("patternry.")
         acts_itself = isinstance(part, Human | Function) or hasattr(part, "workspace") or hasattr(part, "sandbox")
         only_reads = all(getattr(tool, "read_only", False) for tool in flatten(getattr(part, "tools", None) or ()))
-        if acts_itself or _has_function_workers(part) or not only_reads or not (is_ours or only_asked):
-            return True
-    return False
-
-
-def _has_function_workers(agent: Agent) -> bool:
-    hints = fields_of(type(agent))
-    for place, value in settings_of(agent).items():
-        field = hints.get(place.partition(".")[0])
-        takes = [field.hint, field.hint.items, field.hint.values] if field and field.name != "tools" else []
-        if callable(value) and not isinstance(value, Agent) and any(hint and hint.takes_agent for hint in takes):
+        if acts_itself or has_function_workers(part) or not only_reads or not (is_ours or only_asked):
             return True
     return False

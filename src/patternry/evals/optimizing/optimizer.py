@@ -83,7 +83,9 @@ async def aoptimize(cases: Data, agent: Candidates | None = None, **options: Unp
     session = Session(loaded, scorer, source, options)
     session.cluster = cluster
     writers = [Direct(model=as_model(writer))] if (writer := options.get("optimizer")) else []
-    session.check_prices([*agents.values(), *writers])
+    session.check_names([*agents.values(), *writers])
+    if repeats := len(order) - len(search) - len(validation) - len(test):
+        session.caveats.append(sampling.left_out(repeats))
     title = clean(options.get("title") or (source.name if source else "Optimisation"))
     found = await _Optimizer(session, entrants_of(session, agents), options, pass_mark, search, validation, test).run(
         title
@@ -121,6 +123,7 @@ class _Optimizer:
     validated: int = 0
 
     async def run(self, title: str) -> Optimization:
+        self.notes += self.session.caveats
         with self._keeping_back_the_test():
             rows, searched = await self._base_runs()
         found, unit = self._nothing_yet(title), answers.unit_of(rows)
@@ -164,7 +167,13 @@ class _Optimizer:
             return self._ended(replace(found, agent=least.agent, finding="unaffordable", verdict=verdict))
         winner = points[choice.winner.plan]
         found = replace(found, agent=winner.agent, chosen=winner)
-        return self._ended(await self._proved(found, choice.winner.plan, winner, baseline))
+        found = await self._proved(found, choice.winner.plan, winner, baseline)
+        if found.finding == "baseline" and choice.near_miss:
+            rival, bar = choice.near_miss
+            found = replace(
+                found, verdict=f"{found.verdict} Its closest rival is {points[rival.plan].name}, but {bar}."
+            )
+        return self._ended(found)
 
     def _nothing_yet(self, title: str) -> Optimization:
         parts = {"search": self.search, "validation": self.validation, "test": self.test}
@@ -189,6 +198,7 @@ class _Optimizer:
             split={name: [self.session.cases[case].id for case in part] for name, part in parts.items()},
             notes=self.notes,
             spent=Usage(),
+            _prices=self.session.prices,
         )
 
     def _ended(self, found: Optimization, *, is_down: bool = False) -> Optimization:

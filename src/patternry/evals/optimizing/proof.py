@@ -77,9 +77,7 @@ def verdict_of(proof: Proof, finding: Finding, goal: Goal, margin: float, *, is_
     cases, within = count(change.cases, "untouched test case"), f"within {_points(margin)}"
     if finding == "baseline":
         aim = f"to be cheaper and {within} of it" if goal == "cheapest" else "to be more accurate"
-        return (
-            f"Nothing beats {baseline.name}: nothing was found {aim}. It gets {percent(baseline.accuracy)} of {cases}."
-        )
+        return f"Keep {baseline.name}: nothing was shown {aim}. It gets {percent(baseline.accuracy)} of {cases}."
     cost = f", at {percent(chosen.cost / baseline.cost)} of its cost" if baseline.cost else ""
     figures = (
         f"On {cases} it gets {percent(chosen.accuracy)}, against {percent(baseline.accuracy)} for {baseline.name}"
@@ -92,7 +90,7 @@ def verdict_of(proof: Proof, finding: Finding, goal: Goal, margin: float, *, is_
     if finding == "worse" and is_capped:
         return f"The best found within the cost allowed is {chosen.description}. {figures} It is measurably worse."
     if finding == "worse":
-        return f"Nothing beats {baseline.name}. The search chose {chosen.description}, which failed the test. {figures}"
+        return f"Keep {baseline.name}. The search chose {chosen.description}, which failed the test. {figures}"
     low, bar = change.interval[0], -margin if goal == "cheapest" else 0.0
     question = "more accurate" if goal == "best" else within if low < bar else "cheaper"
     advice = ""

@@ -28,7 +28,7 @@ class Optimization(Results):
         try:
             set_aside(Path(folder), (AGENT_FILE, PAGE_FILE, DATA_FILE))
             if self.chosen and self.status != "failed":
-                save_agent(self.agent, Path(folder, AGENT_FILE), self.notes)
+                save_agent(self.agent, Path(folder, AGENT_FILE), self.notes, self._prices)
             write_text(Path(folder, PAGE_FILE), self.to_html())
             write_text(Path(folder, DATA_FILE), json.dumps(self.to_dict(), indent=2))
         except OSError as error:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from patternry.core.agents.agent import Agent
 from patternry.core.base.json_data import plain
-from patternry.core.types.usage import Usage
+from patternry.core.types.usage import Price, Usage
 from patternry.evals.findings import Difference
 from patternry.evals.optimizing.answers import Unit
 from patternry.evals.optimizing.choosing import Goal
@@ -71,6 +72,7 @@ class Results:
     """The ids of the search, validation and test cases."""
     notes: list[str]
     spent: Usage
+    _prices: Mapping[str, Price] = field(default_factory=dict, compare=False)
 
     @property
     def gain(self) -> bool:
@@ -86,7 +88,7 @@ class Results:
         return tested.accuracy >= self.min_accuracy - 1e-9
 
     def to_dict(self) -> dict[str, Any]:
-        shown = [item.name for item in fields(self) if item.name not in ("agent", "baseline")]
+        shown = [item.name for item in fields(self) if item.name not in ("agent", "baseline", "_prices")]
         return {name: _as_data(getattr(self, name)) for name in shown} | {"gain": self.gain, "passed": self.passed}
 
 

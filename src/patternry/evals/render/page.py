@@ -18,6 +18,7 @@ from patternry.evals.render.text import (
     ranked,
     reliability_table,
     scorer_rows,
+    standing,
     subtitle,
 )
 from patternry.evals.render.words import count, dollars, duration, gap_span, percent, points, span
@@ -110,7 +111,8 @@ def _scorers(report: Findings, rows: Sequence[Candidate]) -> str:
 def _checks(report: Findings) -> str:
     if not report.checks:
         return ""
-    verdicts = [("Passed" if check.passed else '<span class="bad">Failed</span>', check) for check in report.checks]
+    words = [(standing(report, check)[0], check) for check in report.checks]
+    verdicts = [(word if check.passed else f'<span class="bad">{word}</span>', check) for word, check in words]
     items = "".join(f"<li><b>{word}</b>: {escape(check.text)}</li>" for word, check in verdicts)
     listed = f'<ul class="notes">{items}</ul>'
     if not report.changed:

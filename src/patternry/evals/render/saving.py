@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 import msgspec
 
 from patternry import agentfile
+from patternry.agentfile import origins
 from patternry.agentfile.files import write_text
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, StoreError
+from patternry.core.types.usage import Price
 from patternry.evals.findings import Findings
+from patternry.evals.pricing import priced
 from patternry.evals.render.page import page
 from patternry.evals.render.sheets import candidate_lines, run_lines
 
@@ -28,7 +32,7 @@ def save_report(report: Findings, folder: Path) -> None:
     try:
         set_aside(folder, _FILES)
         if report.winner:
-            save_agent(report.winner, folder / WINNER, report.notes)
+            save_agent(report.winner, folder / WINNER, report.notes, report._prices)
         # With a byte order mark, without which Excel misreads UTF-8.
         write_text(folder / "report.csv", candidate_lines(report), encoding="utf-8-sig")
         write_text(folder / "runs.csv", run_lines(report), encoding="utf-8-sig")
@@ -53,10 +57,16 @@ def set_aside(folder: Path, names: Sequence[str]) -> None:
     log.warning("The earlier results in %s are kept as %s.", folder, ", ".join(kept))
 
 
-def save_agent(agent: Agent, path: Path, notes: list[str]) -> None:
+def save_agent(agent: Agent, path: Path, notes: list[str], prices: Mapping[str, Price] | None = None) -> None:
     """An agent that a file cannot hold must not cost the user the results."""
+    note = ""
+    if (with_prices := priced(agent, prices or {})) is not agent:
+        with suppress(ConfigError):  # a file can only point to a model that was made in Python, not to a copy of it
+            return agentfile.save(origins.derived(with_prices, agent), path)
+        note = f"{path.name} could not take the given prices. Set price= where its models are made."
     try:
         agentfile.save(agent, path)
     except ConfigError as error:
-        if (note := f"No {path.name} was written. {error}") not in notes:
-            notes.append(note)
+        note = f"No {path.name} was written. {error}"
+    if note and note not in notes:
+        notes.append(note)

@@ -6,7 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from patternry.evals.findings import Candidate, Findings
+from patternry.evals.findings import Candidate, Check, Findings
 from patternry.evals.render.words import count, dollars, duration, gap_span, percent, points, span
 
 Line = tuple[str, str]
@@ -110,8 +110,14 @@ def check_lines(report: Findings, width: int) -> Iterator[Line]:
     if report.checks:
         yield "", ""
     for check in report.checks:
-        word, style = ("Passed", "green") if check.passed else ("Failed", "red")
+        word, style = standing(report, check)
         yield from paragraph(f"{word}: {check.text}", style, width)
+
+
+def standing(report: Findings, check: Check) -> Line:
+    if report.status != "done":
+        return "Undecided", "yellow"
+    return ("Passed", "green") if check.passed else ("Failed", "red")
 
 
 def finding(measurable: bool, difference: float) -> str:

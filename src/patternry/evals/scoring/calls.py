@@ -96,7 +96,7 @@ def _name(text: object) -> str:
     return text
 
 
-def _spelling(name: str) -> str:
+def spelling(name: str) -> str:
     """A name typed as `Refund.` must not let a forbidden `refund` through."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
@@ -104,7 +104,7 @@ def _spelling(name: str) -> str:
 def _fits(call: Call, wanted: ToolCall) -> bool:
     """Arguments that `wanted` leaves out may be anything. 7 is "7", as it is to the tool."""
     given = call.arguments
-    return _spelling(call.name) == _spelling(wanted.name) and all(
+    return spelling(call.name) == spelling(wanted.name) and all(
         name in given and (given[name] == value or as_text(given[name]) == as_text(value))
         for name, value in wanted.arguments.items()
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import chain, count
@@ -20,15 +19,13 @@ from patternry.evals.scoring.base import Scorer, accepted
 from patternry.evals.scoring.calls import ExpectedCalls, Expecting, ForbiddenCalls, Forbidding, cell
 from patternry.evals.scoring.graders import Custom, Judge, Judged, Tests
 from patternry.evals.scoring.matching import F1, NO_VALUE, Choice, Contains, Exact, Number, expected_number
-from patternry.evals.scoring.panel import Panel
+from patternry.evals.scoring.panel import Panel, members_of
 from patternry.evals.scoring.phrases import normal
 from patternry.patterns.common.answers import stated_line
 from patternry.patterns.common.numbers import HALF_WIDTH
 
 OneScorer = str | Judge | ExpectedCalls | ForbiddenCalls | Scorer | Callable[..., Any]
 ScorerLike = OneScorer | Sequence[OneScorer] | Mapping[str, OneScorer] | None
-
-log = logging.getLogger("patternry")
 
 _NAMED: dict[str, type[Scorer]] = {
     kind.name: kind for kind in (Exact, Number, Choice, F1, Contains, Tests, Judged, Expecting, Forbidding)
@@ -49,14 +46,11 @@ def choose_scorer(
         label = clean(name or member.label)
         spellings = chain([label], (f"{label}-{copy}" for copy in count(2)))
         members[next(free for free in spellings if free not in members)] = member
-    for kind in _columns(cases):
-        if not any(isinstance(member, kind) for member in members.values()):
-            log.warning("The column %s is not used. Add --scorer %s.", kind.name, kind.name)
     return next(iter(members.values())) if len(members) == 1 else Panel(members, pass_mark)
 
 
 def _entries(scorer: ScorerLike, cases: Sequence[Case]) -> list[tuple[str, OneScorer]]:
-    """Each with the user's name for it, if any. `auto` is what the data calls for and the others do not cover."""
+    """Each with the user's name for it, if any. `auto` goes by the answers. A column of calls always counts."""
     entries: list[tuple[str, OneScorer]]
     if isinstance(scorer, Mapping):
         entries = [(str(name), entry) for name, entry in scorer.items()]
@@ -65,10 +59,10 @@ def _entries(scorer: ScorerLike, cases: Sequence[Case]) -> list[tuple[str, OneSc
         entries = [("", part) for entry in given for part in _split(entry)]
     entries = [(name, _with_behaviour(entry)) for name, entry in entries]
     others = [(name, entry) for name, entry in entries if entry != "auto"]
-    if len(others) == len(entries):
-        return entries
-    covered = {entry if isinstance(entry, str) else getattr(entry, "name", None) for _, entry in others}
+    covered = {entry.lower() if isinstance(entry, str) else getattr(entry, "name", None) for _, entry in others}
     of_calls = [kind.name for kind in _columns(cases) if kind.name not in covered]
+    if len(others) == len(entries):
+        return entries and [*entries, *(("", name) for name in of_calls)]
     has_answers = any(case.expected is not None for case in cases)
     guessed = [_guess(cases)] if has_answers or not (of_calls or others) else []
     return [*(("", name) for name in (*guessed, *of_calls)), *others]
@@ -119,8 +113,7 @@ def _named(name: str) -> Any:
 
 
 def judges_in(scorer: Scorer) -> list[Model | str | None]:
-    members = scorer.members.values() if isinstance(scorer, Panel) else [scorer]
-    return [member.model for member in members if isinstance(member, Judge)]
+    return [member.model for member in members_of(scorer) if isinstance(member, Judge)]
 
 
 def _guess(cases: Sequence[Case]) -> str:

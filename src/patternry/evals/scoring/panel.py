@@ -40,3 +40,7 @@ class Panel(Scorer):
             passed=not missed,
             parts=parts,
         )
+
+
+def members_of(scorer: Scorer) -> list[Scorer]:
+    return list(scorer.members.values()) if isinstance(scorer, Panel) else [scorer]

@@ -75,7 +75,7 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
     source = getattr(cases, "path", None)
     session = Session(cases, scorer, source, options)
     session.notes_prompts = True
-    session.check_prices([original, Direct(model=writer)])
+    session.check_names([original, Direct(model=writer)])
     search = Search(
         session=session,
         agent=original,
