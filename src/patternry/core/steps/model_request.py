@@ -62,6 +62,7 @@ class ModelRequest(msgspec.Struct):
     closing: int | None
     least_cap: int
     _raised_cap: int | None = None
+    _failures: int = 0
     _was_empty: bool = False
 
     async def send(self, model: Model) -> Replied:
@@ -98,6 +99,7 @@ class ModelRequest(msgspec.Struct):
             try:
                 return await self._attempt(model)
             except ModelError as error:
+                self._failures += 1
                 if self.stream:
                     self.stream.discard_partial()
                 is_last = attempt >= model.retries or id(model) in self.frame.run.down
@@ -198,12 +200,12 @@ class ModelRequest(msgspec.Struct):
         is_cut_off = reply.finish == "length"
         if (
             reply.text.strip()
-            or (self.stream and self.stream.lines and (self._was_empty or model.retries < 2))
+            or (self.stream and self.stream.lines and (self._was_empty or not self._failures or model.retries < 2))
             or reply.finish == "refusal"
             or (is_cut_off and reservation.capped_by)
         ):
             return message
-        self._was_empty = True  # after a broken plan it may mean that no line is missing, but only if it comes twice
+        self._was_empty = True  # from a faulty server, it means that a broken plan was whole only if it comes twice
         if is_cut_off and reservation.cap and reservation.cap >= DEFAULT_CAP:  # it thought all of our default away
             self._raised_cap = min(4 * reservation.cap, _LARGEST_DEFAULT_CAP)
         advice = " It used up its output cap first: raise max_tokens." if is_cut_off else ""

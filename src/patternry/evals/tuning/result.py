@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +15,7 @@ from patternry.agentfile.files import write_text
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import StoreError
 from patternry.core.base.json_data import plain
-from patternry.core.types.usage import Usage
+from patternry.core.types.usage import Price, Usage
 from patternry.evals.findings import Difference
 from patternry.evals.render.saving import save_agent, set_aside
 from patternry.evals.render.text import Line, paragraph, table
@@ -55,16 +55,19 @@ class Tuning:
     attempts: list[Attempt]
     notes: list[str]
     spent: Usage
+    _prices: Mapping[str, Price] = field(default_factory=dict, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        data = {field.name: plain(getattr(self, field.name)) for field in fields(self) if field.name != "agent"}
+        data = {
+            item.name: plain(getattr(self, item.name)) for item in fields(self) if item.name not in ("agent", "_prices")
+        }
         return data | {"spent": self.spent.to_dict()}
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write tuned.toml and tuning.json. Earlier ones are kept, as tuned.1.toml and so on."""
         try:
             set_aside(Path(folder), (AGENT_FILE, "tuning.json"))
-            save_agent(self.agent, Path(folder, AGENT_FILE), self.notes)
+            save_agent(self.agent, Path(folder, AGENT_FILE), self.notes, self._prices)
             write_text(Path(folder, "tuning.json"), json.dumps(self.to_dict(), indent=2))
         except OSError as error:
             raise StoreError(f"Cannot write the results to {os.fspath(folder)}: {error.strerror}.") from None

@@ -104,6 +104,7 @@ async def atune(data: Data, agent: AgentLike, **options: Unpack[TuneOptions]) ->
         status="failed" if is_down else "limit" if stopped else "done",
         verdict=_verdict(bool(changed), standings[0], change),
         prompts=changed,
+        _prices=search.session.prices,
         before=standings[0],
         after=standings[1],
         change=change,
