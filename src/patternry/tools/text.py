@@ -10,6 +10,10 @@ from patternry.core.base.text import LENIENT, decoded
 PAGE = 12_000
 
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
+_BINARY = re.compile(
+    rb"II[*+]\0|MM\0[*+]|BM.{4}\0{4}|RIFF.{4}(WAVE|AVI |WEBP)|\0\0\0.ftyp|SQLite format 3\0", re.DOTALL
+)
+"""Uncompressed pictures, sound and data can be all printable bytes, or look like UTF-16."""
 
 
 class NotText(ValueError):
@@ -18,6 +22,8 @@ class NotText(ValueError):
 
 def decode(data: bytes, declared: str | None = None) -> str:
     """A file's text, with plain line ends. `declared` is the encoding that a page claims."""
+    if _BINARY.match(data):
+        raise NotText("it is not a text file")
     try:
         text = decoded(data, LENIENT, declared)
     except (LookupError, UnicodeError):  # a page can declare anything
