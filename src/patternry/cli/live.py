@@ -52,6 +52,7 @@ def describe_pending(pending: Pending) -> str:
     if pending.question is not None:
         return f"{pending.agent} asks: {pending.question}"
     wish = f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}"
+    wish += f" and, by default, {as_text(pending.defaults)}" if pending.defaults else ""
     caution = "This call was cut off once already, and may have taken effect." if pending.interrupted else ""
     return "\n".join(filter(None, [wish, pending.reason, caution]))
 

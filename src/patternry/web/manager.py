@@ -105,8 +105,11 @@ class Manager:
     async def is_active(self, run_id: str) -> bool:
         return run_id in self.live or await self.store.is_owned(run_id)
 
+    def held(self, run_id: str) -> dict[str, Decision]:
+        return unpacked(self.live[run_id].note.decisions) if run_id in self.live else {}
+
     def undecided(self, run_id: str, requests: Sequence[Pending]) -> list[Pending]:
-        held = self.live[run_id].note.decisions if run_id in self.live else {}
+        held = self.held(run_id)
         return [pending for pending in requests if pending.id not in held]
 
     def require_room(self) -> None:

@@ -6,7 +6,7 @@ import asyncio
 import time
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,8 @@ from patternry.core.base.json_data import as_text
 from patternry.core.journal.recording import spent_by
 from patternry.core.journal.store import Record, RunSummary, Store
 from patternry.core.journal.trace import Step, build_trace
-from patternry.core.types.result import Pending
+from patternry.core.steps.approval import decision_data
+from patternry.core.types.result import Decision, Pending
 from patternry.stores.folders import own_workspace
 from patternry.web.feed import frame
 from patternry.web.guards import Refusal
@@ -35,6 +36,11 @@ _JSON_MARKS = str.maketrans({"{": "", "}": "", '"': "", ",": ", "})
 
 def in_brief(run: RunSummary) -> dict[str, Any]:
     return msgspec.structs.asdict(run) | {"usage": run.usage.to_dict()}
+
+
+def _decided(request: Pending, data: Mapping[str, Any]) -> dict[str, Any]:
+    made = {"decision": data["value"], "by": data.get("by", ""), "edited": data.get("arguments")}
+    return made | {"request": request, "decided_at": data["at"]}
 
 
 class View:
@@ -61,15 +67,18 @@ class View:
     def last_event(self) -> bytes:
         return frame({"kind": "result", "run_id": self.trace.result.run_id, "result": self.result()})
 
-    def overview(self, *, active: bool) -> dict[str, Any]:
+    def overview(self, *, active: bool, held: Mapping[str, Decision]) -> dict[str, Any]:
+        """`held` has the decisions that were accepted, and may not be in the journal yet."""
         past, last, now = self.trace.past, self.records[-1], time.time()
+        made = {name: decision_data(each) | {"at": now} for name, each in held.items()} | self._made
         return self.result() | {
             "agent": past.start["agent"],
             "pattern": past.start["pattern"],
             "task": past.task.text,
             "session": past.session,
             "user": past.start.get("user"),
-            "decisions": self._decisions,
+            "pending": [pending for pending in self.trace.result.pending if pending.id not in made],
+            "decisions": [_decided(self._asked[name], data) for name, data in made.items() if name in self._asked],
             "limits": self._limits(),
             "per_tool": self._per_tool(),
             "active": active,
@@ -81,20 +90,14 @@ class View:
         }
 
     @cached_property
-    def _decisions(self) -> list[dict[str, Any]]:
+    def _asked(self) -> dict[str, Pending]:
+        asked = (msgspec.convert(r.data["pending"], Pending) for r in self.records if r.kind == "question")
+        return {pending.id: pending for pending in asked}
+
+    @cached_property
+    def _made(self) -> dict[str, dict[str, Any]]:
         past = self.trace.past
-        asked = {r.data["pending"]["id"]: r.data["pending"] for r in self.records if r.kind == "question"}
-        return [
-            {
-                "request": msgspec.convert(asked[name], Pending),
-                "decision": data["value"],
-                "by": data.get("by", ""),
-                "decided_at": past.facts["decision", name].at,
-                "edited": data.get("arguments"),
-            }
-            for name, data in past.decisions.items()
-            if name in asked
-        ]
+        return {name: data | {"at": past.facts["decision", name].at} for name, data in past.decisions.items()}
 
     def _limits(self) -> dict[str, Any]:
         """The agent's own, except where the run has set others."""

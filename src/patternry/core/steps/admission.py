@@ -121,6 +121,7 @@ class Admission:
         question = {"digest": self.digest, "tool": tool.name, **self.attempt, "parameters": plain(tool.parameters)}
         question |= {"needs_deps": True} if self.journal.fact("deps") is not None and _uses_deps(tool) else {}
         about = {"tool": tool.name, "arguments": plain(self.call.arguments), "interrupted": is_interrupted}
+        about["defaults"] = self.frame.hooks.scrub(_defaults(tool, self.call.arguments, arguments))
         made = await decide(self.frame, self.key, asked, question, about | {"reason": reason})
         if made["value"] is not True:
             raise _denial(made, is_interrupted=is_interrupted)
@@ -146,6 +147,15 @@ class Admission:
                     if fingerprint(theirs) == fingerprint(with_defaults(tool, arguments)):
                         return key
         return None
+
+
+def _defaults(tool: Tool, written: dict[str, Any], validated: dict[str, Any]) -> Any:
+    """What the function will get for each argument that the model left out, or gave as null to leave it out."""
+    forms = tool.parameters.get("properties", {})
+    declared = {name: form["default"] for name, form in forms.items() if isinstance(form, dict) and "default" in form}
+    values = declared | with_defaults(tool, validated)
+    unset = (name for name in forms if name in values and written.get(name) is None)
+    return plain({name: values[name] for name in unset if name not in written or values[name] is not None})
 
 
 def _refuse(refusal: str | None) -> None:

@@ -35,7 +35,8 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
     """What a person is asked: to approve `tool` with `arguments`, or to answer `question`.
 
     `interrupted` says that the call was cut off once already, and may have taken effect. `reason` says why
-    a person is asked, where that is not the tool's own setting.
+    a person is asked, where that is not the tool's own setting. `defaults` has the values that the tool will use for
+    the arguments that the call leaves out.
     """
 
     id: str
@@ -46,6 +47,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
     agent: str = ""
     interrupted: bool = False
     reason: str = ""
+    defaults: dict[str, Any] = {}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -33,10 +33,9 @@ _POLL_SECONDS = 0.5
 
 async def _overview(server: Services, run_id: str, *, steps: bool = False, status: int = 200) -> Response:
     active = await server.manager.is_active(run_id)  # asked first: a run that ends meanwhile must not seem abandoned
-    view = await server.views.open(run_id)
-    run = view.overview(active=active and view.trace.past.end is None)
+    held, view = server.manager.held(run_id), await server.views.open(run_id)
+    run = view.overview(active=active and view.trace.past.end is None, held=held)
     run["follow_up"] = None if active else run["follow_up"]  # whoever works on the run has yet to start it
-    run["pending"] = server.manager.undecided(run_id, run["pending"])
     return json_response(run | {"steps": await asyncio.to_thread(lambda: view.rows) if steps else None}, status)
 
 

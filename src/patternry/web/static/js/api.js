@@ -4,7 +4,7 @@ import { sleep } from "./dom.js";
 
 const TOKEN = "patternry-token";
 
-export const saveToken = (token) => localStorage.setItem(TOKEN, token);
+export const forgetToken = () => localStorage.removeItem(TOKEN);
 export const runPath = (id) => `runs/${encodeURIComponent(id)}`;
 
 export class ApiError extends Error {
@@ -14,10 +14,16 @@ export class ApiError extends Error {
   }
 }
 
-export async function request(path, { method = "GET", body, query = {}, headers = {}, signal } = {}) {
+/** Keeps a token only if the server accepts it, so that a wrong one signs no other tab out. */
+export async function useToken(token) {
+  const response = await send("runs", { query: { limit: 1 } }, token);
+  if (response.status !== 401) localStorage.setItem(TOKEN, token);
+  return response.status !== 401;
+}
+
+function send(path, { method = "GET", body, query = {}, headers = {}, signal }, token) {
   const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null && value !== ""));
-  const token = localStorage.getItem(TOKEN) ?? "";
-  const response = await fetch(`api/${path}?${search}`, {
+  return fetch(`api/${path}?${search}`, {
     method,
     signal,
     body: body && JSON.stringify(body),
@@ -27,8 +33,19 @@ export async function request(path, { method = "GET", body, query = {}, headers 
       ...headers,
     },
   }).catch((error) => {
-    throw error.name === "AbortError" ? error : new ApiError(0, "The server cannot be reached.");
+    if (error.name === "AbortError") throw error;
+    announce(0);
+    throw new ApiError(0, "The server cannot be reached.");
   });
+}
+
+/** 0 if the server is away, 401 if it refuses the token, and null if all is well. */
+const announce = (trouble) => dispatchEvent(new CustomEvent("connection", { detail: trouble }));
+
+export async function request(path, options = {}) {
+  const response = await send(path, options, localStorage.getItem(TOKEN) ?? "");
+  announce(response.status === 401 ? 401 : response.status >= 502 && response.status <= 504 ? 0 : null);
+  if (response.status === 401) throw new ApiError(401, "You are signed out.");
   if (response.ok) return response;
   const problem = await response.json().catch(() => null);
   throw new ApiError(response.status, problem?.error?.message ?? `The server answered ${response.status}.`);
@@ -42,8 +59,8 @@ export async function api(path, options) {
 export const post = (path, body = {}) => api(path, { method: "POST", body });
 
 /** JSON.parse rounds long integers, and nobody should approve a rounded account number. */
-function parse(text) {
-  if (!JSON.rawJSON || !/[:,[]-?\d{16}/.test(text)) return JSON.parse(text);
+export function parse(text) {
+  if (!JSON.rawJSON || !/(^|[:,[])\s*-?\d{16}/.test(text)) return JSON.parse(text);
   const isLong = (value, source) => Number.isInteger(value) && !Number.isSafeInteger(value) && source;
   return JSON.parse(text, (_, value, { source }) => (isLong(value, source) ? JSON.rawJSON(source) : value));
 }

@@ -1,6 +1,6 @@
 // Shows the page that the address names, and keeps the frame around it up to date.
 
-import { api, saveToken } from "./api.js";
+import { api } from "./api.js";
 import { every, fill } from "./dom.js";
 import { agentPage } from "./pages/agent.js";
 import { agentsPage } from "./pages/agents.js";
@@ -9,7 +9,7 @@ import { inboxPage } from "./pages/inbox.js";
 import { reportPage, reportsPage } from "./pages/reports.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
-import { signInPage } from "./pages/sign-in.js";
+import { signInPage, takeLinkedToken, watchConnection } from "./pages/sign-in.js";
 import { heading, page } from "./widgets.js";
 
 // A page is a function from {name, query, signal} to an element. The signal aborts when the page is left.
@@ -33,7 +33,7 @@ async function show() {
   const { signal } = (visit = new AbortController());
   let content;
   try {
-    takeToken();
+    await takeLinkedToken();
     const [path, search] = location.hash.slice(1).split("?");
     const [pattern, section, draw] = ROUTES.find(([each]) => each.test(path)) ?? [];
     for (const link of document.querySelectorAll("nav a"))
@@ -51,16 +51,17 @@ async function show() {
       error.status === 401 ? signInPage(show) : page("narrow", heading("This page cannot be shown", error.message));
   }
   if (signal.aborted) return;
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close(); // it was about the page that is going
   fill(main, content);
-  scrollTo(0, 0);
-  (main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
+  scrollTo(0, history.state?.top ?? 0);
+  const followed = [...main.querySelectorAll("a")].find(({ href }) => href === history.state?.followed);
+  (followed ?? main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });
 }
 
-/** The printed link holds the token after the #, which a browser sends to no server. */
-function takeToken() {
-  if (!location.hash.startsWith("#token=")) return;
-  saveToken(decodeURIComponent(location.hash.slice("#token=".length)));
-  history.replaceState(null, "", "#/agents");
+/** So that Back returns to the link that was followed. */
+function keepPlace({ target }) {
+  const link = target.closest("a");
+  if (link) history.replaceState({ ...history.state, top: scrollY, followed: link.href }, "");
 }
 
 async function countInbox() {
@@ -86,5 +87,8 @@ document.querySelector("#skip").addEventListener("click", () => main.focus());
 addEventListener("hashchange", show);
 addEventListener("inboxchange", () => countInbox().catch(() => {}));
 every(4000, null, countInbox);
+addEventListener("click", keepPlace);
+history.scrollRestoration = "manual";
 offerThemes();
+watchConnection(show);
 show();

@@ -54,10 +54,10 @@ export function visible(text) {
   return text.split(INVISIBLE).map((part, index) => (index % 2 ? h("span.invisible", code(part)) : part));
 }
 
-/** A call's arguments in full. */
-export function exactArguments(values) {
-  const rows = Object.entries(values ?? {}).map(([name, value]) => [
-    h("dt", visible(name)),
+/** A call's arguments in full, with the `defaults` that stand in for those that it left out. */
+export function exactArguments(values, defaults = {}) {
+  const rows = Object.entries({ ...values, ...defaults }).map(([name, value]) => [
+    h("dt", visible(name), Object.hasOwn(defaults, name) && " (default)"),
     h("dd", h("pre", visible(value === "" ? '""' : asText(value)))),
   ]);
   return rows.length ? h("dl.arguments", rows) : h("p.faint", "No arguments.");
@@ -97,8 +97,12 @@ export function form(selector, submit, ...content) {
     Object.assign(problem, { textContent: message, hidden: false });
     problem.scrollIntoView({ block: "nearest" });
   };
-  const onkeydown = (event) =>
-    event.key === "Enter" && (event.ctrlKey || event.metaKey) && event.currentTarget.requestSubmit();
+  const onkeydown = (event) => {
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    if (event.target.matches("button")) event.target.click(); // on Close, it must not mean Delete
+    else event.currentTarget.requestSubmit();
+  };
   return h(selector, { onsubmit: action(submit, report), onkeydown }, content.slice(0, -1), problem, content.at(-1));
 }
 

@@ -8,7 +8,10 @@ export async function inboxPage({ signal }) {
   const none = empty("Nothing is waiting for you", "When an agent needs an approval or an answer, it asks here.");
 
   async function load() {
-    const entries = await api("inbox", { signal });
+    const entries = await api("inbox", { signal }).catch((error) => {
+      none.hidden = true;
+      throw error;
+    });
     showRequests(list, entries, load);
     none.hidden = entries.length > 0;
   }
