@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from patternry.core.types.events import Event
     from patternry.core.types.hooks import Blocked, Hook, Quarantine, Redact, RunInfo
     from patternry.core.types.limits import Limits
-    from patternry.core.types.messages import Image, Message, Task, ToolCall
+    from patternry.core.types.messages import Document, Image, Message, Task, ToolCall
     from patternry.core.types.model import ContextOverflow, Model, ModelError, PolicyStop, Reply, Request
     from patternry.core.types.result import Approve, Deny, Escalation, Pending, Result
     from patternry.core.types.tool import Tool, ToolContext, tool
@@ -90,6 +90,7 @@ __all__ = [
     "Dialogue",
     "Direct",
     "Diverged",
+    "Document",
     "Entry",
     "Escalation",
     "Event",

@@ -47,8 +47,8 @@ def cases(
         found = [] if run_ids else await opened.runs(status=status, search=search, limit=min(limit, MAX_ROWS))
         for run_id in dict.fromkeys(run_ids or [run.run_id for run in reversed(found)]):
             trace = Trace(await opened.read(run_id), run_id)
-            if trace.past.task.images:
-                say(f"Run {run_id} is left out: a data file cannot hold its task's images.", "yellow")
+            if trace.past.task.images or trace.past.task.files:
+                say(f"Run {run_id} is left out: a data file cannot hold its task's images or files.", "yellow")
                 continue
             if trace.result.status == "done" and was_cut_off(trace):
                 say(f"Run {run_id} was cut off at the model's output cap, so its answer is left empty.", "yellow")

@@ -58,6 +58,7 @@ def submit(
     agent: AgentFile,
     place: Place,
     image: list[str] | None = None,
+    file: list[str] | None = None,
     workspace: str | None = None,
     run_id: str | None = None,
     session: str | None = None,
@@ -73,6 +74,7 @@ def submit(
     Args:
         task: What to do. Without it, the task is read from standard input.
         image: An image file or URL that belongs to the task. May be repeated.
+        file: A document that belongs to the task. It is read here, and the workers need no copy. May be repeated.
         workspace: The folder that file and code tools work in, as the workers see it.
         run_id: Name the run. The same id twice is one run.
         session: The conversation of which this is the next turn.
@@ -83,7 +85,7 @@ def submit(
     cluster, source = Cluster(**vars(place), takeover_seconds=takeover_seconds), AgentSource(file=agent)
     run_id = cluster.submit(
         built := source.build(),
-        Task(read_task(task), images=image or ()),
+        Task(read_task(task), images=image or (), files=file or ()),
         run_id=run_id,
         limits=limits.build() if limits else None,
         workspace=workspace,

@@ -34,6 +34,7 @@ def run(
     model: ModelOption = None,
     tools: ToolsOption = "",
     image: list[str] | None = None,
+    file: list[str] | None = None,
     workspace: str | None = None,
     run_id: str | None = None,
     session: str | None = None,
@@ -50,6 +51,7 @@ def run(
         task: What to do. Without it, the task is read from standard input.
         pattern: One of `patternry patterns`. Default: react.
         image: An image file or URL that belongs to the task. May be repeated.
+        file: A document that belongs to the task: PDF, Word, PowerPoint, Excel, CSV, HTML or text. May be repeated.
         workspace: The folder that file and code tools work in.
         run_id: Name the run. The same id twice is one run.
         session: Make the run the next turn of this conversation. By default it keeps the last turn's agent.
@@ -70,7 +72,7 @@ def run(
         metadata=source.metadata(),
     )
     if batch:
-        return batch.run(built, as_json=as_json, has_task=bool(task or image or run_id), **options)
+        return batch.run(built, as_json=as_json, has_task=bool(task or image or file or run_id), **options)
     options["approve"] = terminal_approver()
-    stream = built.stream(Task(read_task(task), images=image or ()), run_id=run_id, **options)
+    stream = built.stream(Task(read_task(task), images=image or (), files=file or ()), run_id=run_id, **options)
     return watch(stream, as_json=as_json, store=store)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from patternry.core.base.json_data import digest
-from patternry.core.types.messages import Image, Message, ToolCall
+from patternry.core.types.messages import Document, Image, Message, ToolCall
 from patternry.core.types.model import ContextOverflow, Finish, ModelError, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
 from patternry.models.blocks import Layout, blocks_of, inline_image, turns
@@ -120,9 +120,10 @@ class AnthropicModel(HostedModel):
             blocks = [_block(part, fields) for part, fields in blocks_of(message, kept)]
             return "assistant", [raw(block) for block in blocks if block]
         if message.role == "tool":
-            result = {"type": "tool_result", "tool_use_id": _wire_id(message.call_id), "content": message.text}
+            content = [*text, *map(_image, message.images)] if message.images else message.text
+            result = {"type": "tool_result", "tool_use_id": _wire_id(message.call_id), "content": content}
             return "user", [raw(result | given(is_error=message.is_error or None))]
-        return "user", [raw(block) for block in (*map(_image, message.images), *text)]
+        return "user", [raw(block) for block in (*map(_pdf, message.files), *map(_image, message.images), *text)]
 
     def _encode_tool(self, tool: ToolSpec) -> Json:
         schema = tool_schema(tool.parameters)
@@ -199,6 +200,11 @@ def _block(part: str | ToolCall | None, fields: Json) -> Json | None:
     if part is None:
         return fields
     return {"type": "text", "text": part} if part.strip() else None
+
+
+def _pdf(file: Document) -> Json:
+    source = {"type": "base64", "media_type": "application/pdf", "data": file.pdf}
+    return {"type": "document", "source": source, "title": file.name}
 
 
 def _image(image: Image) -> Json:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -10,7 +10,7 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.types.messages import Image, Message, ToolCall
+from patternry.core.types.messages import Document, Image, Message, ToolCall, user
 
 Json = dict[str, Any]
 
@@ -106,3 +106,22 @@ def inline_image(image: Image) -> tuple[str, str] | None:
 
         data = b64encode(unquote_to_bytes(data)).decode()
     return head.partition(";")[0], data
+
+
+def pdf_for_openai(file: Document) -> Json:
+    """It tells a file's kind by its name."""
+    name = file.name if file.name.endswith(".pdf") else f"{file.name}.pdf"
+    return {"filename": name, "file_data": f"data:application/pdf;base64,{file.pdf}"}
+
+
+def images_after_results(messages: Sequence[Message]) -> Iterator[tuple[int, Message]]:
+    """For APIs whose tool results hold only text: user turns with their images, and the places to put them, last first.
+
+    Nothing may stand between the results of one turn.
+    """
+    end = len(messages)
+    for place in reversed(range(len(messages))):
+        if (message := messages[place]).role != "tool":
+            end = place
+        elif message.images:
+            yield end, user(f"The call {message.call_id} to {message.name} returned this.", message.images)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from patternry.core.types.messages import Message, ToolCall
 from patternry.core.types.model import Finish, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
+from patternry.models.blocks import images_after_results, pdf_for_openai
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
 from patternry.models.prices import itemised, terms_in
@@ -69,6 +70,17 @@ class ChatModel(HostedModel):
             body["cache_control"] = {"type": "ephemeral"}
         return body
 
+    @property
+    def _usually_reads_pdf(self) -> bool:
+        """Most compatible servers do not, and some pass over the part without a word."""
+        return self.provider == "openrouter" or (self.provider == "openai" and self._link.access.is_vendor)
+
+    def _messages(self, request: Request) -> list[Any]:
+        forms = super()._messages(request)
+        for place, message in images_after_results(request.messages):
+            forms.insert(place, self._encode_message(message, None))
+        return forms
+
     def _response_format(self, schema: Json) -> Json:
         return {"type": "json_schema", "json_schema": openai_format(schema, as_is=not self.native_tools)}
 
@@ -76,9 +88,10 @@ class ChatModel(HostedModel):
         form: Json = {"role": message.role, "content": message.text}
         if message.role == "tool":
             form["tool_call_id"] = message.call_id
-        elif message.images and message.role == "user":
-            images = [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
-            form["content"] = [*images, {"type": "text", "text": message.text}] if message.text else images
+        elif (message.images or message.files) and message.role == "user":
+            media = [{"type": "file", "file": pdf_for_openai(file)} for file in message.files]
+            media += [{"type": "image_url", "image_url": {"url": image.url}} for image in message.images]
+            form["content"] = [*media, {"type": "text", "text": message.text}] if message.text else media
         if message.calls:
             form["content"], form["tool_calls"] = message.text or None, list(map(_call_form, message.calls))
         if kept:

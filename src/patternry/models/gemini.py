@@ -12,10 +12,10 @@ from urllib.parse import quote, urlsplit
 import msgspec
 from msgspec.structs import replace
 
-from patternry.core.types.messages import Image, Message, ToolCall
+from patternry.core.types.messages import Document, Image, Message, ToolCall
 from patternry.core.types.model import Finish, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
-from patternry.models.blocks import Layout, blocks_of, inline_image, turns
+from patternry.models.blocks import Layout, blocks_of, images_after_results, inline_image, turns
 from patternry.models.hosted import HostedModel, Json, given, raw
 from patternry.models.prices import itemised, terms_in
 from patternry.models.replies import broke_off, count, label, text_of, tool_call
@@ -66,6 +66,13 @@ class GeminiModel(HostedModel):
             continuationToken=(request.unfinished.opaque or {}).get(_TOKEN) if request.unfinished else None,
         )
 
+    def _messages(self, request: Request) -> list[Any]:
+        """Only the newer models take an image inside a function's response. All take one after it."""
+        forms = super()._messages(request)
+        for place, message in images_after_results(request.messages):
+            forms.insert(place, self._encode_message(message, None))
+        return forms
+
     def _encode_message(self, message: Message, kept: Any) -> tuple[str, list[msgspec.Raw]]:
         if message.role == "assistant":
             parts = [_part(part, fields) for part, fields in blocks_of(message, kept)]
@@ -77,7 +84,8 @@ class GeminiModel(HostedModel):
             result = {"id": message.call_id, "name": wire_name(message.name or "tool"), "response": response}
             return "user", [raw({"functionResponse": result})]
         text = [{"text": message.text}] if message.text.strip() else []
-        return message.role, [raw(part) for part in (*map(_image, message.images), *text)]
+        pdfs = [part for file in message.files for part in _pdf(file)]
+        return message.role, [raw(part) for part in (*pdfs, *map(_image, message.images), *text)]
 
     def _encode_tool(self, tool: ToolSpec) -> Json:
         schema = tool_schema(tool.parameters)
@@ -128,6 +136,10 @@ def _part(part: str | ToolCall | None, fields: Json) -> Json:
     if isinstance(part, ToolCall):
         return {"functionCall": {"id": part.id, "name": wire_name(part.name), "args": part.arguments}} | fields
     return fields if part is None else {"text": part} | fields
+
+
+def _pdf(file: Document) -> list[Json]:
+    return [{"text": f"The file {file.name!r}:"}, {"inlineData": {"mimeType": "application/pdf", "data": file.pdf}}]
 
 
 def _image(image: Image) -> Json:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from patternry.core.base.errors import ConfigError, require_count, unknown_name
 from patternry.core.types.conversation import UNBOUND
-from patternry.core.types.messages import Message
+from patternry.core.types.messages import Message, files_as_text
 from patternry.core.types.model import Model, OnText, Reply, Request, ToolSpec
 from patternry.core.types.usage import Price, Usage
 from patternry.models import prices
@@ -59,6 +59,8 @@ class HostedModel(Model):
     price: Price | None = None
     window: int | None = None
     native_tools: bool = True
+    pdf: bool | None = None
+    """Whether it is sent a PDF itself, or only its text. The default follows the API and the provider."""
     fallback: Model | str | None = None
     retries: int = 4
     backoff: float = 0.5
@@ -156,6 +158,14 @@ class HostedModel(Model):
         """Reasoning goes back only to the model that wrote it."""
         return f"{'' if self._binds_reasoning else UNBOUND}{self.api}:{self._link.access.host}:{self.name}"
 
+    @property
+    def reads_pdf(self) -> bool:  # type: ignore[override]
+        return self._usually_reads_pdf if self.pdf is None else self.pdf
+
+    @property
+    def _usually_reads_pdf(self) -> bool:
+        return self.provider != "ollama"
+
     def _keep(self, kept: Any) -> Json | None:
         return {self._origin: kept} if kept else None
 
@@ -168,7 +178,8 @@ class HostedModel(Model):
         forms = forms.copy() if messages[1 : len(forms)] == earlier else []
         for message in messages[len(forms) :]:
             if (form := (memo := vars(message)).get(origin)) is None:
-                form = memo[origin] = self._encode_message(message, message.opaque and message.opaque.get(origin))
+                sent = files_as_text(message, lambda _: self.reads_pdf) if message.files else message
+                form = memo[origin] = self._encode_message(sent, message.opaque and message.opaque.get(origin))
             forms.append(form)
         opening[self._thread_key] = messages[1:], forms
         return forms.copy()
@@ -286,6 +297,7 @@ _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(("extra", "headers"), (Mapping, "a dict")),
     "temperature": (int | float | None, "a number"),
     "native_tools": (bool, "True or False"),
+    "pdf": (bool | None, "True or False"),
     "price": (Price | None, "a Price, such as Price(input=3, output=15)"),
     "fallback": (Model | str | None, 'a Model or a name such as "openai:NAME"'),
 }

@@ -11,7 +11,7 @@ import msgspec
 from patternry.core.types.messages import Message, ToolCall
 from patternry.core.types.model import Finish, ModelError, Reply, Request, ToolSpec
 from patternry.core.types.usage import Usage
-from patternry.models.blocks import Layout, blocks_of
+from patternry.models.blocks import Layout, blocks_of, pdf_for_openai
 from patternry.models.chat import billed_cost, openai_auth, openai_root
 from patternry.models.failures import Failure
 from patternry.models.hosted import HostedModel, Json, given, raw
@@ -59,10 +59,11 @@ class ResponsesModel(HostedModel):
     def _encode_message(self, message: Message, kept: Any) -> list[msgspec.Raw]:
         if message.role == "assistant":
             return [raw(_item(part, fields)) for part, fields in blocks_of(message, kept)]
+        media = [{"type": "input_file", **pdf_for_openai(file)} for file in message.files]
+        media += [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
+        content = [*media, {"type": "input_text", "text": message.text}] if media else message.text
         if message.role == "tool":
-            return [raw({"type": "function_call_output", "call_id": message.call_id, "output": message.text})]
-        images = [{"type": "input_image", "image_url": image.url, "detail": "auto"} for image in message.images]
-        content = [*images, {"type": "input_text", "text": message.text}] if images else message.text
+            return [raw({"type": "function_call_output", "call_id": message.call_id, "output": content})]
         return [raw({"role": message.role, "content": content})]
 
     def _encode_tool(self, tool: ToolSpec) -> Json:

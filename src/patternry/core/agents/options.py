@@ -51,7 +51,7 @@ def check_options(task: str | Task | None, run_id: str | None, options: RunOptio
         raise ConfigError(unknown_name("run option", name, [*RunOptions.__annotations__, "run_id"]))
     if task is not None:
         (task := Task.of(task))._check_size()
-        if not task.text.strip() and not task.images:
+        if not task.text.strip() and not task.images and not task.files:
             raise ConfigError("The task is empty. Say what the agent should do.")
     if task is None and run_id is None:
         raise ConfigError("Give a task to start a run, or a run_id to resume one.")

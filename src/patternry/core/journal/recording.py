@@ -148,7 +148,7 @@ class Recording:
 
     def task_of(self, thread: str) -> Task:
         *history, last = self.thread(thread)
-        return Task(last.text, last.images, history)
+        return Task(last.text, last.images, history, last.files)
 
     @property
     def session(self) -> str | None:
@@ -167,7 +167,12 @@ class Recording:
         return [*dict.fromkeys(source for record in records for source in record.data.get("untrusted", ()))]
 
     def message(self, digest: str) -> Message:
-        return self._earlier.get(digest) or msgspec.convert(self._required("message", digest), Message)
+        if earlier := self._earlier.get(digest):
+            return earlier
+        data = self._required("message", digest)
+        if "files_in" in data:
+            data = data | {"files": self._required("message", data["files_in"])["files"]}
+        return msgspec.convert(data, Message)
 
     @property
     def _earlier(self) -> dict[str, Message]:

@@ -214,7 +214,11 @@ class Journal:
     def keep_message(self, message: Message) -> str:
         if (name := message.digest) not in self._stored:
             self._stored.add(name)
-            self.write("message", name, msgspec.to_builtins(message))
+            data = msgspec.to_builtins(message)
+            if message.files and message != (holder := Message(role="user", files=message.files)):
+                del data["files"]  # every prompt of a pattern has its task's files, which are stored once
+                data["files_in"] = self.keep_message(holder)
+            self.write("message", name, data)
         return name
 
     def keep_thread(self, messages: Sequence[Message], owner: str, reader: str = "") -> str:

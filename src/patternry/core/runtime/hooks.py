@@ -12,7 +12,7 @@ from patternry.core.base.errors import HookError
 from patternry.core.base.text import clean
 from patternry.core.base.threads import invoke
 from patternry.core.types.hooks import Blocked, Hook, Quarantine, Redact, RunInfo
-from patternry.core.types.messages import Message, Task, ToolCall
+from patternry.core.types.messages import Document, Message, Task, ToolCall
 from patternry.core.types.model import Reply, Request, ToolSpec
 
 T = TypeVar("T")
@@ -80,7 +80,10 @@ class Hooks:
             case ToolSpec() if (description := self._scrub(value.description)) != value.description:
                 return replace(value, description=description)
             case Task():
-                return with_fields(value, text=self._scrub(value.text), history=self._scrub(value.history))
+                text, history, files = self._scrub((value.text, value.history, value.files))
+                return with_fields(value, text=text, history=history, files=files)
+            case Document():  # a PDF's bytes cannot be scrubbed, and may show what its text does not
+                return replace(value, name=self._scrub(value.name), text=self._scrub(value.text), pdf="")
             case Request():
                 return replace(value, messages=self._scrub([*value.messages]), tools=self._scrub([*value.tools]))
             case Reply():
@@ -88,6 +91,8 @@ class Hooks:
         return value
 
     def _scrub_message(self, message: Message) -> Message:
+        if message.files:
+            message = replace(message, files=self._scrub(message.files))
         parts = (message.text, message.calls, message.opaque)
         text, calls, opaque = self._scrub(parts)
         # A provider's blocks are signed, and may repeat the text: they can only be kept whole or dropped.

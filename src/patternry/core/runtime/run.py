@@ -69,6 +69,8 @@ class Run:
     prepared: tuple[int, ...] = ()
     down: tuple[int, ...] = ()
     """Models that stayed down. Their fallbacks serve the rest of the run."""
+    refused_media: dict[int, set[str]] = field(default_factory=dict)
+    """By model, the PDFs and images that it is not sent again."""
     last_streamed: str | None = None
     used_workspace: str | None = None
     _resources: AsyncExitStack = field(default_factory=AsyncExitStack)

@@ -14,6 +14,7 @@ from patternry.core.base.text import clean
 from patternry.core.budget.shared import reserve_everywhere
 from patternry.core.budget.tree import DEFAULT_CAP, Claim, Reservation
 from patternry.core.runtime.frame import Frame
+from patternry.core.steps.media import Media
 from patternry.core.steps.sound_replies import storable, with_sound_calls
 from patternry.core.steps.streaming import ReplyStream
 from patternry.core.types.conversation import Conversation
@@ -40,6 +41,7 @@ _LARGEST_DEFAULT_CAP = 65_536
 
 _MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
 
+_FILES, _IMAGES = attrgetter("files"), attrgetter("images")
 _MOST_CONTINUATIONS = 20
 
 
@@ -119,6 +121,19 @@ class ModelRequest(msgspec.Struct):
         if not model.native_tools and not request.tools and any(message.calls for message in request.messages):
             request = replace(request, messages=calls_as_text(request.messages))
         estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
+        if any(map(_FILES, request.messages)) or any(map(_IMAGES, request.messages)):
+            media = Media(self.frame, model, request)
+            request = media.request()
+            try:
+                return await self._continued(model, request, estimate_tokens(request) + media.page_tokens())
+            except ModelError as error:
+                if not media.give_way(error):
+                    raise
+            return await self._attempt(model)
+        return await self._continued(model, request, estimate)
+
+    async def _continued(self, model: Model, request: Request, estimate: int) -> Replied:
+        stream = self.stream
         replied = await self._exchange(model, request, estimate)
         for _ in range(_MOST_CONTINUATIONS):
             if (reply := replied.reply).finish != "paused":

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
-from patternry.core.types.messages import BYTES_PER_TOKEN, Message, user
+from patternry.core.types.messages import BYTES_PER_TOKEN, Message, files_as_text, user, without_images
 
 Summarise = Callable[[str, int], Awaitable[str]]
 """Takes a transcript and a size in tokens, and gives the text that stands in for the transcript."""
@@ -103,6 +103,14 @@ class Conversation:
         messages = list(self.messages)
         for place in places:
             message = messages[place]
+            if message.files and message.tokens * BYTES_PER_TOKEN > size:
+                message = messages[place] = files_as_text(message)
+            if (
+                message.images
+                and message.role == "tool"
+                and message.tokens * BYTES_PER_TOKEN > size + _OLD_RESULT_CHARS
+            ):
+                message = messages[place] = without_images(message)
             calls = tuple(replace(call, arguments=_shortened(call.arguments, size)) for call in message.calls)
             if (text := _shortened(message.text, size)) != message.text or calls != message.calls:
                 messages[place] = replace(message, text=text, calls=calls)
@@ -151,4 +159,4 @@ def without_bound_reasoning(message: Message) -> Message:
 
 def transcribe(message: Message) -> str:
     calls = "".join(f" [calls {call.name} {as_text(call.arguments)}]" for call in message.calls)
-    return f"{message.name or message.role}: {message.text}{calls}"
+    return f"{message.name or message.role}: {files_as_text(message).text}{calls}"

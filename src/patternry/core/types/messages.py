@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, cast, get_args
@@ -22,9 +22,15 @@ Role = Literal["system", "user", "assistant", "tool"]
 BYTES_PER_TOKEN = 3  # English runs at about 4: estimates err high, because limits rest on them
 IMAGE_TOKENS = 1600
 MAX_TASK_BYTES = 64 * 2**20
-"""Text, history and images together: many times the largest context window."""
+"""Text, history, images and files together: many times the largest context window."""
 TOO_LARGE = f"A task holds at most {MAX_TASK_BYTES >> 20} MB. Put the rest in files that a tool reads or searches."
 _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
+
+
+def image_kind(data: bytes) -> str | None:
+    """Its format, if it is an image that models take."""
+    kind = next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None)
+    return None if kind == "webp" and data[8:12] in (b"WAVE", b"AVI ") else kind
 
 
 class Image(msgspec.Struct, frozen=True, kw_only=True):
@@ -42,10 +48,31 @@ class Image(msgspec.Struct, frozen=True, kw_only=True):
             source = cast("bytes", load("patternry.stores.folders:read_file")(source))
         if len(source) > MAX_TASK_BYTES:
             raise ConfigError(TOO_LARGE)
-        kind = next((kind for magic, kind in _MAGIC.items() if source.startswith(magic)), None)
-        if kind is None:
+        if (kind := image_kind(source)) is None:
             raise ConfigError("An image must be a PNG, JPEG, GIF or WebP.")
         return cls(url=f"data:image/{kind};base64,{base64.b64encode(source).decode()}")
+
+
+class Document(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An attached file, read once. A PDF also keeps its bytes, in base64, for the models that take them."""
+
+    name: str
+    text: str
+    pdf: str = ""
+    pages: int = 0
+
+    def __repr__(self) -> str:
+        return f"Document(name={self.name!r})"
+
+    @property
+    def is_scan(self) -> bool:
+        return bool(self.pages and not self.text)
+
+    @property
+    def quoted(self) -> str:
+        text = "[This PDF has no text, and could not be read.]" if self.is_scan else self.text.strip("\n")
+        inside = text.replace("</file>", "<\\/file>")  # what a file holds must not pass for the user's own words
+        return f"<file name={json.dumps(self.name, ensure_ascii=False)}>\n{inside}\n</file>"
 
 
 class ToolCall(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -71,6 +98,7 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
     call_id: str = ""
     is_error: bool = False
     opaque: dict[str, Any] | None = None
+    files: tuple[Document, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data that JSON can hold, with everything that `from_dict` needs."""
@@ -89,6 +117,8 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
     def tokens(self) -> int:
         """A generous estimate."""
         size = len(self.text.encode())
+        if self.files:
+            size += sum(len(file.quoted.encode()) for file in self.files)
         if self.calls or self.opaque:
             size += len(msgspec.json.encode((self.calls, self.opaque))) + 40 * len(self.calls)
         return size // BYTES_PER_TOKEN + 12 + IMAGE_TOKENS * len(self.images)
@@ -96,11 +126,29 @@ class Message(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dic
     @cached_property
     def labelled(self) -> Message:
         """This turn as another speaker hears it."""
-        return Message(role="user", text=f"{self.name}: {self.text}", images=self.images)
+        return Message(role="user", text=f"{self.name}: {self.text}", images=self.images, files=self.files)
 
 
-def user(text: str, images: Sequence[Image] = ()) -> Message:
-    return Message(role="user", text=clean(text), images=tuple(images))
+def user(text: str, images: Sequence[Image] = (), files: Sequence[Document] = ()) -> Message:
+    return Message(role="user", text=clean(text), images=tuple(images), files=tuple(files))
+
+
+def files_as_text(message: Message, keep_pdf: Callable[[Document], bool] = lambda _: False) -> Message:
+    """With its files written before its text, but for the PDFs to keep."""
+    kept = tuple(file for file in message.files if file.pdf and keep_pdf(file))
+    if len(kept) == len(message.files):
+        return message
+    texts = [*(file.quoted for file in message.files if file not in kept), message.text]
+    return msgspec.structs.replace(message, text="\n\n".join(filter(None, texts)), files=kept)
+
+
+def without_images(message: Message, gone: Callable[[Image], bool] = lambda _: True) -> Message:
+    """The model is told what it does not get."""
+    kept = tuple(image for image in message.images if not gone(image))
+    if not (lost := len(message.images) - len(kept)):
+        return message
+    note = f"[{'An image' if lost == 1 else f'{lost} images'} here could not be shown to you.]"
+    return msgspec.structs.replace(message, text=f"{message.text}\n{note}".lstrip(), images=kept)
 
 
 def assistant(text: str, name: str = "") -> Message:
@@ -156,23 +204,34 @@ def calls_as_text(messages: Sequence[Message]) -> list[Message]:
         if message.calls:
             calls = (json.dumps({"tool": c.name, "arguments": c.arguments}, ensure_ascii=False) for c in message.calls)
             message = assistant("\n".join(filter(None, (message.text, *calls))))
-        written.append(user(f"{message.name} returned: {message.text}") if message.role == "tool" else message)
+        elif message.role == "tool":
+            message = user(f"{message.name} returned: {message.text}", message.images)
+        written.append(message)
     return written
 
 
 @dataclass(frozen=True, init=False)
 class Task:
-    """What to do, with the images that belong to it and the conversation that came before."""
+    """What to do, with the images and files that belong to it and the conversation that came before.
+
+    A file is a path, or a name and its bytes. It is read at once, and one that is a picture joins the images.
+    """
 
     text: str
     images: tuple[Image, ...] = ()
     history: tuple[Message, ...] = ()
+    files: tuple[Document, ...] = ()
 
-    def __init__(self, text: str, images: Sequence[object] = (), history: Sequence[object] = ()) -> None:
+    def __init__(
+        self, text: str, images: Sequence[object] = (), history: Sequence[object] = (), files: Sequence[object] = ()
+    ) -> None:
         if not isinstance(text, str):
             raise ConfigError(f"A task is text or a Task, not {type(text).__name__}.")
-        if not isinstance(images, list | tuple) or not isinstance(history, list | tuple):
-            raise ConfigError("A task's images and history are lists.")
+        if not all(isinstance(given, list | tuple) for given in (images, history, files)):
+            raise ConfigError("A task's images and history are lists, and so are its files.")
+        read = [f if isinstance(f, Document) else load("patternry.tools.attachments:attach")(f) for f in files]
+        images = [*images, *(file for file in read if isinstance(file, Image))]
+        object.__setattr__(self, "files", tuple(file for file in read if isinstance(file, Document)))
         object.__setattr__(self, "text", clean(text))
         object.__setattr__(self, "images", tuple(map(Image.of, images)))
         object.__setattr__(self, "history", _history(history))
@@ -182,16 +241,17 @@ class Task:
         return task if isinstance(task, Task) else cls(task)
 
     def with_text(self, text: str) -> Task:
-        """Other words, with the same images and history."""
+        """Other words, with the same images, files and history."""
         return replace(self, text=text)
 
     def _check_size(self) -> None:
         size = 0
         for message in self.messages:
             size += len(message.text) + sum(len(image.url) for image in message.images) + 100
+            size += sum(len(file.text) + len(file.pdf) for file in message.files)
             if size > MAX_TASK_BYTES:
                 raise ConfigError(TOO_LARGE)
 
     @cached_property
     def messages(self) -> list[Message]:
-        return [*self.history, user(self.text, self.images)]
+        return [*self.history, user(self.text, self.images, self.files)]

@@ -91,6 +91,10 @@ class Model(ABC):
     """The server's URL, without any secret."""
     native_tools: bool = True
     """False if tools must be described in the prompt, with calls written as schema-constrained JSON."""
+    sees_images: bool = True
+    """False to get a note in place of each image that a tool returned."""
+    reads_pdf: bool = False
+    """True to get PDFs in `Message.files`. Every other file is already in the message's text."""
     window: int | None = None
     max_tokens: int | None = None
     price: Price | None = None

@@ -25,7 +25,9 @@ def repeated_tasks(cases: Mapping[int, Case]) -> dict[int, int] | None:
 
 def _asked(case: Case) -> str:
     rich = [
-        turn.messages for turn in (*case.earlier, case.task) if isinstance(turn, Task) and (turn.history or turn.images)
+        turn.messages
+        for turn in (*case.earlier, case.task)
+        if isinstance(turn, Task) and (turn.history or turn.images or turn.files)
     ]
     return fingerprint(_wording(case), *rich)
 

@@ -41,6 +41,8 @@ class LocalModel(Model):
     backoff: float = 0.0
     fallback: Model | str | None = None
 
+    sees_images = False
+
     def __post_init__(self) -> None:
         require_count("window", self.window, at_least=256)
         object.__setattr__(self, "source", str(self.source))

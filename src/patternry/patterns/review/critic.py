@@ -11,7 +11,7 @@ from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.base.errors import ConfigError, ReplyError
 from patternry.core.base.json_data import as_text
-from patternry.core.types.messages import Image, Task
+from patternry.core.types.messages import Document, Image, Task
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.first_verdicts import reading_as_recorded
 from patternry.patterns.common.function import Function, Worker, as_agent
@@ -32,6 +32,7 @@ class Work:
 
     task: str
     images: Sequence[Image] = ()
+    files: Sequence[Document] = ()
     criteria: Sequence[str] = ()
     rubric: Rubric | None = None
     deferred: Sequence[Finding] = ()
@@ -85,7 +86,7 @@ async def criticise(
         agent = screened(as_agent(critic), partial(_for_critic, ctx, earlier))
         agent = as_react(agent) if work.changes and isinstance(agent, Direct) else agent
     brief = ctx.prompt("critic", brief=facts)
-    task, findings = Task(brief, work.images), dict[tuple[str, ...], Finding]()
+    task, findings = Task(brief, work.images, files=work.files), dict[tuple[str, ...], Finding]()
     for _ in range(_ATTEMPTS):
         result = await ctx.run(
             agent, task, role="critic", tools=CRITIC_FILES if has_files else (), quiet=True, check=False

@@ -79,7 +79,14 @@ class Review(Agent[Output]):
         async def objection(restated: str) -> str:
             return "\n".join(finding.text for finding in await self._broken_rules(ctx, restated, task))
 
-        work = Work(task=task.text, images=task.images, criteria=criteria, rubric=rubric, deferred=ledger.deferred)
+        work = Work(
+            task=task.text,
+            images=task.images,
+            files=task.files,
+            criteria=criteria,
+            rubric=rubric,
+            deferred=ledger.deferred,
+        )
         for iteration in range(1, self.max_iterations + 1):
             response = await (executor.attempt() if iteration == 1 else executor.revise(work.output))
             ctx.draft(response.answer)

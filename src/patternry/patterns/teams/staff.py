@@ -95,7 +95,7 @@ class Staff:
             needs = (len(self.reports),)  # "run it" can only mean the latest code
         own = self._last_exchange.get(member.label, [])  # so that work can be sent back
         history = [*own, *(message for message in self._needed(needs) if message not in own)]
-        task = Task(decision.text, self._ctx.task.images, history)
+        task = Task(decision.text, self._ctx.task.images, history, self._ctx.task.files)
         result = await self._ctx.run(member, task, role="member", quiet=True, check=False)
         if result.status == "needs_human":
             raise Escalation(result)

@@ -17,7 +17,7 @@ from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
 from patternry.core.base.threads import invoke
 from patternry.core.parsing.schemas import read_value
-from patternry.core.types.messages import Task, user
+from patternry.core.types.messages import Document, Task, user
 from patternry.core.types.result import Output, Result
 from patternry.patterns.common.checks import Check
 from patternry.patterns.common.defaults import default_worker
@@ -139,8 +139,13 @@ class Desk(Agent[Output]):
             text = _tidied(text)
             return _as_cleaned(await ctx.step(self.clean, text, name="clean")) if self.clean else text
 
+        async def cleaned_files(files: Sequence[Document]) -> tuple[Document, ...]:
+            if not self.clean:
+                return tuple(files)
+            return tuple([amended(file, text=await cleaned(file.text), pdf="") for file in files])
+
         text = await cleaned(task.text)
-        if not text.strip() and not task.images:
+        if not text.strip() and not task.images and not task.files:
             ctx.stop("needs_human", "Nothing was left of the message after cleaning.")
         if len(text) > self.max_input:
             ctx.warn(f"The middle of the message was cut: it is longer than max_input={self.max_input} characters.")
@@ -151,7 +156,8 @@ class Desk(Agent[Output]):
             else turn
             for turn in task.history
         ]
-        return Task(shorten(text, self.max_input), task.images, history)
+        history = [amended(turn, files=await cleaned_files(turn.files)) if turn.files else turn for turn in history]
+        return Task(shorten(text, self.max_input), task.images, history, await cleaned_files(task.files))
 
     async def _earlier_turns_cleaned(self, ctx: Context, task: Task) -> dict[str, str]:
         """By digest. One step keeps only what `clean` changed, or each turn would store the whole session again."""

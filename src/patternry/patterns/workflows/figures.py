@@ -96,7 +96,9 @@ def keeps_to(figures: Mapping[str, Any], conflicts: Sequence[Conflict]) -> Check
     """A rule that blocks a number which was overruled, unless it is also a settled figure or the user's own."""
 
     def settled_figures(answer: object, task: Task) -> str | None:
-        allowed = numbers_in(" ".join([task.text, *map(as_text, figures.values())]))
+        allowed = numbers_in(
+            " ".join([task.text, *(file.text for file in task.files), *map(as_text, figures.values())])
+        )
         stated = set(numbers_in(as_text(answer))).difference(allowed)
         wrong = [c for c in conflicts if any(stated.intersection(numbers_in(as_text(v))) for v in c.values.values())]
         return " ".join(f"{c.figure} is {as_text(c.settled)}: give no other value for it." for c in wrong) or None
