@@ -13,6 +13,7 @@ from patternry import (
     Dialogue,
     Direct,
     FanOut,
+    Handoff,
     Hook,
     Message,
     ModelError,
@@ -87,6 +88,27 @@ def test_a_call_that_is_known_to_be_the_answer_streams_and_no_earlier_one_does(t
             assert list(pieces) == ["second."], name
 
 
+def test_a_reply_that_may_turn_into_a_call_streams_as_reasoning_and_only_the_answer_is_content(tmp_path):
+    def aloud(made):
+        return Halting([Message(role="assistant", text="Let me see.", calls=(made,)), ANSWER])
+
+    agents = {
+        "react": ReAct(["calculator"], model=aloud(call("calculator", expression="6 * 7"))),
+        "handoff": Handoff([Direct(name="a"), Direct(name="b")], model=aloud(call("transfer_to_b"))),
+    }
+    with chat(tmp_path, agents=agents) as (official, _):
+        for name, agent in agents.items():
+            stream = official.chat.completions.create(model=name, messages=QUESTION, stream=True, timeout=20)
+            deltas, reasoning = (chunk.choices[0].delta for chunk in stream), ""
+            while not reasoning.endswith("First "):
+                delta = next(deltas)
+                assert not delta.content
+                reasoning += getattr(delta, "reasoning_content", "")
+            assert reasoning == "Let me see.\n\nFirst "
+            agent.model.gate.open()
+            assert "".join(delta.content or "" for delta in deltas) == ANSWER
+
+
 def test_text_that_may_not_be_the_answer_is_never_sent(tmp_path):
     class Slow(ScriptedModel):
         async def complete(self, request, on_text=None):
@@ -108,10 +130,13 @@ def test_text_that_may_not_be_the_answer_is_never_sent(tmp_path):
         "leak": (Direct(), [leak, "42"], "42"),
     }
     agents = {name: replace(agent, model=Slow(script)) for name, (agent, script, _) in cases.items()}
-    with chat(tmp_path, agents=agents) as (official, _):
+    agents["judged"] = replace(agents["checked"], agent=ReAct(["calculator"]))
+    judged = {"model": "judged", "messages": QUESTION, "stream": True}
+    with chat(tmp_path, agents=agents) as (official, client):
         assert {name: answer(official, name, True)[0] for name in cases} == {
             name: case[2] for name, case in cases.items()
         }
+        assert "Secret" not in client.post("/v1/chat/completions", json=judged).text
 
 
 def test_a_reply_that_breaks_off_is_an_error_unless_the_next_try_begins_alike(tmp_path):

@@ -54,8 +54,8 @@ async def ask(
         read, shape = read or _Typed(read_value, kind=shape), schema_of(shape)
     suffix = [user(frame.prompt("output_format", schema=shape))] if output is not None else []
     specs = [tool.spec for tool in (tools or {}).values()]
-    # A reply that may turn out to be a call, or to be unreadable, is no answer until it is whole.
-    final = final and frame.is_final and not (specs or shape or read)
+    # A reply that may turn out to be unreadable is no answer until it is whole.
+    final = final and frame.is_final and not (shape or read)
     return await _Asking(
         frame, conversation, role, tuple(specs), shape, read, suffix, quiet, on_line, max_tokens, final
     ).perform()
@@ -168,8 +168,8 @@ class _Asking(msgspec.Struct):
                 max_tokens=self.max_tokens,
             )
             step = ModelStep(self.frame, request, self.role, self.quiet, self.on_line)
-            if step.stream:
-                step.stream.is_final = self.final and step.closing is None
+            if step.stream and self.final and step.closing is None:
+                step.stream.promise = {"tentative" if self.tools else "final": True}
             step.whole = None if self.suffix else conversation
             if step.closing is not None and wants_room:
                 step.least_cap = CLOSING_CAP

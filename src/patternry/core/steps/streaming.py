@@ -19,8 +19,8 @@ class ReplyStream:
     def __init__(self, frame: Frame, key: str, digest: str, quiet: bool, on_line: Callable[[str], Any] | None) -> None:
         self.lines: list[str] = []
         """Those that were journaled and handed on. They stand, whatever becomes of the stream."""
-        self.is_final = False
-        """Whether nothing but a fault of the model can keep the reply from being the run's answer."""
+        self.promise: dict[str, bool] = {}
+        """What its pieces say about being the run's answer: `final` or `tentative`, as `Event` describes them."""
         self._frame, self._key, self._digest, self._on_line = frame, key, digest, on_line
         self._kind = "aside" if quiet or frame.quiet else "text"
         self._pieces: list[str] = []
@@ -43,7 +43,7 @@ class ReplyStream:
         self._pieces.append(piece)
         if self._is_held:
             return
-        self._emit(self._kind, piece, final=self.is_final)
+        self._emit(self._kind, piece, **self.promise)
         if self._on_line is None:
             return
         *ended, rest = piece.split("\n")
@@ -106,7 +106,6 @@ class ReplyStream:
         self._emit("retract")
         self._frame.run.last_streamed = None
 
-    def _emit(self, kind: str, text: str = "", replayed: bool = False, *, final: bool = False) -> None:
+    def _emit(self, kind: str, text: str = "", replayed: bool = False, **data: bool) -> None:
         if not self._is_silent:
-            data = {"final": True} if final else {}
             self._frame.run.emit(kind, self._key, self._frame.label, text, replayed, **data)

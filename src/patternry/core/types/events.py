@@ -18,7 +18,7 @@ class Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     | `agent_start` | the task | `pattern` |
     | `agent_end` | the answer | `status`, `reason`, `usage` |
     | `model_start` | | `model`, `role`; when live, `provider` and `address` |
-    | `text` | a piece of the answer | `final`, if only a fault of the model can retract it |
+    | `text` | a piece of the answer | `final` if only a model's fault can retract it; `tentative` if a call can too |
     | `aside` | a piece of working text, such as a plan or a critique | |
     | `retract` | | this step's pieces so far were not the answer after all |
     | `model_end` | the reply | `model`, `response_model`, `address`, `usage`, `finish`, `calls`; or `error` |

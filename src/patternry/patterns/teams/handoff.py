@@ -68,7 +68,7 @@ class Handoff(Agent[Output]):
             member, tools = self._equipped(team[name], tools)
             place = current_scope().coming_key
             try:
-                return await ctx.run(member, turn, role="member", tools=[*tools.values()])
+                return await ctx.run(member, turn, role="member", tools=[*tools.values()], final=True)
             except Transferred as passed:
                 if passed.transfer not in transfers:  # it is for a Handoff that this one is a member of
                     raise

@@ -38,8 +38,13 @@ async def chunks(
 
     yield chunk(role="assistant", content="")
     ending.add_done_callback(lambda _: draft.grown.set())
-    sent = 0
+    sent = thought = 0
     while not ending.done():
+        if thought < len(draft.thoughts):
+            for portion in in_portions(chunk(reasoning_content=part) for part in _parts(draft.thoughts[thought])):
+                yield portion
+            thought += 1
+            continue
         if sent < len(draft.pieces) and draft.stands:
             for portion in in_portions(chunk(content=part) for part in _parts(draft.pieces[sent])):
                 yield portion

@@ -12,6 +12,7 @@ from patternry.core.types.events import Event
 _THOUGHT = re.compile(r"\s*<think(?:ing)?>", re.IGNORECASE)
 _CALL_MARKS = ("<", "[", "{", "```tool_")
 _LONGEST_OPENING = 200
+_BREAK = "\n\n"
 
 
 @dataclass
@@ -19,6 +20,8 @@ class Draft:
     """The final text so far. All clients of a run read the one list."""
 
     pieces: list[str] = field(default_factory=list)
+    thoughts: list[str] = field(default_factory=list)
+    """The pieces of replies that may yet turn into a tool call, with a blank line between two replies."""
     stands: bool = True
     grown: asyncio.Event = field(default_factory=asyncio.Event)
     _opening: str = ""
@@ -26,6 +29,11 @@ class Draft:
     def __call__(self, event: Event) -> None:
         if event.kind == "retract":
             self.stands, self._opening = not self.pieces, ""
+            if self.thoughts and self.thoughts[-1] != _BREAK:
+                self.thoughts.append(_BREAK)
+        elif event.kind == "text" and event.data.get("tentative"):
+            self.thoughts.append(event.text)
+            self.grown.set()
         elif event.kind == "text" and event.data.get("final") and self.stands:
             piece = event.text if self.pieces else self._past_opening(event.text)
             if piece:
