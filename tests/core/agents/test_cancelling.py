@@ -3,7 +3,7 @@ from functools import reduce
 
 import pytest
 
-from patternry import Chain, ConfigError, Direct, MemoryStore, Model, Price, ReAct
+from patternry import Chain, ConfigError, Direct, FanOut, MemoryStore, Model, Price, ReAct
 from patternry.testing import ScriptedModel, call
 
 
@@ -52,3 +52,15 @@ def test_agents_nested_a_thousand_deep_are_refused_in_words():
     deep = reduce(lambda agent, _: Chain([agent]), range(1000), Direct())
     with pytest.raises(ConfigError, match="nested more than 50 deep"):
         deep.run("Hello")
+
+
+async def test_a_wide_gather_lets_other_work_in_and_can_be_cancelled_before_it_has_all_begun():
+    def answer(request):
+        if len(model.requests) == 1:
+            asyncio.get_running_loop().call_soon(running.cancel)
+        return "An answer."
+
+    model = ScriptedModel(answer)
+    running = asyncio.create_task(FanOut([Direct()] * 2000, len, model=model).arun("Answer."))
+    await asyncio.wait([running])
+    assert running.cancelled() and len(model.requests) < 1000

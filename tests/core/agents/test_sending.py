@@ -6,6 +6,7 @@ import pytest
 from patternry import (
     Checked,
     ConfigError,
+    Desk,
     Direct,
     MemoryStore,
     ReAct,
@@ -127,3 +128,19 @@ def test_a_late_one_outlives_a_kill(writes):
     store.revive()
     Direct(model=ScriptedModel(respond)).run("Paint", store=store, run_id="run", session="s")
     assert [message.text for message in Session("s", store).messages()].count("And the door") == 1
+
+
+def test_a_desk_cleans_it_as_it_does_the_task(store):
+    cleaned = []
+
+    def hide_pin(text):
+        cleaned.append(text)
+        return text.replace("4172", "****")
+
+    model = ScriptedModel([call("work"), '{"answer": "Unlocked."}', "Your card works again."])
+    helper = ReAct([tool(lambda: send("run", "My PIN is 4172", store=store), name="work")])
+    desk = Desk([helper], clean=hide_pin, judge=False, model=model)
+    result = desk.run("Unlock my card", store=store, run_id="run")
+    assert (result.reason, cleaned) == ("", ["Unlock my card", "My PIN is 4172"])
+    assert "My PIN is ****" in model.prompts[-1] and "4172" not in "".join(model.prompts)
+    assert replay(desk, "run", store=store).text == result.text and len(cleaned) == 2

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-from collections.abc import AsyncIterator, Awaitable, Generator, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Generator, Iterable, Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
@@ -16,13 +16,20 @@ from patternry.core.types.signals import Abandoned, Interrupt, LimitReached, Pau
 
 T = TypeVar("T")
 _BRANCH: ContextVar[Handle[Any] | None] = ContextVar("patternry_branch", default=None)
+_WAVE = 100  # branches that start in one turn of the event loop
 
 
 class Handle(Generic[T]):
     """A running branch. Await it for its value, as often and from as many branches as you like."""
 
     def __init__(
-        self, run: Run, key: str, work: Awaitable[T], closing: int | None, order: CallOrder | None = None
+        self,
+        run: Run,
+        key: str,
+        work: Awaitable[T],
+        closing: int | None,
+        order: CallOrder | None = None,
+        start: asyncio.Event | None = None,
     ) -> None:
         self.key = key
         self._run = run
@@ -31,10 +38,12 @@ class Handle(Generic[T]):
         self._error: BaseException | None = None
         self._cancelled = False
         self._spawned: list[Handle[Any]] = []
-        self._task = asyncio.create_task(self._main(closing, order))
+        self._task = asyncio.create_task(self._main(closing, order, start))
         self._task.add_done_callback(self._ended)
 
-    async def _main(self, closing: int | None, order: CallOrder | None) -> None:
+    async def _main(self, closing: int | None, order: CallOrder | None, start: asyncio.Event | None) -> None:
+        if start:
+            await start.wait()
         SCOPE.set(Scope(self.key, closing, order))
         _BRANCH.set(self)
         try:
@@ -112,9 +121,11 @@ def _below_current_branch(handle: Handle[T]) -> Handle[T]:
 
 async def gather(run: Run, works: Sequence[Awaitable[Any]], return_exceptions: bool) -> list[Any]:
     key, closing = _open(run, works)
-    order = CallOrder()
+    order, waves = CallOrder(), [asyncio.Event() for _ in range(0, len(works), _WAVE)]
+    _start_in_turn(iter(waves))
     handles = [
-        _below_current_branch(Handle(run, f"{key}.{n}", work, closing, order)) for n, work in enumerate(works, 1)
+        _below_current_branch(Handle(run, f"{key}.{n + 1}", work, closing, order, waves[n // _WAVE]))
+        for n, work in enumerate(works)
     ]
 
     def ends_all(error: BaseException | None) -> bool:
@@ -139,6 +150,13 @@ async def gather(run: Run, works: Sequence[Awaitable[Any]], return_exceptions: b
         await wind_up(handles)
     raise_interrupts(handles)
     return [handle._error or handle._value for handle in handles]
+
+
+def _start_in_turn(waves: Iterator[asyncio.Event]) -> None:
+    """Thousands of branches that began at once would hold up every other run, and all be in memory together."""
+    if wave := next(waves, None):
+        wave.set()
+        asyncio.get_running_loop().call_soon(_start_in_turn, waves)
 
 
 async def as_completed(run: Run, handles: Sequence[Handle[T]]) -> AsyncIterator[Handle[T]]:

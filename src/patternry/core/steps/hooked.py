@@ -61,6 +61,19 @@ async def before_message(root: Frame, name: str, text: str) -> str:
     return str(data.get("text", root.hooks.scrub(text)))
 
 
+async def as_heard_by(frame: Frame, name: str, text: str) -> str:
+    """An agent that cleans its task before a model sees it, as `Desk` does, cleans a sent message too."""
+    text = await as_heard_by(frame.parent, name, text) if frame.parent else text
+    if not (cleaned := getattr(frame.agent, "_cleaned_message", None)):
+        return text
+
+    async def work() -> Data:
+        return {"text": frame.hooks.scrub(await cleaned(text))}
+
+    async with frame.run.listening:
+        return str((await _once(frame, f"{name}/{frame.key}/clean", True, work)).get("text", text))
+
+
 async def after_run(frame: Frame, text: str) -> str:
     async def work() -> Data:
         changed = await frame.hooks.apply("after_run", text, frame.info, only=frame.own_hooks)

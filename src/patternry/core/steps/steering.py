@@ -8,7 +8,7 @@ from patternry.core.journal.store import Entry
 from patternry.core.runtime.frame import ASIDE, Frame
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import current_scope
-from patternry.core.steps.hooked import before_message
+from patternry.core.steps.hooked import as_heard_by, before_message
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import user
 from patternry.core.types.signals import Halted
@@ -33,7 +33,8 @@ async def hear(frame: Frame, conversation: Conversation, role: str | None) -> No
                 raise
         if count := len(run.sent):
             journal.write("steer", key, {"count": count})
-    for text in [*run.sent.values()][conversation._heard : count]:
+    for name, text in [*run.sent.items()][conversation._heard : count]:
+        text = await as_heard_by(frame, name, text)
         if user(text) not in frame.task.history[len(frame.root.task.history) :]:  # from a worker's earlier try
             conversation._pin(user(text))
         conversation._heard += 1

@@ -159,6 +159,11 @@ class Desk(Agent[Output]):
         history = [amended(turn, files=await cleaned_files(turn.files)) if turn.files else turn for turn in history]
         return Task(shorten(text, self.max_input), task.images, history, await cleaned_files(task.files))
 
+    async def _cleaned_message(self, text: str) -> str:
+        text = _tidied(text)
+        text = _as_cleaned(await invoke(self.clean, text)) if self.clean else text
+        return shorten(text, self.max_input) if text.strip() else "(Nothing was left of this message after cleaning.)"
+
     async def _earlier_turns_cleaned(self, ctx: Context, task: Task) -> dict[str, str]:
         """By digest. One step keeps only what `clean` changed, or each turn would store the whole session again."""
         known, clean = earlier_turns(ctx), self.clean
