@@ -6,8 +6,9 @@ import os
 import shlex
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 
 from prompt_toolkit import PromptSession
 from prompt_toolkit.history import InMemoryHistory
@@ -17,6 +18,7 @@ from rich.live import Live
 from rich.text import Text
 
 from patternry.agentfile.source import AgentSource
+from patternry.cli.asking import Keyboard
 from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import (
     DEFAULT_STORE,
@@ -31,16 +33,17 @@ from patternry.cli.common import (
     split_names,
 )
 from patternry.cli.interrupts import INTERRUPTED
-from patternry.cli.live import Steps, ask, report_open, store_option
+from patternry.cli.live import Steps, report_open, store_option
 from patternry.cli.markdown import Tail, rendered
 from patternry.cli.sessions import as_before
+from patternry.cli.silence import Silence
 from patternry.cli.terminal import printable, say
 from patternry.core.agents.sessions import Session
 from patternry.core.agents.stream import Stream
 from patternry.core.base.errors import ConfigError, PatternryError
 from patternry.core.base.text import decoded
 from patternry.core.base.threads import invoke_inline
-from patternry.core.types.result import Decision, Pending, Result
+from patternry.core.types.result import Decision, Result
 
 
 def chat(
@@ -83,7 +86,7 @@ def chat(
             limits=each_turn,
             budget=shared,
             workspace=workspace,
-            approve=screen.approve if is_typed else None,
+            approve=screen.keyboard.approver if is_typed else None,
             metadata=source.metadata(),
         )
         code = screen.watch(stream) or code
@@ -129,7 +132,9 @@ class _Screen:
 
     def __init__(self, store: str) -> None:
         self.store, self.console, self.answer = store, Console(stderr=True, highlight=False), Tail()
-        self._drawing = ExitStack()
+        self._drawing, self._is_asking = ExitStack(), False
+        # On the main thread, where Ctrl-C ends the reading. Another would stay behind and take the next message.
+        self.keyboard = Keyboard(partial(invoke_inline, self._without_drawing))
 
     def _start_drawing(self) -> None:
         """A `Live` that is started again erases as many lines as it last drew, so each time has its own."""
@@ -137,10 +142,11 @@ class _Screen:
 
     def watch(self, stream: Stream) -> int:
         """Show a turn to its end, whatever ends it, and return the exit code that a run would have."""
+        silence = Silence(self._offer_to_retry)
         try:
-            with self._drawing, stream:
+            with self._drawing, silence, stream:
                 self._start_drawing()
-                self._follow(stream)
+                self._follow(stream, silence)
         except KeyboardInterrupt:
             self._print(self.answer.text)
             say("Stopped.", "yellow")
@@ -153,9 +159,15 @@ class _Screen:
         assert stream.result
         return self._report(stream.result)
 
-    def _follow(self, stream: Stream) -> None:
+    def _offer_to_retry(self, silence: str) -> None:
+        if not self._is_asking:
+            advice = "To try again, press Ctrl-C and send the message again."
+            self.console.print(Text(printable(f"{silence} {advice}"), "yellow"), soft_wrap=True)
+
+    def _follow(self, stream: Stream, silence: Silence) -> None:
         steps, pieces = Steps(), dict[str, str]()
         for event in stream:
+            silence.hear(event)
             if event.kind in ("text", "retract"):
                 grown = pieces.get(event.step, "") + event.text if event.kind == "text" else ""
                 self.answer.text = pieces[event.step] = grown
@@ -178,13 +190,12 @@ class _Screen:
         elif text:
             print(printable(text), flush=True)
 
-    async def approve(self, pending: Pending) -> Decision | None:
-        """On the main thread, where Ctrl-C ends the reading. Another would stay behind and take the next message."""
-        decision: Decision | None = await invoke_inline(self._ask, pending)
-        return decision
-
-    def _ask(self, pending: Pending) -> Decision | None:
+    def _without_drawing(self, ask: Callable[[], Decision | None]) -> Decision | None:
         self._drawing.close()
-        decision = ask(pending)
+        self._is_asking = True
+        try:
+            decision = ask()
+        finally:
+            self._is_asking = False
         self._start_drawing()
         return decision

@@ -8,16 +8,19 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
+from patternry.cli.asking import Keyboard, describe_pending
 from patternry.cli.common import DEFAULT_STORE, describe_usage, exit_code, print_json
-from patternry.cli.terminal import decider, one_line, printable, say
+from patternry.cli.silence import Silence
+from patternry.cli.terminal import one_line, printable, say
 from patternry.core.agents.stream import Stream
 from patternry.core.base.errors import PatternryError, StoreError
-from patternry.core.base.json_data import as_text
+from patternry.core.base.threads import invoke
 from patternry.core.types.events import Event
-from patternry.core.types.result import Approve, Approver, Decision, Deny, Pending, Result
+from patternry.core.types.result import Approver, Decision, Pending, Result
 
 _screen = threading.RLock()
 """Held while a person is asked, so that other branches' steps do not scroll the question away."""
@@ -25,36 +28,14 @@ _screen = threading.RLock()
 
 def terminal_approver() -> Approver | None:
     """Asks the person at the keyboard, if there is one."""
-    return _ask_between_steps if sys.stdin.isatty() else None
+    return Keyboard(partial(invoke, _between_steps)).approver if sys.stdin.isatty() else None
 
 
-def _ask_between_steps(pending: Pending) -> Decision | None:
+def _between_steps(ask: Callable[[], Decision | None]) -> Decision | None:
     time.sleep(0.05)  # lets the steps that led here be printed first
     with _screen:
         _clear_status()
-        return ask(pending)
-
-
-def ask(pending: Pending) -> Decision | None:
-    say(describe_pending(pending), "yellow")
-    say("Answer: " if pending.question is not None else "Run it? [y/N, or a reason to deny] ", "bold", end="")
-    if not (typed := sys.stdin.readline()):  # end of input: leave it waiting
-        return None
-    answer = typed.strip()
-    if pending.question is not None:
-        return answer
-    if answer.lower() in ("y", "yes"):
-        return Approve(by=decider())
-    return Deny("" if answer.lower() in ("n", "no") else answer, by=decider())
-
-
-def describe_pending(pending: Pending) -> str:
-    if pending.question is not None:
-        return f"{pending.agent} asks: {pending.question}"
-    wish = f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}"
-    wish += f" and, by default, {as_text(pending.defaults)}" if pending.defaults else ""
-    caution = "This call was cut off once already, and may have taken effect." if pending.interrupted else ""
-    return "\n".join(filter(None, [wish, pending.reason, caution]))
+        return ask()
 
 
 def _clear_status() -> None:
@@ -112,13 +93,14 @@ class Steps:
 class _View:
     """The steps and, on a terminal, a last line with the text that is streaming in."""
 
-    def __init__(self) -> None:
-        self.run_id = ""
+    def __init__(self, store: str) -> None:
+        self.run_id, self.silence, self._store = "", Silence(self._offer_to_retry), store
         self._steps = Steps()
         self._streaming: dict[str, str] = {}
 
     def show(self, event: Event) -> None:
         self.run_id = event.run_id
+        self.silence.hear(event)
         if event.kind == "model_end":
             self._streaming.pop(event.step, None)
         with _screen:
@@ -127,6 +109,15 @@ class _View:
                 say(*line)
             elif event.kind in ("model_start", "text", "aside", "retract") and not event.replayed:
                 self._show_status(event)
+
+    def _offer_to_retry(self, silence: str) -> None:
+        if _screen.acquire(timeout=0.1):  # else a person is being asked, and events wait unheard
+            try:
+                _clear_status()
+                command = _command("resume", self.run_id, self._store)
+                say(f"{silence} To try again, press Ctrl-C and run: {command}", "yellow")
+            finally:
+                _screen.release()
 
     def _show_status(self, event: Event) -> None:
         so_far = "" if event.kind == "retract" else self._streaming.get(event.step, "") + event.text
@@ -138,9 +129,9 @@ class _View:
 
 def watch(stream: Stream, *, as_json: bool = False, store: str = DEFAULT_STORE) -> int:
     """Show a run to its end, print its answer, and return the exit code."""
-    view, started = _View(), time.monotonic()
+    view, started = _View(store), time.monotonic()
     try:
-        with _sigterm_as_ctrl_c(), stream:
+        with _sigterm_as_ctrl_c(), view.silence, stream:
             for event in stream:
                 view.show(event)
     except KeyboardInterrupt:

@@ -12,17 +12,22 @@ import msgspec
 from cyclopts import Parameter
 
 from patternry.agentfile.source import AgentSource
+from patternry.cli.asking import describe_pending
 from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import DEFAULT_STORE, JsonOption, LimitOptions, StoreOption, print_json, printable, say
-from patternry.cli.live import describe_pending, terminal_approver, watch
+from patternry.cli.live import terminal_approver, watch
 from patternry.cli.terminal import decider
+from patternry.cluster.decisions import packed, redactions_of, unpacked
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.replay import copy_until, replay_records
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.session_log import read_whole
+from patternry.core.journal.trace import build_trace
 from patternry.core.runtime import registry
+from patternry.core.steps.approval import pass_on
+from patternry.core.types.limits import NO_LIMITS
 from patternry.core.types.result import Approve, Decision, Deny, Pending
 from patternry.patterns.common.toml import parse_toml
 from patternry.stores.exports import read_export
@@ -235,6 +240,19 @@ def _go_on(
         hand_back = load("patternry.cli.cluster:hand_back")
         return int(hand_back(run_id, store, past.metadata, decisions, higher, as_json, budget))
     agent, metadata = changes.applied_to(past.metadata)
+    if (
+        decisions
+        and past.end is None
+        and changes == Changes()
+        and higher in (None, NO_LIMITS)
+        and not (workspace or budget)
+    ):
+        given = unpacked(packed(decisions, redactions_of(past, agent)))
+        if asyncio.run(pass_on(registry.resolve_store(store), run_id, given)):
+            say("The run goes on in the terminal that was asking.", "green")
+            if as_json:
+                print_json(build_trace(_read(store, run_id).records, run_id).result.to_dict())
+            return 0
     stream = agent.stream(
         run_id=run_id,
         decisions=decisions,

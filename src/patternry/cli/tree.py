@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from patternry.cli.asking import describe_pending
 from patternry.cli.common import describe_usage, local_time
-from patternry.cli.live import describe_pending
 from patternry.cli.terminal import one_line, printable
 from patternry.core.base.json_data import as_text
 from patternry.core.journal.store import RunSummary

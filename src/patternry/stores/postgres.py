@@ -45,7 +45,7 @@ class PostgresStore(Store):
             raise MissingExtra("The Postgres store", "cluster") from error
         folder = folder or os.environ.get("PATTERNRY_FOLDER")
         self.folder = Path(folder).expanduser().absolute() if folder else None
-        self._database = Database(url)
+        self._url, self._database = url, Database(url)
         self._writer = PostgresWriter(self._database, patience)
 
     def __repr__(self) -> str:

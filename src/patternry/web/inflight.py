@@ -40,12 +40,18 @@ class Notes:
         with suppress(OSError):
             self._path(run_id).unlink()
 
+    def get(self, run_id: str) -> Note | None:
+        return _read(self._path(run_id))
+
     def all(self) -> list[Note]:
-        notes = []
-        for path in self._folder.glob("*.json"):
-            with suppress(OSError, msgspec.DecodeError):
-                notes.append(msgspec.json.decode(path.read_bytes(), type=Note))
-        return notes
+        return [*filter(None, map(_read, self._folder.glob("*.json")))]
 
     def _path(self, run_id: str) -> Path:
         return self._folder / f"{fingerprint(run_id)}.json"
+
+
+def _read(path: Path) -> Note | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Note)
+    except (OSError, msgspec.DecodeError):
+        return None

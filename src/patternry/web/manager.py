@@ -19,19 +19,19 @@ from patternry.cluster.decisions import packed, redactions_of, unpacked
 from patternry.cluster.turns import FollowUp, follow_up_of
 from patternry.core.agents.life_cycle import Host, launch
 from patternry.core.agents.options import RunOptions
-from patternry.core.agents.resume import mark_ended
+from patternry.core.agents.resume import mark_ended, record_decisions
 from patternry.core.agents.sending import deliver, stored_redactions
-from patternry.core.base.errors import PatternryError, RunBusy, RunNotFound, StoreError
+from patternry.core.base.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Store
 from patternry.core.journal.writer import Journal
-from patternry.core.runtime.hooks import NO_HOOKS, Hooks
-from patternry.core.steps.approval import decision_data, is_same_decision, take_decisions
+from patternry.core.runtime.hooks import Hooks
+from patternry.core.steps.approval import decision_data, is_same_decision, pass_on, take_decisions
 from patternry.core.types.budget import Budget, budget_from
 from patternry.core.types.events import Event, Listener
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
-from patternry.core.types.result import Decision, Pending
+from patternry.core.types.result import Decision, Pending, Result
 from patternry.core.types.signals import Suspended
 from patternry.web.chat.wishes import Wishes
 from patternry.web.feed import MAX_BYTES, Feed
@@ -39,11 +39,13 @@ from patternry.web.guards import Refusal
 from patternry.web.inflight import Note, Notes
 from patternry.web.library import Built, Library
 from patternry.web.locks import Locks
+from patternry.web.own_folder import OwnFolder
 
 log = logging.getLogger("patternry")
 _KEPT_FEEDS = 100
 _DRAIN_SECONDS = 3
 _RETRY_SECONDS = 1
+_STOPPED = {"cancelled": "was cancelled", "failed": "has failed"}
 
 
 @dataclass
@@ -54,6 +56,8 @@ class Live:
     session: str | None = None
     after: str | None = None
     """The run whose unread messages started this one. Its note is kept until this one needs it no more."""
+    replaces: Note | None = None
+    """The note that the run had before. It is put back if this attempt to go on is refused."""
     feed: Feed = field(default_factory=Feed)
     begun: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once the run is in the store, or has failed to get there."""
@@ -76,6 +80,11 @@ class Live:
         return unpacked(self.note.decisions).get(pending.id)
 
 
+def _are_denials(past: Recording, decisions: Mapping[str, Decision]) -> bool:
+    calls = {request.id for request in past.open_requests if request.question is None}
+    return all(name in calls and decision_data(each)["value"] is not True for name, each in decisions.items())
+
+
 class Manager:
     def __init__(
         self,
@@ -89,11 +98,12 @@ class Manager:
         self.store, self.max_runs = store, max_runs
         self.live: dict[str, Live] = {}
         self._library, self._deps, self._budget = library, deps, budget
-        self._sessions = Locks()
+        self._sessions, self._runs = Locks(), Locks()
         self.stopping = False
         self._notes = Notes(folder)
         self._finished: dict[str, tuple[float, Feed]] = {}
-        self._recovery: asyncio.Task[None] | None = None
+        self._has_recovered = False
+        self._recoveries: set[asyncio.Task[None]] = set()
 
     def feed(self, run_id: str, updated: float) -> Feed | None:
         """The events of the run's latest stretch, if this server worked on it. `updated` is the store's time."""
@@ -139,24 +149,50 @@ class Manager:
         budget: Budget | None = None,
     ) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
-        past = Recording(await self.store.read(run_id))
         self._check_budget(budget)
-        if cluster := Cluster._of_run(self.store, past.metadata):
-            if agent:
-                raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
-            await cluster.aresume(run_id, decisions=decisions, limits=limits, budget=budget)
-            return
-        built = self.rebuild(past, agent)
-        given = packed(decisions, redactions_of(past, built.agent) if decisions else NO_HOOKS)
-        take_decisions(Journal(past, None), unpacked(given))  # refuses a wrong one, and writes nothing
-        if (live := self.live.get(run_id)) and decisions and limits is None and agent is None and budget is None:
-            self._hold(live.note, given)
-            return
-        budget = budget or (budget_from(past.settings["budget"]) if "budget" in past.settings else None)
-        options = RunOptions(limits=limits, session=past.session, budget=budget)
-        async with self._in_turn(None if live else past.session):
-            live = self._spawn(Note(run_id, given), built, None, options)
-        await self._begun(live)
+        session = (await self.store.summary(run_id)).session
+        is_only_deciding = bool(decisions) and limits is None and agent is None and budget is None
+        async with self._in_turn(None if run_id in self.live else session), self._runs[run_id]:
+            past = Recording(await self.store.read(run_id))
+            if decisions and past.end and past.end["status"] in _STOPPED:
+                raise Refusal(409, f"This run {_STOPPED[past.end['status']]}, so it asks nothing. Resume it first.")
+            if cluster := Cluster._of_run(self.store, past.metadata):
+                if agent:
+                    raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
+                await cluster.aresume(run_id, decisions=decisions, limits=limits, budget=budget)
+                return
+            if is_only_deciding and await self._pass_to_terminal(run_id, past, decisions):
+                return
+            budget = budget or (budget_from(past.settings["budget"]) if "budget" in past.settings else None)
+            options = RunOptions(limits=limits, session=past.session, budget=budget)
+            try:
+                built = (None if agent else OwnFolder.of(past.metadata)) or self.rebuild(past, agent)
+                given = packed(decisions, self._redactions_with(past, built)) if decisions else {}
+                take_decisions(Journal(past, None), unpacked(given))  # refuses a wrong one, and writes nothing
+                if is_only_deciding and (live := self.live.get(run_id)):
+                    self._hold(live.note, given)
+                else:
+                    await self._begun(self._spawn(Note(run_id, given), built, None, options))
+            except (Refusal, ConfigError) as obstacle:
+                if not is_only_deciding or run_id in self.live or not _are_denials(past, decisions):
+                    raise
+                await self._deny(run_id, packed(decisions, redactions_of(past, None)), obstacle)
+
+    async def _pass_to_terminal(self, run_id: str, past: Recording, decisions: Mapping[str, Decision]) -> bool:
+        if run_id in self.live or not await self.store.is_owned(run_id):
+            return False
+        return await pass_on(self.store, run_id, unpacked(packed(decisions, self.redactions(past))))
+
+    async def _deny(self, run_id: str, given: dict[str, Any], obstacle: Exception) -> None:
+        """Saying no takes neither the run's agent nor room for it. If only room is lacking, the run goes on later."""
+        async with await self.store.claim(run_id) as lease:
+            await record_decisions(run_id, lease, unpacked(given))
+        if isinstance(obstacle, Refusal) and "retry-after" in obstacle.headers:
+            self._notes.keep(note := Note(run_id, given))
+            self._take_up_later([note])
+
+    def _redactions_with(self, past: Recording, built: Built | OwnFolder) -> Hooks:
+        return redactions_of(past, built.agent) if isinstance(built, Built) else self.redactions(past)
 
     def _hold(self, note: Note, given: dict[str, Any]) -> None:
         held = unpacked(note.decisions)
@@ -194,6 +230,10 @@ class Manager:
         return Wishes.of_run(past.metadata).applied_to(built)
 
     async def cancel(self, run_id: str) -> None:
+        async with self._runs[run_id]:  # a decision comes before it or is refused
+            await self._cancel(run_id)
+
+    async def _cancel(self, run_id: str) -> None:
         if live := self.live.get(run_id):
             await live.begun.wait()
             live.handover.clear()  # so that it records its own ending
@@ -216,7 +256,14 @@ class Manager:
 
     def recover(self) -> None:
         """Go on with the runs that were in flight when the server last stopped. Only the first call acts."""
-        self._recovery = self._recovery or asyncio.create_task(self._recover(self._notes.all()))
+        if not self._has_recovered:
+            self._has_recovered = True
+            self._take_up_later(self._notes.all())
+
+    def _take_up_later(self, notes: list[Note]) -> None:
+        if not self.stopping:
+            self._recoveries.add(task := asyncio.create_task(self._recover(notes)))
+            task.add_done_callback(self._recoveries.discard)
 
     async def _recover(self, notes: list[Note]) -> None:
         while notes := [note for note in notes if not await self._take_up(note)]:
@@ -234,7 +281,7 @@ class Manager:
                 if following and len(self.live) >= self.max_runs:
                     return False
                 if following:
-                    self._follow_up(note.run_id, self.rebuild(past, None), following)
+                    self._follow_up(note.run_id, OwnFolder.of(past.metadata) or self.rebuild(past, None), following)
                 else:
                     self._notes.drop(note.run_id)
             elif len(self.live) >= self.max_runs or await self.store.is_owned(note.run_id):
@@ -254,8 +301,8 @@ class Manager:
         self.stopping = True
         for live in self.live.values():
             live.handover.set()
-        if self._recovery:
-            self._recovery.cancel()
+        for recovery in self._recoveries:
+            recovery.cancel()
         tasks = [live.task for live in self.live.values()]
         if tasks:
             await asyncio.wait(tasks, timeout=_DRAIN_SECONDS)
@@ -263,12 +310,13 @@ class Manager:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _spawn(self, note: Note, built: Built, task: Task | None, options: RunOptions) -> Live:
+    def _spawn(self, note: Note, built: Built | OwnFolder, task: Task | None, options: RunOptions) -> Live:
         if note.run_id in self.live:
             raise RunBusy(f"Run {note.run_id!r} is running. Wait for it to stop, or cancel it.")
         self.require_room()
+        earlier = self._notes.get(note.run_id)
         self._notes.keep(note)
-        live = self.live[note.run_id] = Live(note, options.get("session"))
+        live = self.live[note.run_id] = Live(note, options.get("session"), replaces=earlier)
         options = {
             **options,
             "store": self.store,
@@ -292,7 +340,7 @@ class Manager:
                 return following
         return None
 
-    def _follow_up(self, run_id: str, built: Built, turn: FollowUp) -> None:
+    def _follow_up(self, run_id: str, built: Built | OwnFolder, turn: FollowUp) -> None:
         try:
             self._spawn(Note(turn.run_id), built, Task(turn.text), turn.options).after = run_id
         except (PatternryError, Refusal) as error:
@@ -304,12 +352,14 @@ class Manager:
             raise live.error
         return live
 
-    async def _work(self, live: Live, built: Built, task: Task | None, options: RunOptions, host: Host) -> None:
+    async def _work(
+        self, live: Live, built: Built | OwnFolder, task: Task | None, options: RunOptions, host: Host
+    ) -> None:
         run_id, decisions = live.note.run_id, dict(live.note.decisions)
         is_left, following = False, None
         try:
             while True:
-                result = await launch(built.agent, task, run_id, unpacked(decisions), options, host)
+                result = await self._launch(built, task, run_id, decisions, options, host)
                 asked = {pending.id for pending in result.pending}
                 decisions = {name: value for name, value in live.note.decisions.items() if name in asked}
                 if not decisions:
@@ -327,7 +377,11 @@ class Manager:
             del self.live[run_id]
             live.begun.set()
             live.feed.close()
-            if not (self.stopping or is_left or isinstance(live.error, RunBusy)):
+            if live.error and not live.feed.size and live.replaces and isinstance(live.error, StoreError):
+                self._notes.keep(live.replaces)
+            elif live.error and not live.feed.size and not live.after:  # it was refused, and must not happen later
+                self._notes.drop(run_id)
+            elif not (self.stopping or is_left or isinstance(live.error, RunBusy)):
                 self._keep_feed(run_id, live.feed)
                 if live.after:
                     self._notes.drop(live.after)
@@ -335,6 +389,19 @@ class Manager:
                     self._follow_up(run_id, built, following)
                 else:
                     self._notes.drop(run_id)
+
+    async def _launch(
+        self,
+        built: Built | OwnFolder,
+        task: Task | None,
+        run_id: str,
+        given: dict[str, Any],
+        options: RunOptions,
+        host: Host,
+    ) -> Result:
+        if isinstance(built, OwnFolder):
+            return await built.launch(self.store, task, run_id, given, options, host)
+        return await launch(built.agent, task, run_id, unpacked(given), options, host)
 
     def _keep_feed(self, run_id: str, feed: Feed) -> None:
         """A short run may be over before its first watcher connects."""

@@ -193,6 +193,17 @@ async def queue_resume(run_id: str, lease: Lease, decisions: Mapping[str, Decisi
     return True
 
 
+async def record_decisions(run_id: str, lease: Lease, decisions: Mapping[str, Decision]) -> None:
+    """Close these requests, and leave the run where it is until something resumes it."""
+    past = existing(run_id, lease)
+    journal = Journal(past, lease)
+    take_decisions(journal, decisions)
+    if journal.unsaved and past.end:
+        undecided = [request for request in past.end["pending"] if request["id"] not in decisions]
+        journal.write("end", "", past.end | {"pending": undecided})
+    await journal.sync()
+
+
 async def mark_ended(
     run_id: str, lease: Lease, status: Any = "cancelled", reason: str = "The run was cancelled."
 ) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -10,15 +11,17 @@ import msgspec
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.json_data import fingerprint, plain
 from patternry.core.base.threads import invoke
+from patternry.core.journal.posted import Prompt, decided_elsewhere, hand_over
 from patternry.core.journal.recording import Recording
-from patternry.core.journal.store import Record
+from patternry.core.journal.store import Record, Store
 from patternry.core.journal.writer import Journal
 from patternry.core.parsing.replies import Unreadable
 from patternry.core.parsing.signatures import schema_validator
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
+from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import current_scope
-from patternry.core.types.result import Approve, Decision, Deny, Pending
+from patternry.core.types.result import Approve, Approver, Decision, Deny, Pending
 from patternry.core.types.signals import Abandoned, Paused
 
 Data = dict[str, Any]
@@ -64,8 +67,7 @@ async def decide(
         await journal.sync()
     if run.approve:
         with journal.clock.stopped():
-            async with run.asking:
-                decision = await invoke(run.approve, pending)
+            decision = await _ask(run, run.approve, pending)
         if decision is not None:
             data = frame.hooks.scrub(_checked(pending, asked.data if asked else question, decision))
             journal.write("decision", pending.id, data | {"step": pending.step})
@@ -74,6 +76,38 @@ async def decide(
     run.pending[pending.id] = pending
     run.emit("waiting", pending.step, pending.agent, pending=pending)
     raise Paused
+
+
+async def _ask(run: Run, approve: Approver, pending: Pending) -> Any:
+    async def ask_here() -> Any:
+        async with run.asking:
+            return await invoke(approve, pending)
+
+    if not (isinstance(approve, Prompt) and run.store):
+        return await ask_here()
+    here = asyncio.create_task(ask_here())
+    try:
+        given = await decided_elsewhere(run.store, run.id, pending.id, here)
+    finally:
+        here.cancel()
+        await asyncio.wait([here])
+    if given is None:
+        return here.result()
+    verb = "answered" if pending.question is not None else "approved" if given["value"] is True else "denied"
+    by = f", by {given['by']}" if "by" in given else ""
+    run.emit("notice", pending.step, pending.agent, f"{pending.tool or 'The question'} was {verb} elsewhere{by}.")
+    return decision_from(given)
+
+
+async def pass_on(store: Store, run_id: str, given: Mapping[str, Decision]) -> bool:
+    """Give decisions to the process that is asking for them at a prompt. False if there is none."""
+    if not given or not await store.is_owned(run_id):
+        return False
+    take_decisions(Journal(Recording(await store.read(run_id)), None), given)  # refuses a wrong one
+    if not all([await hand_over(store, run_id, name, decision_data(each)) for name, each in given.items()]):
+        return False
+    take_decisions(Journal(Recording(await store.read(run_id)), None), given)  # refuses one that came second
+    return True
 
 
 def decision_data(decision: object) -> Data:

@@ -17,7 +17,9 @@ from patternry.core.agents.replay import copy_until
 from patternry.core.agents.resume import check_same_owner, check_same_task
 from patternry.core.base.errors import RunNotFound, StoreError
 from patternry.core.base.text import clean
+from patternry.core.journal.posted import posted_requests
 from patternry.core.journal.session_log import history_of
+from patternry.core.types.result import Pending
 from patternry.web import schemas
 from patternry.web.feed import KEEP_ALIVE, EventStream, frame, in_portions
 from patternry.web.guards import Refusal
@@ -76,9 +78,14 @@ async def start_run(server: Server, body: schemas.NewRun) -> Response:
 
 @router.get("/inbox", response_model=list[schemas.InboxEntry])
 async def list_inbox(server: Server) -> Response:
-    """The approvals and questions of the newest 200 waiting runs, and of runs whose other branches still work."""
+    """The approvals and questions of the newest 200 waiting runs, and of runs that still work or ask in a terminal."""
     manager = server.manager
     asking = {run_id: list(live.pending.values()) for run_id, live in manager.live.items() if live.pending}
+
+    async def open_in(run_id: str) -> list[Pending]:
+        return (await server.views.open(run_id)).trace.result.pending
+
+    asking = await posted_requests(server.store, open_in) | asking
     runs = {run_id: await server.store.summary(run_id) for run_id in asking}
     runs |= {run.run_id: run for run in await server.store.runs(status="waiting", limit=MAX_INBOX)}
     return json_response(

@@ -1,6 +1,7 @@
-// A report beside its sources. Only headings and citations are picked out; all else stays as it was written.
+// A report beside its sources.
 
 import { h } from "../dom.js";
+import { markdown } from "../markdown.js";
 
 const CITATION = /\[(\d{1,4})\]/;
 const SOURCE_LIST = "\n## Sources\n";
@@ -16,25 +17,11 @@ export function report({ sources }, text) {
     cards.has(number)
       ? h("button.cite", { "aria-label": `Source ${number}`, onclick: () => cards.get(number).focus() }, number)
       : `[${number}]`;
-  const line = (content) => {
-    const title = content.match(/^(#{1,6}) (.*)/);
-    if (title) return h(title[1].length === 1 ? "h3" : "h4", title[2]);
-    return h(
-      "p.text",
-      content.split(CITATION).map((piece, index) => (index % 2 ? cite(piece) : piece)),
-    );
-  };
+  const cited = (stretch) => stretch.split(CITATION).map((piece, index) => (index % 2 ? cite(piece) : piece));
   const body = cards.size && text.includes(SOURCE_LIST) ? text.slice(0, text.lastIndexOf(SOURCE_LIST)) : text;
-  const prose = h(
-    "div.stack.prose",
-    body
-      .split("\n")
-      .filter((content) => content.trim())
-      .map(line),
-  );
   return h(
     "div.article",
-    prose,
+    h("div.stack.prose", markdown(body, cited)),
     cards.size > 0 && h("div.stack.tight.drawing", h("h4.faint", "Sources"), [...cards.values()]),
   );
 }
