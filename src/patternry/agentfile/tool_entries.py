@@ -16,6 +16,7 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.runtime.toolsets import flatten
 from patternry.core.types.tool import Tool, ToolOptions, tool
 from patternry.tools import naming as toolbox
+from patternry.tools.tool_search import RESULTS, Searchable
 
 _OPTIONS = tuple(ToolOptions.__annotations__)
 _MARKS = ("cache", "inline", "untrusted", "outbound")
@@ -43,6 +44,8 @@ def read_tool(reader: Reader, entry: object) -> Any:
             raise ConfigError(f"Expected a tool's name, file.py:function or a table, not {entry!r:.100}.")
         if reader.policy:
             return allowed("tool", entry, reader.policy.tools)
+        if entry.startswith(toolbox.SEARCHABLE):
+            return Searchable(read_tool(reader, entry.removeprefix(toolbox.SEARCHABLE)))
         if entry.partition(":")[0] in toolbox.HOMES:
             return toolbox.from_data(entry, base=reader.folder)
         if entry.lower().endswith(".toml"):
@@ -62,6 +65,10 @@ def _read_table(reader: Reader, entry: Mapping[str, Any]) -> Any:
     if not isinstance(name := entry.get("name"), str):
         raise ConfigError('A table among tools needs name, tool, pattern or file: { name = "files", read_only = true }')
     settings = {key: item for key, item in entry.items() if key != "name"}
+    if name == "searchable":
+        for key in settings.keys() - {"tools", "results"}:
+            raise ConfigError(unknown_name("key", key, ("tools", "results")))
+        return Searchable(read_tools(reader.at("tools"), settings.get("tools")), settings.get("results", RESULTS))
     if reader.policy or name == "calculator" or name not in toolbox.HOMES:
         return _read_configured(reader, name, settings)
     if marks := {key: settings[key] for key in _MARKS if key in settings and not hasattr(toolbox.named(name), key)}:
@@ -96,6 +103,9 @@ def write_tools(writer: Writer, tools: Any) -> list[Any]:
 
 def _spelling(writer: Writer, item: Any) -> Any:
     """How `item` is written if it has a name in the toolbox, or was read from a table."""
+    if isinstance(item, Searchable):
+        results = {"results": item.results} if item.results != RESULTS else {}
+        return {"name": "searchable", "tools": write_tools(writer, item.tools), **results}
     if isinstance(item, _Configured):
         settings = origins.recall(item)
         return {"tool": _write(writer, settings.pop("tool")), **writer.settings(Tool, settings)}

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from patternry.tools.sandbox import Sandbox, code
     from patternry.tools.thinking import think
     from patternry.tools.time_of_day import clock
+    from patternry.tools.tool_search import searchable
     from patternry.tools.web_tools import web
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "from_schema",
     "mcp",
     "memory",
+    "searchable",
     "think",
     "web",
 ]
@@ -44,6 +46,7 @@ if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name
             raise AttributeError(f"module 'patternry.tools' has no attribute {name!r}")
         homes = HOMES | {"Sandbox": HOMES["code"], "from_schema": "patternry.tools.definitions"}
         homes |= dict.fromkeys(("Memories", "Memory"), "patternry.tools.memories")
+        homes |= {"searchable": "patternry.tools.tool_search"}
         return getattr(import_module(homes[name]), name)
 
     def __dir__() -> list[str]:

@@ -28,6 +28,8 @@ HOMES = {
 
 NAMES = tuple(name for name in HOMES if name != "mcp")
 """The entries that need no set-up. `mcp` can be named too, but it starts whatever programs its file lists."""
+SEARCHABLE = "searchable:"
+"""Written before an entry, as in `searchable:mcp:servers.json`."""
 
 
 def named(name: str) -> ToolLike:
@@ -39,6 +41,10 @@ def from_data(data: str | Mapping[str, Any], *, base: Path | None = None) -> Too
     """An entry from its name, or from a table of `name` and settings. Relative paths start at `base`."""
     from patternry.tools.kit import Kit
 
+    if isinstance(data, str) and data.startswith(SEARCHABLE):
+        from patternry.tools.tool_search import searchable
+
+        return searchable(from_data(data.removeprefix(SEARCHABLE), base=base))
     first, settings = None, dict(data) if isinstance(data, Mapping) else {}
     if isinstance(data, str):
         head, *pairs = re.split(r":(?=[\w-]+=)", data.strip())
@@ -46,6 +52,8 @@ def from_data(data: str | Mapping[str, Any], *, base: Path | None = None) -> Too
         settings = {key.replace("-", "_"): value for key, _, value in (pair.partition("=") for pair in pairs)}
     elif not isinstance(name := settings.pop("name", None), str):
         raise ConfigError(f'A tool is a name or a table with one, such as {{name = "files"}}, not {data!r}.')
+    if name == "searchable":
+        raise ConfigError("Say which tools are searchable, as in searchable:mcp:servers.json.")
     if name not in HOMES:
         raise ConfigError(unknown_name("tool", name, HOMES))
     entry: ToolLike = getattr(import_module(HOMES[name]), name)

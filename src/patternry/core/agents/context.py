@@ -23,6 +23,7 @@ from patternry.core.steps.approval import ask_person
 from patternry.core.steps.ask import ask
 from patternry.core.steps.effect import admit_as_step, perform_effect
 from patternry.core.steps.final_answer import Closing, restate
+from patternry.core.steps.found_tools import shown_tools
 from patternry.core.steps.tool_call import ToolStep
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.conversation import Conversation
@@ -121,7 +122,7 @@ class Context:
 
         Args:
             prompt: Text is sent with the agent's instructions and its task's history and images; a `Task` with its own.
-            tools: Offered natively. The caller runs `reply.calls` with `call`.
+            tools: Offered natively, as far as they are `shown`. The caller runs `reply.calls` with `call`.
             output: A type for `reply.value`. Its schema is added to the prompt.
             schema: As `output`, for a prompt that already explains the form. A JSON Schema only constrains the reply.
             read: Makes `reply.value` from the text. Its `ValueError` goes back to the model, and at last `ReplyError`.
@@ -133,7 +134,7 @@ class Context:
             self._frame,
             prompt if isinstance(prompt, Conversation) else self._frame.conversation(prompt),
             role=role,
-            tools=tools,
+            tools=tools and self.shown(tools),
             output=output,
             schema=schema,
             read=read,
@@ -146,6 +147,10 @@ class Context:
     async def tools(self, own: ToolLike = ()) -> dict[str, Tool]:
         """The agent's `own` tools and those lent to it, by name. Its own win a clash."""
         return await self._frame.tools(own)
+
+    def shown(self, tools: Mapping[str, Tool]) -> dict[str, Tool]:
+        """What to tell a model of now: no hidden tool that is yet to be found, and `read_result` after a cut result."""
+        return shown_tools(self._frame, tools)
 
     @overload
     async def call(self, call: ToolCall, tools: Mapping[str, Tool], /) -> ToolResult: ...

@@ -120,7 +120,7 @@ def _carry_over(journal: Journal, original: Recording, at: str) -> None:
         elif record.kind in ("agent", "model", "tool", "step") and "capped" not in data:
             for name in data.keys() & {"task", "thread"}:
                 journal.keep_thread(original.thread(data[name]), key.rpartition(".")[0])
-            for name in data.keys() & {"reply", "message"}:
+            for name in data.keys() & {"reply", "message", "whole"}:
                 journal.keep_message(original.message(data[name]))
             if record.kind == "tool" and key in intents and intents[key].seq >= first:
                 journal.write("intent", key, intents[key].data)

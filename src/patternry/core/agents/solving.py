@@ -20,6 +20,7 @@ from patternry.core.runtime import branches
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, Scope
 from patternry.core.steps.final_answer import ended_first_edition, settle_answer
+from patternry.core.steps.found_tools import found_in_earlier_turns
 from patternry.core.steps.history import give_history
 from patternry.core.steps.hooked import after_run, before_run, settle_instructions
 from patternry.core.types.agent_spec import output_type
@@ -42,7 +43,8 @@ async def execute(frame: Frame, solve: Solve) -> Result:
     replayed = record is not None
 
     outer = SCOPE.get() if frame.parent else None
-    token = SCOPE.set(Scope(frame.key, outer.closing if outer else None))
+    found = outer.found if outer else found_in_earlier_turns(frame)
+    token = SCOPE.set(scope := Scope(frame.key, outer.closing if outer else None, found=found))
     schemas = FIRST_EDITION_SCHEMAS.set(journal.past.first_edition > 0)
     try:
         result = await _guarded(
@@ -63,6 +65,8 @@ async def execute(frame: Frame, solve: Solve) -> Result:
     finally:
         SCOPE.reset(token)
         FIRST_EDITION_SCHEMAS.reset(schemas)
+        if outer:
+            outer.found = scope.found
     _finish(frame, result, replayed)
     return result
 

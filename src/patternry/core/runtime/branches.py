@@ -38,18 +38,20 @@ class Handle(Generic[T]):
         self._error: BaseException | None = None
         self._cancelled = False
         self._spawned: list[Handle[Any]] = []
+        self._found = current_scope().found
         self._task = asyncio.create_task(self._main(closing, order, start))
         self._task.add_done_callback(self._ended)
 
     async def _main(self, closing: int | None, order: CallOrder | None, start: asyncio.Event | None) -> None:
         if start:
             await start.wait()
-        SCOPE.set(Scope(self.key, closing, order))
+        SCOPE.set(scope := Scope(self.key, closing, order, self._found))
         _BRANCH.set(self)
         try:
             self._value = await self._work
         except (Exception, Signal) as error:
             self._error = error
+        self._found = scope.found
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         if task.cancelled():
@@ -85,6 +87,8 @@ class Handle(Generic[T]):
             raise PatternryError(f"Branch {self.key} was cancelled, so it has no result.")
         if self._error:
             raise self._error
+        if scope := SCOPE.get():
+            scope.found |= self._found
         return self._value
 
 
@@ -149,6 +153,8 @@ async def gather(run: Run, works: Sequence[Awaitable[Any]], return_exceptions: b
     finally:
         await wind_up(handles)
     raise_interrupts(handles)
+    scope = current_scope()
+    scope.found = scope.found.union(*(handle._found for handle in handles))
     return [handle._error or handle._value for handle in handles]
 
 

@@ -13,13 +13,17 @@ from patternry.core.runtime.call_order import CallOrder
 class Scope:
     """A sequence of steps, run by one task: an agent's body, or one branch of it."""
 
-    def __init__(self, key: str, closing: int | None, order: CallOrder | None = None) -> None:
+    def __init__(
+        self, key: str, closing: int | None, order: CallOrder | None = None, found: frozenset[str] = frozenset()
+    ) -> None:
         self.key, self.taken = key, 0
         self.task = asyncio.current_task()
         self.order = order
         """Shared by the branches of one `gather`. Tool calls that begin such branches are one turn."""
         self.closing = closing
         """While a closing answer is being written, the depth of the limit that called for it."""
+        self.found = found
+        """Hidden tools that are shown here. A branch's finds count once it is awaited, as they do in a replay."""
 
     @property
     def place(self) -> list[int]:

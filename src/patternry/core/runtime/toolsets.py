@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -12,7 +14,19 @@ from patternry.core.runtime.registry import named_tools
 from patternry.core.runtime.run import Run
 from patternry.core.types.tool import Tool, ToolLike, ToolSource, tool
 
-_RECORDED = ("name", "description", "parameters", "read_only", "poll", "cache", "untrusted", "outbound")
+_RECORDED = ("name", "description", "parameters", "read_only", "poll", "cache", "untrusted", "outbound", "hidden")
+
+
+@dataclass(frozen=True)
+class MappedSource(ToolSource):
+    source: ToolSource
+    change: Callable[[Tool], Tool | None]
+    """Gives the tool to offer in place of this one, if any."""
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Sequence[Tool]]:
+        async with self.source.connect() as tools:
+            yield list(filter(None, map(self.change, tools)))
 
 
 async def open_tools(run: Run, items: ToolLike, place: str) -> dict[str, Tool]:

@@ -45,7 +45,8 @@ def _room(frame: Frame, shown: int | None) -> int | None:
 
 
 def _preamble(agent: AgentSpec) -> int:
-    tools = [item.spec.tokens for item in flatten(getattr(agent, "tools", ())) if isinstance(item, Tool)]
+    items = flatten(getattr(agent, "tools", ()))
+    tools = [item.spec.tokens for item in items if isinstance(item, Tool) and not item.hidden]
     return sum(tools) + len(str(agent.instructions)) // BYTES_PER_TOKEN
 
 

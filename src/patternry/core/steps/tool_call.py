@@ -21,13 +21,15 @@ from patternry.core.runtime.call_order import Place
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, Scope, current_scope
 from patternry.core.steps.admission import Admission
+from patternry.core.steps.found_tools import callable_tools, listing, note_found, shown_tools
 from patternry.core.steps.hooked import before_tool
+from patternry.core.steps.long_results import MOST_KEPT, READ_RESULT, keep_whole
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.hooks import Blocked
 from patternry.core.types.messages import Message, ToolCall
 from patternry.core.types.result import Escalation, Result
 from patternry.core.types.signals import LimitReached
-from patternry.core.types.tool import Tool, ToolResult
+from patternry.core.types.tool import Tool, ToolFinder, ToolResult
 from patternry.core.types.transfer import Transfer, Transferred
 
 RunAgent = Callable[[AgentSpec, str], Awaitable[Result]]
@@ -40,7 +42,7 @@ _INLINE = "A blocking tool runs on a thread of its own. To run it on the caller'
 
 class ToolStep:
     def __init__(self, frame: Frame, call: ToolCall, tools: Mapping[str, Tool], run_agent: RunAgent) -> None:
-        self.frame, self.tools, self.run_agent = frame, tools, run_agent
+        self.frame, self.tools, self.run_agent = frame, callable_tools(frame, tools), run_agent
         self.call = self.written = frame.hooks.scrub(call)
         """`written` is the call as it was made. Hooks and a person may change `call`."""
         self.run, self.journal, self.scope = frame.run, frame.journal, current_scope()
@@ -79,19 +81,30 @@ class ToolStep:
             value, is_error = await self._outcome(record, place), False
         except (ToolError, Blocked) as error:
             value, is_error = clean(str(error)), True
-        result = self._result(self.frame.hooks.scrub(value), is_error)
-        if (
-            record
-            and record.kind == "tool"
-            and record.data.get("unhooked", record.data["message"]) == result.message.digest
-        ):
-            return self._recalled(record)
+        value, tool = self.frame.hooks.scrub(value), self.tools.get(self.call.name)
+        text = value if type(value) is str else msgspec.json.encode(value).decode()
+        most = tool.max_output if tool else _MAX_ERROR
+        is_long = most < len(text) <= MOST_KEPT
+        if len(text) > most and not is_long:
+            value = text = shorten(text, most)
+        result = self._result(value, text, is_error)
+        if record and record.kind == "tool":
+            forms = (result, self._result(value, shorten(text, most), is_error))  # as older runs recorded it
+            if record.data.get("unhooked", record.data["message"]) in (form.message.digest for form in forms):
+                return self._recalled(record)
         if not self.started:
             journal.go_live(self.key, self.what)
             self.outcome |= self._details  # else its intent has them
             self._announce(replayed=False)
-        result = await self._after_hooks(result)
-        value = {} if isinstance(result.value, str) else {"value": plain(result.value)}
+        unhooked, result = result.message, await self._after_hooks(result)
+        if result.is_error:
+            self.outcome.pop("found", None)
+        if is_long and len(result.text) > most:
+            result = self._cut(result, most)
+        if result.message is not unhooked:
+            self.outcome["unhooked"] = unhooked.digest
+        note_found(self.frame, self.scope, self.outcome.get("found", ()))
+        value = {} if result.value == result.text else {"value": plain(result.value)}
         self._write("tool", {"message": journal.keep_message(result.message), **self.outcome, **value})
         await journal.sync()
         self._emit("tool_end", result.text, False, is_error=result.is_error)
@@ -133,6 +146,9 @@ class ToolStep:
     async def _attempt(self, tool: Tool, arguments: dict[str, Any], admission: Admission) -> Any:
         run, context = self.run, admission.context() if tool.context_parameter else None
         known = [*run.untrusted]
+        if isinstance(tool, ToolFinder):
+            return await self._find(tool, arguments)
+        self.outcome |= {"found": [tool.name]} if tool.hidden else {}
         try:
             value = await self._invoke(
                 tool, {**arguments, str(tool.context_parameter): context} if context else arguments
@@ -152,6 +168,13 @@ class ToolStep:
             self.outcome.pop("unknown", None)
             self.outcome["settles"] = admission.idempotency_key
         return plain(value)
+
+    async def _find(self, finder: Tool, arguments: dict[str, Any]) -> str:
+        names = await self._invoke(
+            finder, {**arguments, "among": [tool for tool in self.tools.values() if tool.hidden]}
+        )
+        self.outcome["found"] = [name for name in names if name in self.tools]
+        return listing(self.tools, self.outcome["found"])
 
     def _doubt(self, tool: Tool, admission: Admission) -> None:
         if not tool.read_only:
@@ -175,7 +198,6 @@ class ToolStep:
             text, is_error = str(blocked), True
         if (text, is_error) == (result.text, result.is_error):
             return result
-        self.outcome["unhooked"] = result.message.digest
         return ToolResult(message=self._message(text, is_error), value=text)
 
     @property
@@ -184,6 +206,7 @@ class ToolStep:
 
     def _recalled(self, record: Record) -> ToolResult:
         self.call = replace(self.call, name=record.data["tool"])
+        note_found(self.frame, self.scope, record.data.get("found", ()))
         message = self.journal.past.message(record.data["message"])
         if message.call_id != self.call.id:
             message = self._message(message.text, message.is_error)
@@ -196,7 +219,7 @@ class ToolStep:
         if self.call.problem:
             raise ToolError(self.call.problem)
         if tool is None:
-            raise ToolError(unknown_name("tool", self.call.name, self.tools))
+            raise ToolError(unknown_name("tool", self.call.name, shown_tools(self.frame, self.tools)))
         try:
             return tool, tool.validate(detached(self.call.arguments))  # a tool may change what it is given
         except ConfigError:
@@ -230,7 +253,7 @@ class ToolStep:
 
     async def _delegate(self, tool: Tool, arguments: dict[str, Any]) -> Any:
         assert tool.agent
-        token = SCOPE.set(Scope(self.key, self.scope.closing))
+        token = SCOPE.set(Scope(self.key, self.scope.closing, found=self.scope.found))
         try:
             result = await self.run_agent(tool.agent, arguments["task"])
         finally:
@@ -244,14 +267,15 @@ class ToolStep:
             return f"{result.text}\n[{tool.name} stopped early. {result.reason}]".lstrip()
         return result.text if tool.agent.output is None else plain(result.output)
 
-    def _result(self, value: Any, is_error: bool) -> ToolResult:
-        tool = self.tools.get(self.call.name)
-        text, most = (
-            value if type(value) is str else msgspec.json.encode(value).decode(),
-            tool.max_output if tool else _MAX_ERROR,
-        )
-        if len(text) > most:
-            value = text = shorten(text, most)
+    def _cut(self, result: ToolResult, most: int) -> ToolResult:
+        value = text = shorten(result.text, most)
+        if self.call.name in self.frame.signatures:  # else the pattern called it, and no model could read on
+            details, pointer = keep_whole(self.frame, result.text, most)
+            self.outcome |= details | {"found": [*self.outcome.get("found", ()), READ_RESULT]}
+            text = f"{text}\n{pointer}"
+        return ToolResult(message=self._message(text, result.is_error), value=value)
+
+    def _result(self, value: Any, text: str, is_error: bool) -> ToolResult:
         if "edited" in self.outcome:
             text = f"[A person changed the arguments to {as_text(self.call.arguments)}.]\n{text}"
         return ToolResult(message=self._message(text, is_error), value=value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,6 +14,7 @@ import msgspec
 from typing_extensions import TypeVar
 
 from patternry.core.base.errors import ConfigError, require_count
+from patternry.core.base.json_data import as_text
 from patternry.core.parsing.signatures import describe_function, schema_validator
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.messages import Message
@@ -24,6 +25,7 @@ Deps = TypeVar("Deps", covariant=True, default=Any)
 Signature = TypeVar("Signature", covariant=True, default=Any)
 P = ParamSpec("P")
 R = TypeVar("R")
+FIND_TOOLS = "find_tools"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,9 @@ class Tool(_CallsThrough[Signature]):
     """Its arguments leave the machine, so it can leak what the model knows even if it only reads."""
     timeout: float | None = 120.0
     max_output: int = 20_000
+    """Characters that reach the model at once. It can page through a longer result, or search it."""
+    hidden: bool = False
+    """The model is shown it only once a search has found it. `searchable` sets this."""
     context_parameter: str | None = None
     validator: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     agent: AgentSpec | None = field(default=None, repr=False)
@@ -105,6 +110,30 @@ class Tool(_CallsThrough[Signature]):
     def validate(self) -> Callable[[dict[str, Any]], dict[str, Any]]:
         """Turns a model's arguments into the function's, or raises `ValueError` with what is wrong."""
         return self.validator or schema_validator(self.name, self.parameters)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ToolFinder(Tool):
+    """Its function also gets `among`, the hidden tools beside it, and returns the names of those to show."""
+
+
+def describe_tools(tools: Mapping[str, Tool]) -> str:
+    """One entry for each tool, written as a signature: small models read that better than a JSON Schema."""
+    entries = []
+    for tool in tools.values():
+        properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
+        arguments = [f"{name}{'' if name in required else '?'}: {_kind(form)}" for name, form in properties.items()]
+        entries.append(f"- {tool.name}({', '.join(arguments)}): {' '.join(tool.description.split())}".rstrip(": "))
+        notes = {name: form.get("description") for name, form in properties.items() if isinstance(form, dict)}
+        entries += [f"  {name}: {note}" for name, note in notes.items() if note]
+    return "\n".join(entries)
+
+
+def _kind(form: object) -> str:
+    if not isinstance(form, dict):
+        return "any"
+    shape = {key: value for key, value in form.items() if key not in ("description", "default")}
+    return as_text(shape["type"]) if shape.keys() == {"type"} else as_text(shape) if shape else "any"
 
 
 class ToolResult(msgspec.Struct, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ import msgspec
 from patternry.core.agents.context import Context, offer_evidence, retraces_first_edition
 from patternry.core.base.json_data import fingerprint
 from patternry.core.types.messages import Message, ToolCall
-from patternry.core.types.tool import Tool
+from patternry.core.types.tool import Tool, ToolFinder
 
 
 class Turn(msgspec.Struct, frozen=True, kw_only=True):
@@ -94,7 +94,7 @@ class Actions:
             if action.tool and action.tool.read_only is False and (is_old or not is_repeat):
                 self._seen.clear()  # the world has moved on, so looking again is no circle
             self._seen[action.identity] = result
-            if not result.is_error:
+            if not result.is_error and not isinstance(action.tool, ToolFinder):
                 offer_evidence(self._ctx, result.text)
         if is_repeat and not result.is_error:
             action.result = result = _result(call, self._ctx.prompt("repeated", result=result.text))

@@ -14,9 +14,9 @@ from patternry.core.base.errors import ReplyError
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.schemas import schema_of
 from patternry.core.types.messages import Message, Task, assistant, user
-from patternry.core.types.tool import Tool
+from patternry.core.types.tool import Tool, describe_tools
 from patternry.patterns.common.actions import Turn
-from patternry.patterns.common.written_calls import describe_tools, read_json_turn, read_text_turn, turn_schema
+from patternry.patterns.common.written_calls import read_json_turn, read_text_turn, turn_schema
 
 PROMPTS = {
     "json_protocol": """\
@@ -83,13 +83,14 @@ class TextProtocol(NativeProtocol):
     form: ClassVar[str] = "text"
 
     def explanations(self) -> list[str]:
-        return [self.ctx.prompt(f"{self.form}_protocol", tools=describe_tools(self.tools)), *super().explanations()]
+        listed = describe_tools(self.ctx.shown(self.tools))
+        return [self.ctx.prompt(f"{self.form}_protocol", tools=listed), *super().explanations()]
 
     def schema(self, tools: Mapping[str, Tool]) -> dict[str, Any] | None:
         return None
 
     def read(self, text: str) -> Turn:
-        return read_text_turn(text, self.tools)
+        return read_text_turn(text, {**self.tools, **self.ctx.shown(self.tools)})
 
     def write(self, turn: Turn) -> str:
         call = turn.calls[0]
@@ -97,7 +98,7 @@ class TextProtocol(NativeProtocol):
         return f"{thought}Action: {call.name}\nAction Input: {as_text(call.arguments)}"
 
     async def next_turn(self) -> Turn:
-        return await self._ask(self.tools)
+        return await self._ask(self.ctx.shown(self.tools))
 
     async def _ask(self, offered: Mapping[str, Tool]) -> Turn:
         reply = await self.ctx.ask(self.conversation, schema=self.schema(offered), read=self.read, quiet=True)
@@ -129,7 +130,7 @@ class JsonProtocol(TextProtocol):
         return turn_schema(tools, self.ctx.agent.output)
 
     def read(self, text: str) -> Turn:
-        return read_json_turn(text, self.tools)
+        return read_json_turn(text, {**self.tools, **self.ctx.shown(self.tools)})
 
     def write(self, turn: Turn) -> str:
         # Spaced as models write it, so that a local server can reuse what it has just generated.

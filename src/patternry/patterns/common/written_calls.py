@@ -27,25 +27,6 @@ _COLON = re.compile("[:：]")
 _BRACKETS = re.compile(r"[\[\]()]")
 
 
-def describe_tools(tools: Mapping[str, Tool]) -> str:
-    """One entry for each tool, written as a signature: small models read that better than a JSON Schema."""
-    entries = []
-    for tool in tools.values():
-        properties, required = tool.parameters.get("properties", {}), tool.parameters.get("required", ())
-        arguments = [f"{name}{'' if name in required else '?'}: {_kind(form)}" for name, form in properties.items()]
-        entries.append(f"- {tool.name}({', '.join(arguments)}): {' '.join(tool.description.split())}".rstrip(": "))
-        notes = {name: form.get("description") for name, form in properties.items() if isinstance(form, dict)}
-        entries += [f"  {name}: {note}" for name, note in notes.items() if note]
-    return "\n".join(entries)
-
-
-def _kind(form: object) -> str:
-    if not isinstance(form, dict):
-        return "any"
-    shape = {key: value for key, value in form.items() if key not in ("description", "default")}
-    return as_text(shape["type"]) if shape.keys() == {"type"} else as_text(shape) if shape else "any"
-
-
 def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]:
     """A JSON Schema that allows one valid call, or an answer: text, or a value of the type `output`."""
     calls = [object_schema(tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()]

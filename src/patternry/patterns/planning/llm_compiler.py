@@ -16,12 +16,15 @@ from patternry.core.parsing.leaks import refuse_plan
 from patternry.core.parsing.replies import Unreadable, read_labels
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.steps.ask import READ_ATTEMPTS
+from patternry.core.steps.long_results import without_pointers
 from patternry.core.types.messages import Task, assistant, user
 from patternry.core.types.result import Output
-from patternry.core.types.tool import ToolLike
+from patternry.core.types.tool import FIND_TOOLS, ToolLike, describe_tools
+from patternry.patterns.common import finding
+from patternry.patterns.common.finding import can_search, find_tools, for_planner
 from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import fields_of
-from patternry.patterns.common.written_calls import describe_tools, signatures
+from patternry.patterns.common.written_calls import signatures
 from patternry.patterns.planning.call_graph import CallGraph
 from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
 
@@ -79,6 +82,7 @@ These calls were made, and no more can be:
 
 Give your best answer to this task:
 {task}""",
+    **finding.PROMPTS,
 }
 
 _JOIN = {"anyOf": [object_schema(answer=TEXT), object_schema(replan=TEXT)]}
@@ -107,12 +111,17 @@ class LLMCompiler(Agent[Output]):
         ctx.note(replans=reasons)
 
         async with ctx.closing(partial(self._answer, task, ctx, graph)):
+            await find_tools(ctx, graph.tools, task.text)
             while graph.tools:
-                await self._plan(task, ctx, graph, reasons[-1] if reasons else "")
-                may_replan = len(reasons) < self.replans
+                may_replan, made = len(reasons) < self.replans, len(graph.nodes)
+                await self._plan(task, ctx, graph, reasons[-1] if reasons else "", may_search=may_replan)
                 reason = await _wait(graph, until_failure=may_replan)
                 if not may_replan:
                     break
+                if can_search(graph.tools) and any(
+                    n.planned.tool == FIND_TOOLS for n in [*graph.nodes.values()][made:]
+                ):
+                    reason = reason or "the tools that were found have not been used."
                 if not reason:
                     answer, reason = await self._join(task, ctx, graph)
                     if not reason:
@@ -120,14 +129,15 @@ class LLMCompiler(Agent[Output]):
                 reasons.append(reason)
         return await self._answer(task, ctx, graph)
 
-    async def _plan(self, task: Task, ctx: Context, graph: CallGraph, reason: str) -> None:
+    async def _plan(self, task: Task, ctx: Context, graph: CallGraph, reason: str, *, may_search: bool) -> None:
         """Start each call as its line arrives. Whatever cannot run goes back to the planner."""
-        schema = plan_schema(graph.tools, DOLLAR) if ctx.is_small("planner") else None
+        offered = for_planner(ctx, graph.tools, may_search=may_search)
+        schema = plan_schema(offered, DOLLAR) if ctx.is_small("planner") else None
         earlier = reason and ctx.prompt("replan", calls=graph.report(), reason=reason, next=graph.next_number)
-        values = {"task": task.text, "tools": describe_tools(graph.tools), "earlier": earlier}
+        values = {"task": task.text, "tools": describe_tools(offered), "earlier": earlier}
         conversation = ctx.conversation(ctx.prompt("plan_json" if schema else "plan", **values))
         for _ in range(READ_ATTEMPTS):
-            reader = PlanReader(graph.tools, DOLLAR)
+            reader = PlanReader({**graph.tools, **offered}, DOLLAR)
             is_inherited = retraces_first_edition(ctx)
             start = partial(_start_line, graph, reader, is_inherited)
             reply = await ctx.ask(conversation, role="planner", schema=schema, on_line=start, quiet=True)
@@ -155,7 +165,7 @@ class LLMCompiler(Agent[Output]):
         return reply.value[0], reply.value[1]
 
     async def _answer(self, task: Task, ctx: Context, graph: CallGraph) -> str:
-        prompt = ctx.prompt("answer", task=task.text, calls=graph.report())
+        prompt = ctx.prompt("answer", task=task.text, calls=without_pointers(graph.report()))
         return (await ctx.ask(prompt, role="joiner", output=self.output, final=True)).text
 
 

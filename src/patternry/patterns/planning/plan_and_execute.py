@@ -15,16 +15,16 @@ from patternry.core.parsing.replies import Unreadable, read_choice
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Output
-from patternry.core.types.tool import ToolLike
+from patternry.core.types.tool import Tool, ToolLike, describe_tools
 from patternry.patterns.common.attempts import attempt, gaps_in, worker_or_default
 from patternry.patterns.common.checks import Check, evaluate
 from patternry.patterns.common.endings import Gap, end_if_incomplete
+from patternry.patterns.common.finding import find_tools
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.outlines import listed, read_steps
 from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import fields_of
 from patternry.patterns.common.workers import named, roster
-from patternry.patterns.common.written_calls import describe_tools
 
 PROMPTS = {
     "plan": """\
@@ -127,7 +127,9 @@ class PlanAndExecute(Agent[Output]):
         return answer
 
     async def _plan(self, task: Task, ctx: Context) -> list[Step]:
-        prompt = ctx.prompt("plan", task=task.text, count=self.max_steps, **await self._briefing(ctx))
+        tools = await self._all_tools(ctx)
+        await find_tools(ctx, tools, task.text)
+        prompt = ctx.prompt("plan", task=task.text, count=self.max_steps, **self._briefing(ctx, tools))
         schema = object_schema(steps=self._steps_schema())
         return list((await ctx.ask(prompt, role="planner", schema=schema, read=self._read_plan, quiet=True)).value)
 
@@ -149,7 +151,7 @@ class PlanAndExecute(Agent[Output]):
     async def _replan(self, task: Task, ctx: Context, done: Sequence[Step], plan: list[Step]) -> list[Step] | str:
         """What is left to do, or the answer."""
         view = {"task": task.text, "done": progress(done), "plan": progress(plan)}
-        prompt = ctx.prompt("replan", **view, **await self._briefing(ctx))
+        prompt = ctx.prompt("replan", **view, **self._briefing(ctx, await self._all_tools(ctx)))
         decisions = [
             object_schema(decision={"const": "continue"}),
             object_schema(decision={"const": "replan"}, steps=self._steps_schema()),
@@ -171,12 +173,15 @@ class PlanAndExecute(Agent[Output]):
             raise ConfigError("executor lists no subordinates. Name some, or leave it out for the default.")
         return named("executor", self.executor)
 
-    async def _briefing(self, ctx: Context) -> dict[str, str]:
+    async def _all_tools(self, ctx: Context) -> dict[str, Tool]:
+        tools = await ctx.tools(self.tools)
+        return await ctx.tools(getattr(self.executor, "tools", ())) | tools
+
+    def _briefing(self, ctx: Context, tools: Mapping[str, Tool]) -> dict[str, str]:
         """What the planner has to work with, and how it writes a step."""
-        team, tools = self._subordinates(), await ctx.tools(self.tools)
-        tools = await ctx.tools(getattr(self.executor, "tools", ())) | tools
+        team = self._subordinates()
         resources = f"Workers:\n{roster(team)}\n\n" if team else ""
-        resources += f"Steps can use these tools:\n{describe_tools(tools)}\n\n" if tools else ""
+        resources += f"Steps can use these tools:\n{describe_tools(ctx.shown(tools))}\n\n" if tools else ""
         return {"resources": resources, "form": '{"worker": "name", "step": "..."}' if team else '"..."'}
 
     def _steps_schema(self) -> dict[str, Any]:

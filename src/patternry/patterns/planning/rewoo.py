@@ -9,10 +9,12 @@ from functools import partial
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.context import Context
 from patternry.core.runtime.toolsets import check_tools
-from patternry.core.types.messages import Task
+from patternry.core.steps.long_results import without_pointers
+from patternry.core.types.messages import Task, ToolCall
 from patternry.core.types.result import Output
-from patternry.core.types.tool import Tool, ToolLike
-from patternry.patterns.common.written_calls import describe_tools
+from patternry.core.types.tool import FIND_TOOLS, Tool, ToolLike, describe_tools
+from patternry.patterns.common import finding
+from patternry.patterns.common.finding import can_search, find_tools, for_planner
 from patternry.patterns.planning.call_graph import CallGraph, Planned, check_plan
 from patternry.patterns.planning.call_syntax import EVIDENCE, PlanReader, plan_schema
 from patternry.patterns.reasoning.direct import Direct
@@ -48,7 +50,9 @@ These calls were made to gather evidence. Some of it may be wrong or beside the 
 
 Give the answer to this task:
 {task}""",
+    **finding.PROMPTS,
 }
+_SEARCH_ROUNDS = 2
 
 
 @dataclass(frozen=True)
@@ -75,9 +79,21 @@ class ReWOO(Agent[Output]):
         return await self._solver(task, ctx, graph)
 
     async def _plan(self, task: Task, ctx: Context, tools: Mapping[str, Tool]) -> Sequence[Planned]:
-        offered, schema = tools, None
+        """A plan that searches for tools is written again, once they are found. Nothing else in it runs."""
+        await find_tools(ctx, tools, task.text)
+        for _ in range(_SEARCH_ROUNDS if can_search(tools) else 0):
+            plan = await self._write_plan(task, ctx, tools, may_search=True)
+            if not (searches := [call for call in plan if call.tool == FIND_TOOLS]):
+                return plan
+            await ctx.gather(*(ctx.call(ToolCall(name=FIND_TOOLS, arguments=s.arguments), tools) for s in searches))
+        return await self._write_plan(task, ctx, tools, may_search=False)
+
+    async def _write_plan(
+        self, task: Task, ctx: Context, tools: Mapping[str, Tool], *, may_search: bool
+    ) -> Sequence[Planned]:
+        offered, schema = for_planner(ctx, tools, may_search=may_search), None
         if ctx.is_small("planner"):  # a small model would hand the whole task to LLM
-            offered = {name: tool for name, tool in tools.items() if name != "LLM" or not tool.agent} or tools
+            offered = {name: tool for name, tool in offered.items() if name != "LLM" or not tool.agent} or offered
             schema = plan_schema(offered, EVIDENCE)
         prompt = ctx.prompt("plan_json" if schema else "plan", task=task.text, tools=describe_tools(offered))
 
@@ -87,7 +103,7 @@ class ReWOO(Agent[Output]):
         return list((await ctx.ask(prompt, role="planner", schema=schema, read=read, quiet=True)).value)
 
     async def _solver(self, task: Task, ctx: Context, graph: CallGraph) -> str:
-        prompt = ctx.prompt("solve", task=task.text, evidence=graph.report())
+        prompt = ctx.prompt("solve", task=task.text, evidence=without_pointers(graph.report()))
         return (await ctx.ask(prompt, role="solver", output=self.output, final=True)).text
 
     def _model_as_tool(self) -> Tool:

@@ -13,9 +13,11 @@ from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
 from patternry.core.runtime.toolsets import flatten
 from patternry.core.types.messages import ToolCall
-from patternry.core.types.tool import Tool, ToolLike
+from patternry.core.types.tool import FIND_TOOLS, Tool, ToolFinder, ToolLike
+from patternry.patterns.common.finding import can_search, find_tools
 
 _MOST_RESULTS = 10
+_FEW_TOOLS = 5
 _LONGEST_TEXT = 2000
 _NOTHING = re.compile(
     r"(?:nothing(?: was)?|no (?:\w+ )?(?:results?|match(?:es)?))(?: (?:were|was))?(?: found| for |\.|$)"
@@ -43,7 +45,14 @@ async def search_tools(ctx: Context, own: ToolLike) -> dict[str, Tool]:
         name: tool
         for name, tool in tools.items()
         if _query_parameter(tool) and (tool.read_only or (name in given and tool.read_only is None))
+        if not isinstance(tool, ToolFinder)
     }
+    if can_search(tools) and sum(tool.hidden for tool in usable.values()) > _FEW_TOOLS:  # each is asked every query
+        await find_tools(ctx, {**usable, FIND_TOOLS: tools[FIND_TOOLS]}, f"search {ctx.task.text}")
+        shown = ctx.shown(usable)
+        if not (usable := {name: tool for name, tool in usable.items() if name in shown}):
+            ctx.warn("None of the searchable tools fits this topic, so the article has no sources.")
+        return usable
     if given and not usable:
         raise ConfigError(
             f"STORM cannot search with {', '.join(given)}. It needs a tool that only reads and takes one text argument."

@@ -16,11 +16,11 @@ from patternry.core.parsing.schemas import read_value, schema_of
 from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.messages import Task
 from patternry.core.types.result import Output
-from patternry.core.types.tool import Tool, ToolLike
+from patternry.core.types.tool import Tool, ToolLike, describe_tools
 from patternry.patterns.common.checks import Check
 from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import SCORE, fields_of, read_score
-from patternry.patterns.common.written_calls import describe_tools, read_json_turn, turn_schema
+from patternry.patterns.common.written_calls import read_json_turn, turn_schema
 from patternry.patterns.reasoning import judging
 from patternry.patterns.reasoning.judging import Judge, Unjudged, check_judging
 from patternry.patterns.reasoning.lats_tree import Move, Node, Tree
@@ -190,13 +190,13 @@ class LATS(Agent[Output]):
         return await readable(search.ctx, [self._sample(search, node, step) for _ in range(self.samples)])
 
     async def _sample(self, search: Search, node: Node, step: str) -> Move:
-        ctx, tools = search.ctx, search.tools
+        ctx, tools = search.ctx, search.ctx.shown(search.tools)
         tried = "".join(f"Tried already, so do something else:\n{child.step}\n\n" for child in node.children)
         prompt = ctx.prompt(step, tools=describe_tools(tools), tried=tried, **self._view(search, node))
         if self.output is not None:
             prompt += f"\nThe answer must match this schema: {as_text(schema_of(self.output))}"
         schema = _move_schema(step, tools) if ctx.is_small("actor") else None
-        read = partial(_read_move, tools=tools)
+        read = partial(_read_move, tools={**search.tools, **tools})
         move: Move = (await ctx.ask(prompt, role="actor", schema=schema, read=read, quiet=True)).value
         return move
 

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields, replace
 from functools import wraps
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ToolError
 from patternry.core.base.threads import invoke, invoke_inline
-from patternry.core.runtime.toolsets import flatten
+from patternry.core.runtime.toolsets import MappedSource, flatten
 from patternry.core.types.tool import Tool, ToolContext, ToolLike, ToolSource
 from patternry.patterns.common.workers import rebuilt
 from patternry.patterns.reasoning.react import ReAct
@@ -51,21 +50,10 @@ class _CriticFiles(Files):
 CRITIC_FILES = _CriticFiles(read_only=True)
 
 
-@dataclass(frozen=True)
-class _ScreenedSource(ToolSource):
-    source: ToolSource
-    screen: Screen
-
-    @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Sequence[Tool]]:
-        async with self.source.connect() as tools:
-            yield list(filter(None, map(self.screen, tools)))
-
-
 def screened_tools(tools: ToolLike, screen: Screen) -> list[Tool | ToolSource]:
     """An agent that serves as a tool stays: it is its own tools that are screened."""
     offered = (
-        _ScreenedSource(item, screen) if isinstance(item, ToolSource) else item if item.agent else screen(item)
+        MappedSource(item, screen) if isinstance(item, ToolSource) else item if item.agent else screen(item)
         for item in flatten(tools)
     )
     return [item for item in offered if item is not None]

@@ -108,10 +108,10 @@ class _Mind:
     def __init__(self, ctx: Context, agent: Autonomous, goals: list[str], tools: Mapping[str, Tool], time: str) -> None:
         self.time = time
         self._ctx, self._tools = ctx, tools
-        self._schema = command_schema(tools.values()) if ctx.is_small() else None
+        self._is_small = ctx.is_small()
         self._results: list[Message] = []
         self._thoughts: list[dict[str, str]] = []
-        listed = [f"{name}: {item.description} {as_text(item.parameters)}" for name, item in tools.items()]
+        listed = [f"{name}: {item.description} {as_text(item.parameters)}" for name, item in ctx.shown(tools).items()]
         system = ctx.prompt("system", tools=_numbered(listed), evaluation=ctx.prompt("evaluation"))
         request = ctx.prompt("goals", time=time, goals=_numbered(goals))
         if agent.constraints:
@@ -132,8 +132,10 @@ class _Mind:
 
     async def next_command(self) -> Command:
         self._take_in_results()
-        read = partial(_read, tools=self._tools)
-        reply = await self._ctx.ask(self._conversation, schema=self._schema, read=read, quiet=True)
+        shown = self._ctx.shown(self._tools)
+        schema = command_schema(shown.values()) if self._is_small else None
+        read = partial(_read, tools={**self._tools, **shown})
+        reply = await self._ctx.ask(self._conversation, schema=schema, read=read, quiet=True)
         command: Command = reply.value
         self._conversation.add(reply.message)
         self._thoughts.append(command.thoughts)
@@ -144,7 +146,7 @@ class _Mind:
     async def answer_now(self) -> str:
         self._take_in_results()
         self._conversation.add(user(self._ctx.prompt("closing")))
-        schema = command_schema([finish]) if self._schema else None
+        schema = command_schema([finish]) if self._is_small else None
         read = partial(_read_closing, tools=self._tools)
         return str((await self._ctx.ask(self._conversation, schema=schema, read=read, quiet=True)).value)
 

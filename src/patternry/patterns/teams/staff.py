@@ -12,7 +12,7 @@ from patternry.core.agents.context import Context
 from patternry.core.base.errors import ReplyError
 from patternry.core.base.json_data import fingerprint
 from patternry.core.parsing.replies import Unreadable, read_object
-from patternry.core.types.messages import Message, Task, assistant, user
+from patternry.core.types.messages import Message, Task, ToolCall, assistant, user
 from patternry.core.types.result import Escalation, Status
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.endings import Gap
@@ -34,11 +34,21 @@ class Report:
 
 class Staff:
     def __init__(self, ctx: Context, members: Mapping[str, Agent | Tool], *, ask_user: bool) -> None:
-        self._ctx, self._members = ctx, members
-        self.choices = [*members, *([USER] if ask_user and USER not in map(str.casefold, members) else [])]
+        self._ctx = ctx
+        self._tools = {name: member for name, member in members.items() if isinstance(member, Tool)}
+        self._agents = {name: member for name, member in members.items() if not isinstance(member, Tool)}
+        self._user = [USER] if ask_user and USER not in map(str.casefold, members) else []
         self.reports: list[Report] = []
         self._last_exchange: dict[str, list[Message]] = {}
         self._seen: set[str] = set()
+
+    @property
+    def _members(self) -> dict[str, Agent | Tool]:
+        return {**self._ctx.shown(self._tools), **self._agents}
+
+    @property
+    def choices(self) -> list[str]:
+        return [*self._members, *self._user]
 
     @property
     def roster(self) -> str:
@@ -105,7 +115,8 @@ class Staff:
 
     async def _call(self, tool: Tool, decision: Decision) -> tuple[str, Status, str]:
         try:
-            result = await self._ctx.call(tool, await self._arguments(tool, decision))
+            call = ToolCall(name=tool.name, arguments=await self._arguments(tool, decision))
+            result = await self._ctx.call(call, self._tools)
         except ReplyError as error:
             return "", "failed", str(error)
         return ("", "failed", result.text) if result.is_error else (result.text, "done", "")
