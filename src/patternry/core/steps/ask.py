@@ -162,7 +162,7 @@ class _Asking(msgspec.Struct):
         attempts_left, wants_room = _SHRINK_ATTEMPTS, True
         while True:
             request = Request(
-                messages=conversation.messages + self.suffix,
+                messages=conversation.messages + self.suffix if self.suffix else conversation.messages,
                 tools=self.tools,
                 schema=None if self.tools else self.schema,  # with both, some servers stop calling tools
                 max_tokens=self.max_tokens,

@@ -109,6 +109,7 @@ async def before_model(frame: Frame, name: str, request: Request) -> Request:
         return {"thread": thread, "schema": changed.schema, "max_tokens": changed.max_tokens, **tools}
 
     live: list[Request] = []
+    request = replace(request, messages=[*request.messages])  # its conversation may grow while the hooks work
     with halting():
         data = await _once(frame, f"{name}/before_model", "before_model" in frame.hooks.points, work)
     if live or not data:

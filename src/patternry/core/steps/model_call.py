@@ -86,9 +86,9 @@ class ModelStep:
         if run.listeners:
             about = {"model": model.name, "provider": model.provider, "address": model.address}
             run.emit("model_start", self.key, self.agent, role=self.role, **about)
-        thread = self._identity["thread"]
+        thread, size = self._identity["thread"], len(self.request.messages)
         live = ModelRequest(
-            self.frame, self.key, self.request, thread, self.whole, self.stream, self.closing, self.least_cap
+            self.frame, self.key, self.request, size, thread, self.whole, self.stream, self.closing, self.least_cap
         )
         try:
             replied = await live.send(model)

@@ -41,7 +41,6 @@ _LARGEST_DEFAULT_CAP = 65_536
 
 _MOST_BYTES_PER_TOKEN = 7  # text that a tokenizer packs tighter than this is rare
 
-_FILES, _IMAGES = attrgetter("files"), attrgetter("images")
 _MOST_CONTINUATIONS = 20
 
 
@@ -57,6 +56,8 @@ class ModelRequest(msgspec.Struct):
     frame: Frame
     key: str
     request: Request
+    size: int
+    """How many messages it has. Their list may be a conversation's, to which another branch adds meanwhile."""
     thread: str
     """The name of its messages in the journal."""
     whole: Conversation | None
@@ -114,14 +115,15 @@ class ModelRequest(msgspec.Struct):
             await asyncio.sleep(wait)
 
     async def _attempt(self, model: Model) -> Replied:
-        request, whole, stream = self.request, self.whole, self.stream
+        request = replace(self.request, messages=self.request.messages[: self.size])  # the model's own list
+        whole, stream = self.whole, self.stream
         if stream and stream.lines:
             so_far = [assistant("\n".join(stream.lines)), user(self.frame.prompt("continue_lines"))]
             request, whole = replace(request, messages=[*request.messages, *so_far], schema=None), None
         if not model.native_tools and not request.tools and any(message.calls for message in request.messages):
             request = replace(request, messages=calls_as_text(request.messages))
         estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
-        if any(map(_FILES, request.messages)) or any(map(_IMAGES, request.messages)):
+        if whole._has_media if whole else any(message.files or message.images for message in request.messages):
             media = Media(self.frame, model, request)
             request = media.request()
             try:
@@ -167,7 +169,7 @@ class ModelRequest(msgspec.Struct):
             if budget.is_limited and spent.tokens:
                 self._write_spending("reserve", model, spent)
                 await self.frame.journal.sync()
-            request = replace(request, messages=[*request.messages], max_tokens=reservation.cap)  # the model's own list
+            request = replace(request, max_tokens=reservation.cap)
             reply = storable(await model.complete(request, stream.receive if stream else None), model.name)
             if reply.usage and not request.unfinished:
                 budget.calibrate(claim, reply.usage.input_tokens)

@@ -32,6 +32,7 @@ class Conversation:
         self.log: list[Message] = []
         self.tokens = 0
         self._call_ids = {""}
+        self._has_media = False
         self.ceiling: int | None = None
         """The size that an overflow has shown to be too large."""
         self._pinned = list(pinned)
@@ -47,6 +48,7 @@ class Conversation:
         for message in messages:
             self.tokens += message.tokens
             self._call_ids.add(message.call_id)
+            self._has_media |= bool(message.files or message.images)
 
     def _pin(self, message: Message) -> None:
         self.add(message)
