@@ -10,12 +10,15 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
+from patternry.agentfile.offers import offer
 from patternry.agentfile.source import AgentSource
 from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import JsonOption, LimitOptions, ModelOption, print_json, printable, read_task, say
 from patternry.cli.live import report
+from patternry.cli.serve import offered
 from patternry.cluster import Cluster
-from patternry.core.base.errors import PatternryError
+from patternry.core.agents.agent import Agent
+from patternry.core.base.errors import ConfigError, PatternryError
 from patternry.core.journal.trace import Trace
 from patternry.core.types.limits import Limits
 from patternry.core.types.messages import Task
@@ -35,18 +38,28 @@ class Place:
 
 
 def worker(
-    *, agent: AgentFile, place: Place, model: ModelOption = None, concurrency: int = 32, drain_seconds: float = 25
+    *,
+    agent: Annotated[str | None, Parameter(help="An agent file (TOML), or file.py:name.")] = None,
+    place: Place,
+    model: ModelOption = None,
+    tools: str | None = None,
+    concurrency: int = 32,
+    drain_seconds: float = 25,
 ) -> None:
-    """Work on an agent's runs until SIGTERM or Ctrl-C.
+    """Work on an agent's runs until SIGTERM or Ctrl-C. Without --agent, on those of `serve --temporal`'s saved agents.
 
     Args:
+        tools: Without --agent: the tools that agents may use, as for `serve`. --model then takes several, with commas.
         concurrency: How many runs to work on at once.
         drain_seconds: How long calls in flight may take to finish, once it is told to stop.
     """
-    cluster, built = Cluster(**vars(place)), AgentSource(file=agent, model=model).build()
+    if agent and tools is not None:
+        raise ConfigError("--tools is for a worker without --agent. Put this agent's tools in its file.")
+    cluster = Cluster(**vars(place))
+    built = AgentSource(file=agent, model=model).build() if agent else offer(**offered([model or ""], tools))
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("patternry.cluster").setLevel(logging.INFO)
-    if not built.name and not place.queue:
+    if isinstance(built, Agent) and not built.name and not place.queue:
         say(f"This agent has no name, so it takes the runs of every unnamed {built.pattern} agent.", "yellow")
     cluster.work(built, concurrency=concurrency, drain_seconds=drain_seconds)
 

@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 from patternry.agentfile.files import decoder
 from patternry.agentfile.model_entries import read_model
+from patternry.agentfile.offers import DEFAULT_TOOLS
 from patternry.agentfile.source import AgentSource
 from patternry.agentfile.tool_entries import read_tools
 from patternry.cli.budgets import BudgetOption, parse_budget
@@ -32,6 +33,7 @@ def serve(
     budget: BudgetOption = None,
     mcp: bool = False,
     pattern: str | None = None,
+    temporal: str | None = None,
 ) -> int:
     """Start the web UI and HTTP API, or an MCP server. PATTERNRY_TOKEN sets the token; else one is made.
 
@@ -46,12 +48,15 @@ def serve(
         max_runs: How many runs to work on at once.
         mcp: Serve agents as MCP tools instead: on standard input and output or, with --port, over HTTP.
         pattern: A pattern to offer as it is, with --tools.
+        temporal: HOST:PORT. New runs then go to the workers. It needs a postgresql:// store.
     """
     models = [name for entry in model or () for name in split_names(entry)]
     names = split_names(tools or "")
     if mcp:
         if budget is not None:
             raise ConfigError("--budget is for the web UI and HTTP API. With --mcp, give each agent limits of its own.")
+        if temporal:
+            raise ConfigError("--temporal is for the web UI and HTTP API. With --mcp, runs stay in this process.")
         if len(models) > 1:
             raise ConfigError("With --mcp, give one --model.")
         sources = [AgentSource(file=file, model=next(iter(models), None), tools=names) for file in agent or ()]
@@ -64,10 +69,7 @@ def serve(
 
     sources = [AgentSource(file=file, default_model=None) for file in agent or ()]
     sources += [AgentSource(pattern=pattern, tools=names, default_model=None)] if pattern else []
-    offer: dict[str, Any] = {"models": {name: read_model(decoder(), name) for name in models}}
-    offer["budget"] = parse_budget(budget)
-    if tools is not None:
-        offer["tools"] = dict(zip(names, read_tools(decoder(), names), strict=True))
+    offer: dict[str, Any] = offered(models, tools) | {"budget": parse_budget(budget), "temporal": temporal}
     token, is_ours = _token()
     with listen(host, DEFAULT_PORT if port is None else port) as listener:
         address, bound_port = listener.getsockname()[:2]
@@ -82,6 +84,15 @@ def serve(
             say("Other machines can connect, without encryption. See --allow-host, and put TLS in front.", "yellow")
         Server(app).run([listener])
     return 0
+
+
+def offered(models: list[str], tools: str | None) -> dict[str, Any]:
+    """What --model and --tools let agents use."""
+    names = list(DEFAULT_TOOLS) if tools is None else split_names(tools)
+    return {
+        "models": {name: read_model(decoder(), name) for entry in models for name in split_names(entry)},
+        "tools": dict(zip(names, read_tools(decoder(), names), strict=True)),
+    }
 
 
 def _token() -> tuple[str, bool]:

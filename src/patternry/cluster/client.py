@@ -10,10 +10,12 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
+from patternry.agentfile.policy import Policy
 from patternry.agentfile.source import AgentSource
+from patternry.cluster import definitions
 from patternry.cluster.decisions import packed, redactions_of, unpacked
 from patternry.cluster.turns import Line, follow_up_of
 from patternry.core.agents import resume
@@ -201,26 +203,36 @@ class Cluster:
             if count > 1:
                 raise ConfigError(f"{count} agents would share the queue {queue!r}. Give each its own name.")
             if not await self._temporal.has_workers(await self._qualified(queue)):
+                if queue == definitions.QUEUE:
+                    raise ConfigError("No worker takes the runs of saved agents. Start one: patternry worker.")
                 raise ConfigError(f"No worker takes the runs of {queue!r}. Start one: patternry worker --agent FILE.")
 
     async def awork(
         self,
-        agent: Agent,
+        agent: Agent | Policy,
         *,
         concurrency: int = 32,
         drain_seconds: float = 25,
         deps: Any = None,
         stop: asyncio.Event | None = None,
     ) -> None:
-        """Work on the agent's runs until `stop` is set or, without one, until SIGTERM or Ctrl-C. Then drain."""
+        """Work on the agent's runs until `stop` is set or, without one, until SIGTERM or Ctrl-C. Then drain.
+
+        Given a `Policy`, work on the runs of a server's saved agents, which may use what it allows.
+        """
         from patternry.cluster import worker
         from patternry.cluster.stretch import Stretches
 
         require_count("concurrency", concurrency)
         if not is_amount(drain_seconds):
             raise ConfigError(f"drain_seconds must be a finite number, zero or more, not {drain_seconds!r}.")
-        queue, client = await self._qualified(self._queue or agent.label), await self._temporal.client()
-        stretches = Stretches(agent, self.store, deps, drain_seconds, self._enqueue, self._wake)
+        if isinstance(agent, Policy) and self._queue:
+            raise ConfigError("The runs of a server's saved agents have a queue of their own. Name none.")
+        name = definitions.QUEUE if isinstance(agent, Policy) else self._queue or agent.label
+        queue, client = await self._qualified(name), await self._temporal.client()
+        stretches = Stretches(
+            partial(definitions.agent_for, agent), self.store, deps, drain_seconds, self._enqueue, self._wake
+        )
         stopping = stop or asyncio.Event()
         with nullcontext() if stop else worker.stop_on_signals(stopping):
             await worker.work(client, queue, stretches, concurrency, drain_seconds, stopping)
@@ -272,7 +284,9 @@ class Cluster:
     def result(self, run_id: str, *, timeout: float | None = None) -> Result:
         return block_on(self.aresult(run_id, timeout=timeout))
 
-    def work(self, agent: Agent, *, concurrency: int = 32, drain_seconds: float = 25, deps: Any = None) -> None:
+    def work(
+        self, agent: Agent | Policy, *, concurrency: int = 32, drain_seconds: float = 25, deps: Any = None
+    ) -> None:
         block_on(self.awork(agent, concurrency=concurrency, drain_seconds=drain_seconds, deps=deps))
 
     async def _read(self, run_id: str) -> Recording:

@@ -42,7 +42,7 @@ _PROGRESS = frozenset({"model", "tool", "step", "decision", "end"})
 class Stretches:
     def __init__(
         self,
-        agent: Agent,
+        agent_for: Callable[[Mapping[str, Any]], Agent],
         store: PostgresStore,
         deps: Any,
         drain_seconds: float,
@@ -50,7 +50,7 @@ class Stretches:
         wake: Callable[[str], Awaitable[None]],
     ) -> None:
         self._enqueue, self._wake = enqueue, wake
-        self._agent, self._store, self._deps, self._drain_seconds = agent, store, deps, drain_seconds
+        self._agent_for, self._store, self._deps, self._drain_seconds = agent_for, store, deps, drain_seconds
         self._handovers: set[threading.Event] = set()
         self._draining = False
 
@@ -124,9 +124,11 @@ class Stretches:
 
     async def _make_way(self, run_id: str, session: str) -> None:
         """If this is cut off, Temporal has it done again."""
-        if following := follow_up_of(run_id, Recording(await self._store.read(run_id))):
+        if following := follow_up_of(run_id, past := Recording(await self._store.read(run_id))):
             try:
-                await self._enqueue(self._agent, Task(following.text), following.run_id, following.options)
+                await self._enqueue(
+                    self._agent_for(past.metadata), Task(following.text), following.run_id, following.options
+                )
             except ConfigError as error:
                 log.warning("The messages that run %r left unread start no turn: %r", run_id, str(error))
         if next_id := await Line(session, self._store).first(without=run_id):
@@ -149,7 +151,7 @@ class Stretches:
             await mark_ended(run_id, host.lease, "failed", reason)
             return "failed"
         try:
-            agent, metadata = as_asked(self._agent, past.metadata)
+            agent, metadata = as_asked(self._agent_for(past.metadata), past.metadata)
         except ConfigError as error:
             await mark_ended(run_id, host.lease, "failed", str(error))
             return "failed"

@@ -18,27 +18,27 @@ from fastapi.staticfiles import StaticFiles
 from starlette.exceptions import HTTPException
 
 from patternry import __version__
-from patternry.agentfile import Policy
+from patternry.agentfile.offers import DEFAULT_TOOLS, offer
 from patternry.agentfile.source import AgentSource
 from patternry.core.agents.agent import Agent
 from patternry.core.agents.options import StoreLike
 from patternry.core.base.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError, require_count
 from patternry.core.runtime import registry
-from patternry.core.runtime.toolsets import check_tools
 from patternry.core.types.budget import Budget
 from patternry.core.types.model import Model
 from patternry.core.types.tool import ToolLike
+from patternry.web.agui.followers import Followers
 from patternry.web.chat.runs import ChatRuns
 from patternry.web.guards import Guards, Refusal, host_name
 from patternry.web.library import Library
 from patternry.web.manager import Manager
 from patternry.web.routes import agents as agent_routes
-from patternry.web.routes import chat, files, reports, runs, sessions
+from patternry.web.routes import agui, chat, files, reports, runs, sessions
 from patternry.web.schemas import Problem
 from patternry.web.services import Services
 from patternry.web.views import Views
+from patternry.web.workers import Workers
 
-DEFAULT_TOOLS = ("calculator", "clock", "files", "think")
 _STATIC = Path(__file__).with_name("static")
 _STATUSES = {RunNotFound: 404, RunBusy: 409, StoreError: 503, ConfigError: 422, PatternryError: 409}
 
@@ -55,8 +55,9 @@ def create_app(
     max_runs: int = 16,
     deps: Any = None,
     budget: Budget | None = None,
+    temporal: str | None = None,
 ) -> FastAPI:
-    """The web UI, `/api` and `/v1`, to serve or to mount.
+    """The web UI, `/api`, `/v1` and `/ag-ui`, to serve or to mount.
 
     Args:
         token: What clients send as a bearer token. Default: `PATTERNRY_TOKEN`.
@@ -68,14 +69,16 @@ def create_app(
         max_runs: How many runs it works on at once. It refuses more.
         deps: Given to every run.
         budget: Shared by every run that the server works on, besides any that a client names.
+        temporal: HOST:PORT. New runs then go to that cluster's workers, but for forks and those of `/v1`.
     """
     token, hosts = _checked_token(token), _checked_hosts(hosts)
     require_count("max_runs", max_runs)
     if not isinstance(budget, Budget | None):
         raise ConfigError('budget must be a Budget, such as Budget("acme", Limits(usd=5), per="day").')
     opened = registry.resolve_store(store)
+    workers = Workers(opened, temporal, budget) if temporal else None
     home = Path(folder or opened.folder or ".patternry").absolute()
-    library = Library(home / "agents", _policy(models, tools), agents or {})
+    library = Library(home / "agents", offer(models, tools), agents or {})
     library.add_starters()
     manager = Manager(opened, library, home / "in-flight", max_runs, deps, budget)
 
@@ -99,7 +102,14 @@ def create_app(
     views = Views(opened)
     chats = ChatRuns(manager, library, views)
     app.state.services = Services(
-        store=opened, library=library, manager=manager, views=views, chats=chats, reports=home / "compare"
+        store=opened,
+        library=library,
+        manager=manager,
+        views=views,
+        chats=chats,
+        followers=Followers(manager),
+        workers=workers,
+        reports=home / "compare",
     )
     app.add_middleware(Guards, token=token, hosts=hosts)
     _add_routes(app)
@@ -121,21 +131,6 @@ def _checked_hosts(hosts: Iterable[str]) -> list[str]:
     return names
 
 
-def _policy(models: Sequence[str] | Mapping[str, Model | str], tools: Sequence[str] | Mapping[str, ToolLike]) -> Policy:
-    def by_name(given: Any) -> dict[str, Any]:
-        entries = [given] if isinstance(given, str) else given
-        if not all(isinstance(name, str) for name in entries):
-            raise ConfigError('Give models and tools as names, or as a dict with a name for each: {"orders": order}.')
-        return dict(entries) if isinstance(entries, Mapping) else {name: name for name in entries}
-
-    offered_models, offered_tools = by_name(models or os.environ.get("PATTERNRY_MODEL") or "local"), by_name(tools)
-    for model in offered_models.values():
-        registry.resolve_model(model)
-    for entry in offered_tools.values():
-        check_tools(entry)
-    return Policy(models=offered_models, tools=offered_tools)
-
-
 def _add_routes(app: FastAPI) -> None:
     shared: dict[str, Any] = {
         "dependencies": [Security(HTTPBearer(auto_error=False))],  # for OpenAPI: Guards does the checking
@@ -144,6 +139,7 @@ def _add_routes(app: FastAPI) -> None:
     for router in (agent_routes.router, files.router, runs.router, sessions.router, reports.router):
         app.include_router(router, prefix="/api", **shared)
     app.include_router(chat.router, prefix="/v1", **shared)
+    app.include_router(agui.router, prefix="/ag-ui", **shared)
     app.include_router(reports.frames)
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise, and browsers then refuse it
     app.mount("/static", StaticFiles(directory=_STATIC))

@@ -12,6 +12,7 @@ from starlette.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from patternry.core.base.json_data import plain
+from patternry.core.types.events import Event
 
 MAX_BYTES = 16 * 2**20
 _PORTION = 32 * 2**10
@@ -84,6 +85,15 @@ class Feed:
             size += len(self._frames[end])
             end += 1
         return self._frames[start:end]
+
+    async def events(self) -> AsyncIterator[Event | None]:
+        """Those that are kept and those to come, with None after each quiet spell."""
+        unread = b""
+        async for portion in self.follow():
+            *frames, unread = (unread + portion).split(b"\n\n")
+            for whole in frames:
+                data = whole.partition(b"data: ")[2]
+                yield msgspec.convert({"run_id": ""} | msgspec.json.decode(data), Event) if data else None
 
     async def follow(self, last_id: str = "") -> AsyncIterator[bytes]:
         """What came after `last_id`. If that is no longer known, a `reset` event and then all that is kept."""

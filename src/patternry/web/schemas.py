@@ -62,12 +62,24 @@ class Turn(Body):
     content: str
 
 
+class Attachment(Body):
+    name: Name
+    content: str = Field(description="Base64.")
+
+    def read(self) -> tuple[str, bytes]:
+        try:
+            return self.name, base64.b64decode(self.content, validate=True)
+        except ValueError:
+            raise ConfigError(f"Send the content of {self.name!r} in base64.") from None
+
+
 class NewRun(Body):
     model_config = ConfigDict(json_schema_extra={"examples": [{"agent": "assistant", "task": "What is 17 * 23?"}]})
 
     agent: str | dict[str, Any] = Field(description="A saved agent's name, or a definition.")
     task: str
     images: list[str] = Field([], description="Base64 `data:` URLs.")
+    files: list[Attachment] = Field([], description="Documents, and pictures too.")
     history: list[Turn] = []
     model: str | None = Field(None, description="Another of the server's models.")
     limits: Limits | None = None
@@ -77,7 +89,8 @@ class NewRun(Body):
     budget: Budget | None = Field(None, description="Limits shared with every run that names it.")
 
     def to_task(self) -> Task:
-        return Task(self.task, list(map(inline_image, self.images)), [turn.model_dump() for turn in self.history])
+        images, history = list(map(inline_image, self.images)), [turn.model_dump() for turn in self.history]
+        return Task(self.task, images, history, [file.read() for file in self.files])
 
 
 class NewMessage(Body):
@@ -174,6 +187,7 @@ class RunSummary(BaseModel):
 class SessionEntry(BaseModel):
     session: str
     user: str | None
+    title: str = Field(description="How its first turn begins.")
     latest: RunSummary
 
 
@@ -212,6 +226,28 @@ class ToolLimit(BaseModel):
     limit: int
 
 
+class TurnEntry(BaseModel):
+    kind: Literal["message", "remark", "tool", "question"] = Field(
+        description="A message that was sent to the run, what a model said beside its calls, a call, or a request."
+    )
+    key: str
+    text: str
+    agent: str = ""
+    name: str = ""
+    input: Any = None
+    status: str = ""
+    began: bool = False
+    decided: Decided | None = None
+
+
+class RunTurn(BaseModel):
+    entries: list[TurnEntry]
+    queued: list[str] = Field(description="Messages that were sent to it and that it has yet to take in.")
+    files: list[str] = Field(description="The names of the task's documents.")
+    images: int
+    offered_as: str | None = Field(description="The agent's name, if the server was started with it.")
+
+
 class Run(BaseModel):
     run_id: str
     agent: str
@@ -238,6 +274,7 @@ class Run(BaseModel):
     forked_from: dict[str, str] | None
     warnings: list[str] = Field(description="About settings that had no effect.")
     steps: list[StepRow] | None = None
+    turn: RunTurn | None = None
 
 
 class File(BaseModel):

@@ -10,12 +10,15 @@ import msgspec
 from fastapi import Depends, Request, Response
 from fastapi import Path as InPath
 
-from patternry.core.agents.options import check_run_id
+from patternry.core.agents.options import RunOptions, check_run_id
 from patternry.core.journal.store import Store
+from patternry.core.types.messages import Task
+from patternry.web.agui.followers import Followers
 from patternry.web.chat.runs import ChatRuns
-from patternry.web.library import Library
+from patternry.web.library import Built, Library
 from patternry.web.manager import Manager
 from patternry.web.views import Views
+from patternry.web.workers import Workers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,9 +28,19 @@ class Services:
     manager: Manager
     views: Views
     chats: ChatRuns
+    followers: Followers
+    workers: Workers | None
     reports: Path
     tickets: dict[str, tuple[float, Path]] = field(default_factory=dict)
     """Each lets a frame load one report, once, until its time."""
+
+    async def start(self, run_id: str, built: Built, task: Task, options: RunOptions, model: str | None = None) -> None:
+        """On the workers if there are any, and else here. Returns once the run is in the store."""
+        built = self.library.with_model(built, model)
+        if self.workers:
+            await self.workers.start(run_id, built, task, options, model)
+        else:
+            await self.manager.start(run_id, built, task, options)
 
 
 async def _services(request: Request) -> Services:

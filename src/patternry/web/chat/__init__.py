@@ -1,1 +1,1 @@
-"""What stands behind /v1/chat/completions."""
+"""What stands behind /v1/chat/completions and the Chat screen."""

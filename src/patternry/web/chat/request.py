@@ -106,7 +106,7 @@ class ChatRequest(BaseModel):
     max_tokens: int | None = Field(None, le=2**31, description="Its older name. Less than 1 means no cap.")
 
     def to_task(self) -> Task:
-        messages = [*_paired([message.to_message() for message in self.messages])]
+        messages = [*paired([message.to_message() for message in self.messages])]
         asked = next((message for message in reversed(messages) if message.role == "user"), None)
         if asked is None or messages[-1].role not in ("user", "tool"):
             raise ConfigError("The last message must be the user's, or a tool's result that follows one.")
@@ -124,7 +124,7 @@ class ChatRequest(BaseModel):
         )
 
 
-def _paired(messages: Sequence[Message]) -> Iterator[Message]:
+def paired(messages: Sequence[Message]) -> Iterator[Message]:
     """Providers refuse a call without its result, so such a call is left out. Each result gets its tool's name."""
     turns: list[tuple[Message, list[Message]]] = []
     unanswered: dict[str, str] = {}

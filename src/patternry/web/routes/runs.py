@@ -21,6 +21,7 @@ from patternry.core.journal.posted import posted_requests
 from patternry.core.journal.session_log import history_of
 from patternry.core.types.result import Pending
 from patternry.web import schemas
+from patternry.web.chat.turn import turn_of
 from patternry.web.feed import KEEP_ALIVE, EventStream, frame, in_portions
 from patternry.web.guards import Refusal
 from patternry.web.routes.sessions import admit
@@ -33,11 +34,14 @@ MAX_INBOX = 200
 _POLL_SECONDS = 0.5
 
 
-async def _overview(server: Services, run_id: str, *, steps: bool = False, status: int = 200) -> Response:
+async def _overview(
+    server: Services, run_id: str, *, steps: bool = False, turn: bool = False, status: int = 200
+) -> Response:
     active = await server.manager.is_active(run_id)  # asked first: a run that ends meanwhile must not seem abandoned
     held, view = server.manager.held(run_id), await server.views.open(run_id)
     run = view.overview(active=active and view.trace.past.end is None, held=held)
     run["follow_up"] = None if active else run["follow_up"]  # whoever works on the run has yet to start it
+    run["turn"] = await turn_of(view.trace, server.store) if turn else None
     return json_response(run | {"steps": await asyncio.to_thread(lambda: view.rows) if steps else None}, status)
 
 
@@ -58,7 +62,7 @@ async def list_runs(
 @router.post("/runs", status_code=201, response_model=schemas.Run)
 async def start_run(server: Server, body: schemas.NewRun) -> Response:
     """Answers as soon as the run is stored. A session's turn is stored once the turn before it has stopped."""
-    library, task = server.library, body.to_task()
+    library, task = server.library, await asyncio.to_thread(body.to_task)  # reading a document takes a while
     if body.run_id:
         with suppress(RunNotFound):
             past = (await server.views.open(body.run_id)).trace.past
@@ -72,7 +76,7 @@ async def start_run(server: Server, body: schemas.NewRun) -> Response:
     )
     if body.session:
         await admit(server, body.session, body.user)
-    await server.manager.start(run_id, library.with_model(built, body.model), task, options)
+    await server.start(run_id, built, task, options, body.model)
     return await _overview(server, run_id, status=201)
 
 
@@ -136,11 +140,19 @@ async def get_step(server: Server, run_id: RunId, key: str) -> Response:
     return json_response(await asyncio.to_thread(view.detail, key))
 
 
+@router.get("/runs/{run_id:path}/images")
+async def get_images(server: Server, run_id: RunId) -> list[str]:
+    """The URLs of the task's images."""
+    return [image.url for image in (await server.views.open(run_id)).trace.past.task.images]
+
+
 @router.post("/runs/{run_id:path}/resume", response_model=schemas.Run)
 async def resume_run(server: Server, run_id: RunId, body: schemas.Resumption | None = None) -> Response:
     """Go on: with decisions, with higher limits, or after a crash, a failure or a cancel."""
     body = body or schemas.Resumption()
     limits, budget = body.limits.build() if body.limits else None, body.budget.build() if body.budget else None
+    if server.workers:
+        server.workers.check_budget(budget)
     await server.manager.resume(run_id, body.to_decisions(), limits, body.agent, budget)
     return await _overview(server, run_id)
 
@@ -174,9 +186,12 @@ async def fork_run(server: Server, run_id: RunId, body: schemas.Fork) -> Respons
 
 @router.get("/runs/{run_id:path}", response_model=schemas.Run)
 async def get_run(
-    server: Server, run_id: RunId, steps: Annotated[bool, Query(description="Add every step, in brief.")] = False
+    server: Server,
+    run_id: RunId,
+    steps: Annotated[bool, Query(description="Add every step, in brief.")] = False,
+    turn: Annotated[bool, Query(description="Add what a chat shows of it.")] = False,
 ) -> Any:
-    return await _overview(server, run_id, steps=steps)
+    return await _overview(server, run_id, steps=steps, turn=turn)
 
 
 @router.delete("/runs/{run_id:path}", status_code=204)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 from msgspec.structs import replace
 
 from patternry.cluster.turns import Line
 from patternry.core.agents.sessions import Session
-from patternry.core.base.errors import ConfigError
+from patternry.core.base.errors import ConfigError, RunNotFound
+from patternry.core.journal.session_log import SessionLog
 from patternry.core.journal.store import RunSummary
 from patternry.core.types.usage import Usage
 from patternry.web import schemas
@@ -48,21 +50,36 @@ async def list_sessions(server: Server, user: User = None, limit: Annotated[int,
                 latest.setdefault(run.session, run)
         before = runs[-1].started
     newest = [*latest.values()][:limit]
-    return json_response([{"session": run.session, "user": run.user, "latest": in_brief(run)} for run in newest])
+    return json_response([await _entry(server, run) for run in newest])
+
+
+async def _entry(server: Services, latest: RunSummary) -> dict[str, Any]:
+    first = latest
+    for run_id in await SessionLog(str(latest.session), server.store).run_ids():
+        with suppress(RunNotFound):
+            first = await server.store.summary(run_id)
+            break
+    return {"session": latest.session, "user": latest.user, "title": first.task, "latest": in_brief(latest)}
 
 
 @router.get("/sessions/{session_id:path}", response_model=schemas.Session)
-async def get_session(server: Server, session_id: str, user: User = None) -> Response:
+async def get_session(
+    server: Server,
+    session_id: str,
+    user: User = None,
+    messages: Annotated[bool, Query(description="False leaves them out.")] = True,
+) -> Response:
     """Its turns, and the messages of those that have stopped."""
     session = await _open(server, session_id, user)
-    runs, messages = await session.aruns(), await session.amessages()
-    if not runs and not messages:
+    runs = await session.aruns()
+    said = await session.amessages() if messages or not runs else []
+    if not runs and not said:
         raise Refusal(404, f"There is no session {session_id!r} here.")
     return json_response(
         {
             "session": session_id,
             "user": runs[0].user if runs else user,
-            "messages": [replace(message, opaque=None).to_dict() for message in messages],
+            "messages": [replace(message, opaque=None).to_dict() for message in said if messages],
             "runs": [in_brief(run) for run in runs],
             "usage": sum((run.usage for run in runs), Usage()).to_dict(),
         }

@@ -1,0 +1,1 @@
+"""What stands behind /ag-ui: the Agent User Interaction protocol, version 1.0."""
