@@ -36,7 +36,7 @@ async def test_a_file_reaches_the_model_is_stored_once_and_replays(case):
     result = await case.run(agent, Task(case.task, files=[("log.pdf", LOG)]), store=store)
     assert case.is_solved(result)
     counts = [sum(len(message.files) for message in request.messages) for request in agent.model.requests]
-    assert not counts or max(counts) >= 1
+    assert not counts or max(counts) == 1
     assert (await stored(store, result.run_id)).count(IN_BASE64) == 1
     again = await areplay(case.build(model=ScriptedModel([])), result.run_id, store=store)
     assert (again.status, again.text) == (result.status, result.text)

@@ -63,6 +63,7 @@ def test_every_tool_says_whether_it_only_reads():
     entries = [named(name) for name in NAMES]
     made = [each for entry in entries for each in ([entry] if isinstance(entry, Tool) else entry)]
     assert {each.name for each in made if each.read_only is False} == {
+        "edit_file",
         "remember",
         "forget",
         "write_file",

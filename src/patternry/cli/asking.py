@@ -24,7 +24,7 @@ def describe_pending(pending: Pending) -> str:
     wish = f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}"
     wish += f" and, by default, {as_text(pending.defaults)}" if pending.defaults else ""
     caution = "This call was cut off once already, and may have taken effect." if pending.interrupted else ""
-    return "\n".join(filter(None, [wish, pending.reason, caution]))
+    return "\n".join(filter(None, [wish, pending.diff.removesuffix("\n"), pending.reason, caution]))
 
 
 class Keyboard:

@@ -30,6 +30,7 @@ _LEFT_OUT = (
 """What the converter passes over in silence: its name, the parts of the archive that hold it, and its sign there."""
 _CHARSET = re.compile(rb"""(?:charset|encoding)\s{0,9}=\s{0,9}["']?([\w-]{1,40})""", re.IGNORECASE)
 _WESTERN = ("utf-8", "utf8", "iso-8859-1", "latin1", "latin-1", "windows-1252", "us-ascii", "ascii", "utf-16")
+_HTML_TAG = re.compile(r"<(html|td)[\s>]", re.IGNORECASE)
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
 _BLOCKS = "p div br li tr pre blockquote section article header footer dt dd caption option"
 
@@ -52,7 +53,7 @@ def document_text(name: str, data: bytes) -> str:
         raise NotText("it is named as a PDF, but is none")
     source = html_source(data) if suffix in HTML_SUFFIXES + OFFICE_SUFFIXES else decode(data)
     # Many a program's export to Word or Excel is HTML under that name.
-    is_html = suffix in HTML_SUFFIXES or (suffix in OFFICE_SUFFIXES and source.lstrip().startswith("<"))
+    is_html = suffix in HTML_SUFFIXES or (suffix in OFFICE_SUFFIXES and _HTML_TAG.search(source))
     return html_text(source) if is_html else source
 
 
@@ -156,7 +157,11 @@ def html_text(source: str) -> str:
         if element.tag in breaks:
             is_heading = event == "start" and element.tag in _HEADINGS
             blocks.append(["# "] if is_heading else [])
-        elif element.tag in ("td", "th"):
-            blocks[-1].append(" ")
+        elif element.tag in ("td", "th") and event == "end":  # or an empty cell would shift those after it
+            blocks[-1].append(" " if element.getnext() is None else " | " * _span(element.get("colspan", "")))
         blocks[-1].append((element.text if event == "start" else element.tail) or "")
     return "\n\n".join(filter(None, (" ".join("".join(block).split()) for block in blocks)))
+
+
+def _span(columns: str) -> int:
+    return int(columns) if re.fullmatch(r"[1-9][0-9]?", columns) else 1

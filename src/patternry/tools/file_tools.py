@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
-import unicodedata
+import os
+import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import ClassVar
 
-from patternry.core.base.errors import ToolError
+from patternry.core.base.errors import MissingExtra, ToolError
 from patternry.core.base.text import clean
 from patternry.core.runtime.registry import make_workspace
-from patternry.core.types.tool import Tool, ToolContext, tool
-from patternry.tools.documents import is_pdf, pdf_pages
+from patternry.core.types.messages import Image, image_kind
+from patternry.core.types.tool import FileChange, Tool, ToolContext, tool
+from patternry.tools.documents import HTML_SUFFIXES, document_text, is_office, is_pdf
+from patternry.tools.editing import edited
+from patternry.tools.file_search import Search, regex_finder, text_finder
 from patternry.tools.kit import Approval, Count, ToolKit
-from patternry.tools.text import NotText, decode, page_of
+from patternry.tools.text import NotText, decode, lines_of, page_of
 from patternry.tools.workspace import Workspace, check_folder
 
-_MAX_LISTED = 200
-_MAX_MATCHES = 50
-_MAX_LINE = 240
-_AS_TYPED = str.maketrans("\xa0\u202f‘’“”‑–—", "  ''\"\"---")
+_MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the least that a provider allows
+_ONLY_TEXT = "[This is the page's text. To see or change its HTML, read it with start_line=1.]"
+_FIRST_EDITION = {
+    "read_file": ("Read a text file.", ("path", "page")),
+    "list_files": ("List the files in a folder and below it.", ("path",)),
+    "search_files": ("Find the lines of files that contain a text.", ("text", "path")),
+}
+_writing = threading.Lock()  # or of two agents that edit one file at once, one would undo the other's change
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -28,64 +37,111 @@ class Files(ToolKit):
     """It defaults to the run's workspace."""
     read_only: bool = False
     approval: Approval = False
-    """For writing. Reading never asks."""
+    """For writing and editing. Reading never asks."""
     max_mb: Count = 20
 
     entry = "files"
     main_setting = "folder"
     path_settings = ("folder",)
+    _shows_markup: ClassVar[bool] = False
 
     def _make_tools(self) -> Iterator[Tool]:
         if self.read_only:
             check_folder(self.entry, self.folder)
-        yield tool(self.read_file, read_only=True)
+        yield _reader(tool(self.read_file, read_only=True))
         if not self.read_only:
-            yield tool(self.write_file, read_only=False, approval=self.approval)
-        yield tool(self.list_files, read_only=True)
-        yield tool(self.search_files, read_only=True)
+            write = tool(self.write_file, read_only=False, approval=self.approval)
+            edit = tool(self.edit_file, read_only=False, approval=self.approval)
+            yield replace(write, _change=self._change_by_writing)
+            yield replace(edit, _change=self._change_by_editing, _stands_for=write, _first_edition=lambda _: None)
+        yield _reader(tool(self.list_files, read_only=True))
+        yield _reader(tool(self.search_files, read_only=True))
 
-    def read_file(self, path: str, page: int = 1, *, context: ToolContext) -> str:
-        """Read a text file."""
-        data = self._open(context).read(path, self.max_mb * 1_000_000)
+    def __getitem__(self, name: str) -> Tool:
+        """`edit_file` that is picked by name is meant, whatever else the agent has."""
+        picked = super().__getitem__(name)
+        return replace(picked, _stands_for=None) if picked._stands_for else picked
+
+    def read_file(
+        self, path: str, page: int = 1, start_line: int = 0, end_line: int = 0, *, context: ToolContext
+    ) -> str | list[str | Image]:
+        """Read a text file or a document, or only some of its lines."""
+        data = self._open(context).read(path, self._max_bytes)
+        is_range = bool(start_line or end_line)
         try:
-            text = "\n\n".join(pdf_pages(data)) if is_pdf(data) else decode(data)
+            if path.lower().endswith(HTML_SUFFIXES):
+                text = decode(data) if is_range or self._shows_markup else _page_text(path, data)
+            else:
+                text = document_text(path, data)
         except NotText as error:
+            if image_kind(data) and len(data) <= _MAX_IMAGE_BYTES:
+                return [f"{path} is an image, not a text file.", Image.of(data)]
             raise ToolError(f"Cannot read {path}: {error}.") from None
-        return page_of(text, page) or "(The file is empty.)"
+        except MissingExtra as error:
+            raise ToolError(f"Cannot read {path}. {error}") from None
+        if not text:
+            return "(The file is empty.)"
+        return lines_of(text, start_line, end_line, page) if is_range else page_of(text, page)
 
     def write_file(self, path: str, content: str, *, context: ToolContext) -> str:
         """Write a text file, replacing what it held."""
-        data = clean(content).encode()
-        if len(data) > self.max_mb * 1_000_000:
-            raise ToolError(f"A file can be at most {self.max_mb} MB.")
-        self._open(context).write(path, data)
+        with _writing:
+            self._open(context).write(path, self._fitting(clean(content).encode()))
         return f"Wrote {len(content)} characters to {path}."
 
-    def list_files(self, path: str = ".", *, context: ToolContext) -> str:
-        """List the files in a folder and below it."""
-        lines = (f"{name} ({status.st_size} bytes)" for name, status in self._open(context).walk(path))
-        return _first(lines, _MAX_LISTED, "List one folder to see more.") or "(There are no files.)"
+    def edit_file(self, path: str, old: str, new: str, *, context: ToolContext) -> str:
+        """Replace the exact text `old`, which must occur once in the file, with `new`."""
+        workspace = self._open(context)
+        with _writing:
+            data, line = self._edited(path, workspace.read(path, self._max_bytes), old, new)
+            workspace.write(path, data)
+        return f"Changed {path} at line {line}."
 
-    def search_files(self, text: str, path: str = ".", *, context: ToolContext) -> str:
-        """Find the lines of files that contain a text."""
+    def list_files(self, path: str = ".", glob: str = "", *, context: ToolContext) -> str:
+        """List the files in a folder and below it, or those that match a glob such as *.py."""
+        return Search(self._open(context), path, glob).listing()
+
+    def search_files(
+        self, text: str, path: str = ".", regex: bool = False, glob: str = "", *, context: ToolContext
+    ) -> str:
+        """Find the lines of files that contain a text, or match it as a regular expression."""
         if not text.strip():
             raise ToolError("Give a text to search for.")
-        matches = self._matches(self._open(context), _folded(unicodedata.normalize("NFC", text)), path)
-        return _first(matches, _MAX_MATCHES, "Search for a longer text, or in one folder.") or "(Nothing was found.)"
+        find = regex_finder(text) if regex else text_finder(text)
+        return Search(self._open(context), path, glob).matches(find, self._max_bytes)
 
-    def _matches(self, workspace: Workspace, wanted: str, path: str) -> Iterator[str]:
-        for name, _ in workspace.walk(path):
-            try:
-                text = unicodedata.normalize("NFC", decode(workspace.read(name, self.max_mb * 1_000_000)))
-            except NotText:
-                continue
-            except ToolError as error:
-                yield f"[Not searched: {error}]"
-                continue
-            for number, line in enumerate(text.split("\n"), 1):
-                if (column := _folded(line).find(wanted)) >= 0:
-                    start = max(0, column - _MAX_LINE // 2) if len(line) > _MAX_LINE else 0
-                    yield f"{name}:{number}: {line[start : start + _MAX_LINE].strip()}"
+    def _change_by_writing(self, path: str, content: str, *, context: ToolContext) -> FileChange:
+        workspace = self._open(context)
+        before: str | None = None
+        try:
+            if os.path.lexists(workspace.root / workspace.locate(path)):
+                before = _plain_text(workspace.read(path, self._max_bytes))
+        except (ToolError, NotText) as error:
+            before = f"(What it holds cannot be shown: {str(error).rstrip('.')}.)\n"
+        return FileChange(path, before, content.replace("\r\n", "\n"))
+
+    def _change_by_editing(self, path: str, old: str, new: str, *, context: ToolContext) -> FileChange:
+        data = self._open(context).read(path, self._max_bytes)
+        after, _ = self._edited(path, data, old, new)
+        return FileChange(path, decode(data), decode(after))
+
+    def _edited(self, path: str, data: bytes, old: str, new: str) -> tuple[bytes, int]:
+        try:
+            _plain_text(data)
+            after, line = edited(data, old, new)
+            _plain_text(after)
+        except (NotText, ToolError) as error:
+            raise ToolError(f"Cannot edit {path}: {error}{'.' * isinstance(error, NotText)}") from None
+        return self._fitting(after), line
+
+    def _fitting(self, data: bytes) -> bytes:
+        if len(data) > self._max_bytes:
+            raise ToolError(f"A file can be at most {self.max_mb} MB.")
+        return data
+
+    @property
+    def _max_bytes(self) -> int:
+        return self.max_mb * 1_000_000
 
     def _open(self, context: ToolContext) -> Workspace:
         if self.folder and not self.read_only:
@@ -93,16 +149,34 @@ class Files(ToolKit):
         return Workspace(check_folder(self.entry, self.folder) or context.workspace)
 
 
-def _folded(text: str) -> str:
-    """Without letter case, and with spaces, quotes and dashes as a keyboard gives them."""
-    return text.translate(_AS_TYPED).casefold()
+def _plain_text(data: bytes) -> str:
+    if is_pdf(data) or is_office(data):
+        raise NotText("it is not a text file")
+    return decode(data)
 
 
-def _first(lines: Iterator[str], count: int, advice: str) -> str:
-    shown = list(islice(lines, count))
-    if next(lines, None) is not None:
-        shown.append(f"[Only the first {count} are shown. {advice}]")
-    return "\n".join(shown)
+def _page_text(path: str, data: bytes) -> str:
+    """A model that took the text for the file would write it back without its markup, so it is told first."""
+    try:
+        text = document_text(path, data)
+    except MissingExtra:
+        text = ""
+    return f"{_ONLY_TEXT}\n{text}" if text else decode(data)
+
+
+def _reader(made: Tool) -> Tool:
+    return replace(made, _first_edition=partial(_as_first_released, made.name, made.description))
+
+
+def _as_first_released(name: str, description: str, made: Tool) -> Tool:
+    first, kept = _FIRST_EDITION[name]
+    properties = {key: form for key, form in made.parameters["properties"].items() if key in kept}
+    is_ours = made.description == description
+    return replace(
+        made,
+        description=first if is_ours else made.description,
+        parameters=made.parameters | {"properties": properties},
+    )
 
 
 files = Files()

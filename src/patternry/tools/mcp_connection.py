@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import base64
 import json
 import os
 import tempfile
@@ -14,6 +15,7 @@ from mcp import types
 
 from patternry.core.base.errors import ConfigError, ToolError
 from patternry.core.base.json_data import as_text
+from patternry.core.types.messages import Image
 from patternry.core.types.tool import Tool
 from patternry.tools.mcp_config import Server
 from patternry.tools.mcp_session import NotDelivered, Session
@@ -58,10 +60,11 @@ class Connection:
     def _tool(self, listed: types.Tool) -> Tool:
         async def call(**arguments: Any) -> Any:
             result = await self._call(listed.name, arguments)
-            text = _text_of(result)
+            text, images = _text_of(result), [*filter(None, map(_image_of, result.content))]
             if result.is_error:
-                raise ToolError(text or f"{listed.name} failed.")
-            return text or "(It returned nothing.)"
+                unseen = "\n[It also sent an image, not shown]" if images else ""
+                raise ToolError((text or f"{listed.name} failed.") + unseen)
+            return [*filter(None, [text]), *images] if images else text or "(It returned nothing.)"
 
         made = Tool(
             name=listed.name,
@@ -78,7 +81,7 @@ class Connection:
 
 
 def _text_of(result: types.CallToolResult) -> str:
-    texts, data = [*map(_as_text, result.content)], result.structured_content
+    texts, data = [_as_text(block) for block in result.content if not _image_of(block)], result.structured_content
     if data is not None and not _repeats(texts, data):
         texts.append(as_text(data))
     return "\n".join(filter(None, texts))
@@ -97,6 +100,15 @@ def _says(text: str, value: Any) -> bool:
         return bool(text == value or json.loads(text) == value)
     except (ValueError, RecursionError):
         return False
+
+
+def _image_of(block: types.ContentBlock) -> Image | None:
+    """None for any other content, and for an image in a format that models do not take."""
+    holder = block.resource if isinstance(block, types.EmbeddedResource) else block
+    try:
+        return Image.of(base64.b64decode(getattr(holder, "data", None) or getattr(holder, "blob", "")))
+    except (ValueError, ConfigError):
+        return None
 
 
 def _as_text(block: types.ContentBlock) -> str:

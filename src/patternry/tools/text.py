@@ -47,3 +47,13 @@ def page_of(text: str, page: int) -> str:
     if page == len(starts):
         return f"{text[starts[-1] :]}\n[Page {page} of {page}.]"
     return f"{text[starts[page - 1] : starts[page]]}\n[Page {page} of {len(starts)}. For more, use page={page + 1}.]"
+
+
+def lines_of(text: str, first: int, last: int, page: int) -> str:
+    """Lines as they stand, without numbers that a model would copy into an edit. 0 leaves that end open."""
+    lines = text.removesuffix("\n").split("\n")
+    first, last = first or 1, min(last or len(lines), len(lines))
+    if not 1 <= first <= last:
+        raise ToolError(f"There are no such lines. The lines go from 1 to {len(lines)}.")
+    chosen = "\n".join(lines[first - 1 : last])
+    return f"{page_of(chosen, page)}\n[Lines {first} to {last} of {len(lines)}.]"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,9 @@ from patternry.tools.store_files import is_store_file, leads_through_store
 
 SANDBOX_PATH = "/sandbox/workspace"
 """Where sandboxed code sees the workspace."""
+
+Skip = Callable[[Path, bool], bool]
+"""Takes a place and whether it is a folder, and says whether to pass over it."""
 
 _SKIPPED = {"node_modules", "__pycache__"}
 _HAS_DESCRIPTORS = os.open in os.supports_dir_fd  # Windows has none
@@ -81,7 +84,7 @@ class Workspace:
                 with suppress(FileNotFoundError):
                     os.unlink(draft, dir_fd=folder)
 
-    def walk(self, path: str = ".") -> Iterator[tuple[str, os.stat_result]]:
+    def walk(self, path: str = ".", skip: Skip | None = None) -> Iterator[tuple[str, os.stat_result]]:
         """The files at or under `path`, shallow ones first. Not hidden ones, stores or links that lead out."""
         start = self.locate(path)
         with _explained(path):
@@ -94,6 +97,8 @@ class Workspace:
                 with suppress(OSError, ToolError):  # it has gone, or it leads out
                     place = parent / name
                     status = self._status(place)
+                    if skip and skip(place, stat.S_ISDIR(status.st_mode)):
+                        continue
                     if stat.S_ISDIR(status.st_mode):
                         folders.append(place)
                     elif stat.S_ISLNK(status.st_mode):

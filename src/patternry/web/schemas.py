@@ -152,6 +152,7 @@ class Pending(BaseModel):
     interrupted: bool = Field(description="The call was cut off once already, and may have taken effect.")
     reason: str = Field(description="Why a person is asked, where that is not the tool's own setting.")
     defaults: dict[str, Any] = Field(description="What the tool will use for the arguments that the call leaves out.")
+    diff: str = Field(description="What a write would change in a file, as a unified diff. Else it is empty.")
 
 
 class Decided(BaseModel):

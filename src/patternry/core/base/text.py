@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import codecs
+from collections.abc import Sequence
 
 LENIENT = "patternry-lenient"
 """As `errors`: also read UTF-16 without a mark, and take bytes that are not UTF-8 as Windows-1252."""
 
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # it begins like UTF-16's, so it comes first
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),  # it begins like UTF-16's, so it comes first
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
+    (codecs.BOM_UTF8, "utf-8"),
 )
 
 
@@ -32,8 +33,14 @@ def decoded(data: bytes, errors: str = "strict", encoding: str | None = None) ->
 
     chardet and charset-normalizer are no use here: even among these few encodings, they misread short texts.
     """
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), encoding)
+    if data.startswith(tuple(mark for mark, _ in _MARKS)):
+        return data.decode(encoding_of(data), errors)[1:]
     return data.decode(encoding or (_unmarked(data) if errors == LENIENT else "utf-8"), errors)
+
+
+def encoding_of(data: bytes) -> str:
+    """The one that a lenient reading takes. In it a byte order mark is a character like any other."""
+    return next((name for mark, name in _MARKS if data.startswith(mark)), None) or _unmarked(data)
 
 
 def _unmarked(data: bytes) -> str:
@@ -52,6 +59,12 @@ def _as_windows_1252(error: UnicodeError) -> tuple[str, int]:
 
 
 codecs.register_error(LENIENT, _as_windows_1252)
+
+
+def shared_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many characters, or lines, the two begin with alike."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((place for place, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
 def shorten(text: str, size: int) -> str:

@@ -19,7 +19,7 @@ from patternry.core.runtime.branches import Handle
 from patternry.core.runtime.hooks import Hooks
 from patternry.core.runtime.run import Run
 from patternry.core.runtime.scope import SCOPE, current_scope
-from patternry.core.runtime.toolsets import open_tools
+from patternry.core.runtime.toolsets import as_offered, open_tools
 from patternry.core.types.agent_spec import MAX_NESTING, RUNTIME_PROMPTS, AgentSpec
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.hooks import RunInfo
@@ -202,6 +202,7 @@ class Frame:
         tools = await open_tools(self.run, own, place)
         lent = await open_tools(self.run, self._lent, f"{place}/lent")
         tools |= {name: tool for name, tool in lent.items() if name not in tools}
+        tools = as_offered(tools, first_edition=bool(self.journal.past.first_edition))
         for capped, likely in self.budget.misspelt_tools(tools):
             self.warn(f"Limits.per_tool caps {capped!r}, which {self.label} lacks. Did you mean {likely!r}?")
         for name, tool in tools.items() if self.journal.past.first_edition else ():  # prompts hold their schemas

@@ -20,7 +20,7 @@ from patternry.core.runtime import registry
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.runtime.scope import RUN_BEGAN
 from patternry.core.types.events import Event, Listener
-from patternry.core.types.messages import Message
+from patternry.core.types.messages import Image, Message
 from patternry.core.types.model import Model
 from patternry.core.types.result import Approver, Pending
 from patternry.core.types.tool import Tool
@@ -69,6 +69,8 @@ class Run:
     prepared: tuple[int, ...] = ()
     down: tuple[int, ...] = ()
     """Models that stayed down. Their fallbacks serve the rest of the run."""
+    images: dict[str, Image] = field(default_factory=dict)
+    """Those that tools have returned, by their marks."""
     refused_media: dict[int, set[str]] = field(default_factory=dict)
     """By model, the PDFs and images that it is not sent again."""
     last_streamed: str | None = None

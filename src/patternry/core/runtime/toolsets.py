@@ -48,6 +48,20 @@ async def _connect(run: Run, source: ToolSource, key: str) -> list[Tool]:
     return sorted(tools, key=lambda tool: places.get(tool.name, len(places)))  # a server may list them in any order
 
 
+def as_offered(tools: dict[str, Tool], *, first_edition: bool) -> dict[str, Tool]:
+    """Without a tool that stands for one which the program has left out, replaced or given a guard of its own."""
+    offered = (t._first_edition(t) if first_edition and t._first_edition else t for t in tools.values())
+    return {tool.name: tool for tool in offered if tool and not _gets_round(tool, tools)}
+
+
+def _gets_round(tool: Tool, tools: dict[str, Tool]) -> bool:
+    if not (original := tool._stands_for):
+        return False
+    given = tools.get(original.name)
+    is_original = given and (given.function, given.validator) == (original.function, original.validator)
+    return not (is_original and given and given.parameters == original.parameters and given.approval == tool.approval)
+
+
 def _never(**_: Any) -> NoReturn:
     raise AssertionError("An offline replay calls no tool.")
 

@@ -10,14 +10,16 @@ from msgspec.structs import replace
 
 from patternry.core.base.errors import PatternryError, ToolError
 from patternry.core.base.json_data import detached, fingerprint, plain
+from patternry.core.base.threads import invoke
 from patternry.core.journal.doubts import idempotency_key
 from patternry.core.journal.store import Record
 from patternry.core.runtime.frame import Frame
 from patternry.core.steps.approval import decide, missing_deps, wrong_edit
 from patternry.core.steps.approval_rule import needs_approval, quarantine_reason, with_defaults
+from patternry.core.steps.file_change import change_of, diff_of
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.signals import Paused
-from patternry.core.types.tool import Tool, ToolContext
+from patternry.core.types.tool import FileChange, Tool, ToolContext
 
 
 class Admission:
@@ -28,6 +30,7 @@ class Admission:
         self.key, self.digest, self.call = key, digest, call
         self._earlier = record.data if record else {}
         self._asked = record if record and record.kind == "question" else None
+        self._follows_a_pause = False
         self.attempts: int = self._earlier.get("attempt", 0)
         self.retries: str | None = self._earlier.get("retries")
         self.is_edited = "edited" in self._earlier
@@ -95,10 +98,12 @@ class Admission:
         budget.check_time()
         if not self.attempts and not asked:
             _refuse(budget.check_tool(tool.name))  # nobody should approve a call that a limit would refuse
+            _refuse(self._round_a_cap(tool))
         must_ask = bool(asked or ((self.attempts or self.retries) and (tool.approval or tool.once)))
         if asked and asked.seq < self.journal.past.forked_at:
             asked = None  # an approval in the original run is no licence to run the call in a fork
-        must_ask = must_ask or (tool.approval and await needs_approval(self.frame, tool, arguments, self.context()))
+        self._follows_a_pause = bool(ahead)
+        must_ask = must_ask or (tool.approval and await self._ruling(tool, arguments))
         reason = await quarantine_reason(self.frame, tool, self.call) if self.run.untrusted and not asked else ""
         if must_ask or reason:
             arguments = await self._approved(tool, arguments, asked, reason)
@@ -122,6 +127,8 @@ class Admission:
         question |= {"needs_deps": True} if self.journal.fact("deps") is not None and _uses_deps(tool) else {}
         about = {"tool": tool.name, "arguments": plain(self.call.arguments), "interrupted": is_interrupted}
         about["defaults"] = self.frame.hooks.scrub(_defaults(tool, self.call.arguments, arguments))
+        if tool._change and not asked:
+            about["diff"] = await invoke(diff_of, await self._change(tool, arguments), self.frame.hooks)
         made = await decide(self.frame, self.key, asked, question, about | {"reason": reason})
         if made["value"] is not True:
             raise _denial(made, is_interrupted=is_interrupted)
@@ -134,9 +141,30 @@ class Admission:
             self.journal.write("decision", request["pending"]["id"], {"withdrawn": True})
             raise wrong_edit(tool.name, problem) from None
         self.call, self.is_edited = replace(self.call, arguments=made["arguments"]), True
-        await needs_approval(self.frame, tool, arguments, self.context())  # a rule's denial binds a person too
+        await self._ruling(tool, arguments)  # a rule's denial binds a person too
         self.retries = self.retries or self._doubt_about(tool, arguments)
         return arguments
+
+    async def _ruling(self, tool: Tool, arguments: dict[str, Any]) -> bool:
+        """A rule that was written for whole files also gets the `content` that an edit would leave."""
+        if callable(tool.approval) and tool._change and "content" not in arguments:
+            arguments = arguments | {"content": (await self._change(tool, arguments)).after}
+        return await needs_approval(self.frame, tool, arguments, self.context())
+
+    async def _change(self, tool: Tool, arguments: dict[str, Any]) -> FileChange:
+        try:
+            return await change_of(tool, arguments, self.context())
+        except ToolError:
+            if self._follows_a_pause:  # the call that waits ahead of it may write what it edits
+                raise Paused from None
+            raise
+
+    def _round_a_cap(self, tool: Tool) -> str | None:
+        if tool._stands_for:
+            other, caps = tool._stands_for.name, [node.limits.per_tool for node in self.frame.budget.chain]
+            if any(other in cap and tool.name not in cap for cap in caps):
+                return f"{tool.name} cannot be used while {other} has a limit. Use {other}."
+        return None
 
     def _doubt_about(self, tool: Tool, arguments: dict[str, Any]) -> str | None:
         """The key of an earlier call of unknown outcome that gave the function these same values."""

@@ -2,21 +2,59 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
 from msgspec.structs import replace
 
 from patternry.core.base.errors import ConfigError
+from patternry.core.base.json_data import fingerprint
 from patternry.core.runtime.frame import Frame
-from patternry.core.types.messages import IMAGE_TOKENS, Document, files_as_text, without_images
+from patternry.core.types.messages import IMAGE_TOKENS, Document, Image, Message, files_as_text, without_images
 from patternry.core.types.model import ContextOverflow, Model, ModelError, Request
 
 _REFUSALS = (400, 404, 413, 415, 422)
+_MARK = re.compile(r"\[image [0-9a-f]{8}\]")
+
+
+def mark_of(image: Image) -> str:
+    """It stands for a tool's image in text, so that the image follows the result into any pattern's prompt."""
+    return f"[image {fingerprint(image.url)[:8]}]"
+
+
+def marked(text: str, images: Mapping[str, Image]) -> tuple[Image, ...]:
+    return tuple(images[mark] for mark in dict.fromkeys(_MARK.findall(text)) if mark in images) if images else ()
+
+
+def split_images(value: Any) -> tuple[Any, dict[str, Image]]:
+    """What a tool returned, with a mark in place of each image, and those images by their marks."""
+    items = [*value.values()] if type(value) is dict else value if isinstance(value, list | tuple) else [value]
+    if Image not in map(type, items):
+        return value, {}
+    images = {mark_of(item): item for item in items if isinstance(item, Image)}
+    items = [mark_of(item) if isinstance(item, Image) else item for item in items]
+    if type(value) is dict:
+        return dict(zip(value, items, strict=True)), images
+    return "\n".join(items) if all(isinstance(item, str) for item in items) else items, images
+
+
+def _with_marked_images(messages: Sequence[Message], images: Mapping[str, Image]) -> Iterator[Message]:
+    shown: set[Image] = set()
+    for message in messages:
+        shown.update(message.images)
+        if message.role == "user" and (new := [image for image in marked(message.text, images) if image not in shown]):
+            shown.update(new)
+            message = replace(message, images=(*message.images, *new))
+        yield message
 
 
 class Media:
     """A PDF that a model refuses goes as its text, and a tool's image as a note. A task's own image has to be seen."""
 
     def __init__(self, frame: Frame, model: Model, request: Request) -> None:
-        self._frame, self._model, self._given = frame, model, request
+        self._frame, self._model = frame, model
+        self._given = replace(request, messages=[*_with_marked_images(request.messages, frame.run.images)])
         self._refused = frame.run.refused_media.setdefault(id(model), set())
 
     def request(self) -> Request:

@@ -123,7 +123,8 @@ class ModelRequest(msgspec.Struct):
         if not model.native_tools and not request.tools and any(message.calls for message in request.messages):
             request = replace(request, messages=calls_as_text(request.messages))
         estimate = whole.tokens + _beside_messages(request) if whole else estimate_tokens(request)
-        if whole._has_media if whole else any(message.files or message.images for message in request.messages):
+        has_media = whole._has_media if whole else any(message.files or message.images for message in request.messages)
+        if has_media or self.frame.run.images:
             media = Media(self.frame, model, request)
             request = media.request()
             try:

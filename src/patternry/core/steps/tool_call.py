@@ -24,9 +24,10 @@ from patternry.core.steps.admission import Admission
 from patternry.core.steps.found_tools import callable_tools, listing, note_found, shown_tools
 from patternry.core.steps.hooked import before_tool
 from patternry.core.steps.long_results import MOST_KEPT, READ_RESULT, keep_whole
+from patternry.core.steps.media import mark_of, marked, split_images
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.hooks import Blocked
-from patternry.core.types.messages import Message, ToolCall
+from patternry.core.types.messages import Image, Message, ToolCall
 from patternry.core.types.result import Escalation, Result
 from patternry.core.types.signals import LimitReached
 from patternry.core.types.tool import Tool, ToolFinder, ToolResult
@@ -50,6 +51,7 @@ class ToolStep:
         self.digest = fingerprint("tool", self.call.name, self.call.arguments)
         self.what = f"a call to {call.name!r}"
         self.started = False
+        self.images: dict[str, Image] = {}
         self.outcome: dict[str, Any] = {}
         """What its record has to say, besides the result."""
 
@@ -101,6 +103,8 @@ class ToolStep:
             self.outcome.pop("found", None)
         if is_long and len(result.text) > most:
             result = self._cut(result, most)
+        if result.message.images:
+            self.run.images.update((mark_of(image), image) for image in result.message.images)
         if result.message is not unhooked:
             self.outcome["unhooked"] = unhooked.digest
         note_found(self.frame, self.scope, self.outcome.get("found", ()))
@@ -167,6 +171,7 @@ class ToolStep:
             del run.doubts[admission.idempotency_key]
             self.outcome.pop("unknown", None)
             self.outcome["settles"] = admission.idempotency_key
+        value, self.images = split_images(value)
         return plain(value)
 
     async def _find(self, finder: Tool, arguments: dict[str, Any]) -> str:
@@ -208,6 +213,9 @@ class ToolStep:
         self.call = replace(self.call, name=record.data["tool"])
         note_found(self.frame, self.scope, record.data.get("found", ()))
         message = self.journal.past.message(record.data["message"])
+        if message.images:
+            self.images = {mark_of(image): image for image in message.images}
+            self.run.images.update(self.images)
         if message.call_id != self.call.id:
             message = self._message(message.text, message.is_error)
         if not self.started:
@@ -268,7 +276,8 @@ class ToolStep:
         return result.text if tool.agent.output is None else plain(result.output)
 
     def _cut(self, result: ToolResult, most: int) -> ToolResult:
-        value = text = shorten(result.text, most)
+        text = shorten(result.text, most)
+        value = text = "\n".join([text, *(mark for mark in map(mark_of, result.message.images) if mark not in text)])
         if self.call.name in self.frame.signatures:  # else the pattern called it, and no model could read on
             details, pointer = keep_whole(self.frame, result.text, most)
             self.outcome |= details | {"found": [*self.outcome.get("found", ()), READ_RESULT]}
@@ -281,7 +290,9 @@ class ToolStep:
         return ToolResult(message=self._message(text, is_error), value=value)
 
     def _message(self, text: str, is_error: bool) -> Message:
-        return Message(role="tool", text=text, name=self.written.name, call_id=self.call.id, is_error=is_error)
+        """An image stays as long as its mark does, so a hook can take it out."""
+        name, images = self.written.name, marked(text, self.images)
+        return Message(role="tool", text=text, name=name, images=images, call_id=self.call.id, is_error=is_error)
 
     def _write(self, kind: str, data: dict[str, Any]) -> None:
         self.journal.write(kind, self.key, {"digest": self.digest, "tool": self.call.name, **data})

@@ -36,7 +36,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
 
     `interrupted` says that the call was cut off once already, and may have taken effect. `reason` says why
     a person is asked, where that is not the tool's own setting. `defaults` has the values that the tool will use for
-    the arguments that the call leaves out.
+    the arguments that the call leaves out. `diff` is what a write would change in a file, as a unified diff.
     """
 
     id: str
@@ -48,6 +48,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True):
     interrupted: bool = False
     reason: str = ""
     defaults: dict[str, Any] = {}
+    diff: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

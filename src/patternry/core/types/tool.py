@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeAlias, TypedDict, Unpack, overload
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, ParamSpec, Protocol, TypeAlias, TypedDict, Unpack, overload
 
 import msgspec
 from typing_extensions import TypeVar
@@ -47,6 +47,13 @@ class ToolContext(Generic[Deps]):
     @property
     def workspace(self) -> Path:
         return self.find_workspace()
+
+
+class FileChange(NamedTuple):
+    path: str
+    before: str | None
+    """None for a new file."""
+    after: str
 
 
 class _CallsThrough(Generic[Signature]):
@@ -92,6 +99,12 @@ class Tool(_CallsThrough[Signature]):
     context_parameter: str | None = None
     validator: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
     agent: AgentSpec | None = field(default=None, repr=False)
+    _change: Callable[..., FileChange] | None = field(default=None, repr=False)
+    """Takes the function's arguments, and says what it would do to a file."""
+    _stands_for: Tool | None = field(default=None, repr=False)
+    """The tool that writes whole files, if this is another way to do that. It gets round none of that one's guards."""
+    _first_edition: Callable[[Tool], Tool | None] | None = field(default=None, repr=False)
+    """Gives it as the runs of the first release know it, if they do."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():

@@ -18,7 +18,7 @@ from patternry.patterns.common.workers import rebuilt
 from patternry.patterns.reasoning.react import ReAct
 from patternry.patterns.review.changes import is_context_file
 from patternry.tools.file_tools import Files
-from patternry.tools.workspace import Workspace
+from patternry.tools.workspace import Skip, Workspace
 
 Screen = Callable[[Tool], Tool | None]
 """Gives the tool to offer in place of this one, if any."""
@@ -33,8 +33,8 @@ class _Blind(Workspace):
             raise ToolError(f"{path} is not part of the work under review.")
         return place
 
-    def walk(self, path: str = ".") -> Iterator[tuple[str, os.stat_result]]:
-        return (entry for entry in super().walk(path) if not is_private(Path(entry[0])))
+    def walk(self, path: str = ".", skip: Skip | None = None) -> Iterator[tuple[str, os.stat_result]]:
+        return (entry for entry in super().walk(path, skip) if not is_private(Path(entry[0])))
 
 
 def is_private(place: Path) -> bool:
@@ -43,6 +43,8 @@ def is_private(place: Path) -> bool:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class _CriticFiles(Files):
+    _shows_markup = True  # it is the work
+
     def _open(self, context: ToolContext) -> Workspace:
         return _Blind(context.workspace)
 

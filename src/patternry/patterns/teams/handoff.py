@@ -76,7 +76,7 @@ class Handoff(Agent[Output]):
             ctx.emit("transfer", name, sender=sender)
             said += work_below(ctx, place, said)
             cue = user(ctx.prompt("take_over", sender=sender, name=name))
-            turn = replace(task, images=(), history=(*said, cue))
+            turn = replace(task, images=(), files=(), history=(*said, cue))
         ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
 
     def _equipped(self, member: Agent, tools: Mapping[str, Tool]) -> tuple[Agent, dict[str, Tool]]:
