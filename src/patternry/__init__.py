@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from patternry.patterns.planning.plan_and_execute import PlanAndExecute
     from patternry.patterns.planning.rewoo import ReWOO
     from patternry.patterns.planning.storm import STORM
+    from patternry.patterns.reasoning.code_act import CodeAct
     from patternry.patterns.reasoning.direct import Direct
     from patternry.patterns.reasoning.lats import LATS
     from patternry.patterns.reasoning.react import ReAct
@@ -79,6 +80,7 @@ __all__ = [
     "Cascade",
     "Chain",
     "Checked",
+    "CodeAct",
     "CodeChat",
     "CodeExecutor",
     "ConfigError",

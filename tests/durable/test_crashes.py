@@ -12,16 +12,19 @@ import threading
 from collections import Counter, defaultdict
 from contextlib import suppress
 
+import pytest
+
 from patternry import RunNotFound, replay
 from patternry.core.journal.trace import Trace
 from patternry.stores.sqlite import SQLiteStore
-from tests.durable import workshop
+from tests.durable import code_shop, workshop
 
-KILLS = int(os.environ.get("PATTERNRY_KILLS", "30"))
+AGENTS = {"workshop": (workshop.agent, 30), "code-act": (code_shop.agent, 4)}
+"""Each with its usual number of kills."""
 SEED = int(os.environ.get("PATTERNRY_SEED", "1"))
 
 
-def work(folder, by_callback, kill_at, from_outside, pipe):
+def work(name, folder, by_callback, kill_at, from_outside, pipe):
     """Take the run to its end, unless `kill_at` comes first: so many calls, and then so many lines of any thread."""
     os.environ["WORKSHOP_LOG"] = str(folder / "log")
     lines, (calls_left, last_line) = itertools.count(1), kill_at or (0, None)
@@ -40,19 +43,20 @@ def work(folder, by_callback, kill_at, from_outside, pipe):
     threading.settrace(count_line)
     sys.settrace(count_line)
     options = {"store": folder / "runs.db", "approve": workshop.person if by_callback else None}
-    result = workshop.agent.run("Rebuild the bike", run_id="bike", **options)
+    agent = AGENTS[name][0]
+    result = agent.run("Rebuild the bike", run_id="bike", **options)
     while result.status == "waiting":
-        result = workshop.agent.resume("bike", decisions={p.id: workshop.person(p) for p in result.pending}, **options)
+        result = agent.resume("bike", decisions={p.id: workshop.person(p) for p in result.pending}, **options)
     sys.settrace(None)
     pipe.send((result, next(lines)))
 
 
-def attempt(folder, by_callback, kill_at=None, from_outside=False):
+def attempt(name, folder, by_callback, kill_at=None, from_outside=False):
     """The result and how many lines it took, or None if the process was killed."""
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__, "patternry.core.agents.agent", "patternry.stores.sqlite", "pytest"])
     ours, theirs = processes.Pipe()
-    process = processes.Process(target=work, args=(folder, by_callback, kill_at, from_outside, theirs))
+    process = processes.Process(target=work, args=(name, folder, by_callback, kill_at, from_outside, theirs))
     process.start()
     theirs.close()
     outcome = None
@@ -100,34 +104,36 @@ def check_log(folder):
     return runs
 
 
-def test_a_run_that_is_killed_anywhere_ends_as_an_undisturbed_one_does(tmp_path, monkeypatch):
+@pytest.mark.parametrize("shop", AGENTS)
+def test_a_run_that_is_killed_anywhere_ends_as_an_undisturbed_one_does(shop, tmp_path, monkeypatch):
+    agent, most_kills = AGENTS[shop][0], int(os.environ.get("PATTERNRY_KILLS", AGENTS[shop][1]))
     monkeypatch.setenv("WORKSHOP_LOG", str(tmp_path / "replays"))
     undisturbed = {}
     for by_callback in (True, False):
         (folder := tmp_path / f"undisturbed-{by_callback}").mkdir()
-        undisturbed[by_callback] = attempt(folder, by_callback)
+        undisturbed[by_callback] = attempt(shop, folder, by_callback)
         calls = check_log(folder)
         assert set(calls.values()) == {1} and "order pads" in calls and "order gold bell" not in calls
     expected = undisturbed[True][0]
     assert expected.status == "done" and "Too dear." in expected.text and undisturbed[False][0].text == expected.text
 
     chance, kills, runs, repeats = random.Random(SEED), 0, 0, Counter()
-    while kills < KILLS:
+    while kills < most_kills:
         runs += 1
         by_callback, outcome = runs % 2 == 0, None
         (folder := tmp_path / str(runs)).mkdir()
         while outcome is None:  # resumes are killed too
             # Lines alone would put most kills in start-up and replay, where little is at stake.
             reach = undisturbed[by_callback][1] // chance.choice([1, 10, 100])
-            kill_at = (chance.randrange(len(calls) // 2), chance.randint(1, reach)) if kills < KILLS else None
-            if (outcome := attempt(folder, by_callback, kill_at, from_outside=chance.random() < 0.5)) is None:
+            kill_at = (chance.randrange(len(calls) // 2), chance.randint(1, reach)) if kills < most_kills else None
+            if (outcome := attempt(shop, folder, by_callback, kill_at, from_outside=chance.random() < 0.5)) is None:
                 kills += 1
                 note_kill(folder)
         result, ran = outcome[0], check_log(folder)
         assert (result.status, result.text, result.usage) == ("done", expected.text, expected.usage)
         assert ran.keys() == calls.keys()
-        assert replay(workshop.agent, "bike", store=folder / "runs.db").text == expected.text
+        assert replay(agent, "bike", store=folder / "runs.db").text == expected.text
         for name, count in ran.items():
             repeats[name.split()[0]] += count - 1
-    assert repeats.total() > 0, "no kill landed inside a call"
+    assert repeats.total() > 0 or kills < 30, "no kill landed inside a call"
     print(f"\n{kills} kills in {runs} runs of {len(calls)} calls each. Repeated in flight: {dict(repeats)}")

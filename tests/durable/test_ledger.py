@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from patternry import ToolContext, replay, tool
 from patternry.testing import call
-from tests.patterns.callers import CALLERS, caller
+from tests.patterns.callers import CALLERS, RELEASED_CALLERS, caller
 
 BALANCE = call("balance")
 quick = st.just(BALANCE) | st.builds(lambda cents: call("deposit", cents=cents), st.sampled_from([1, 10]))
@@ -66,11 +66,23 @@ def work(pattern, turns, once, folder, kill_at):
     assert result.status == "done"
 
 
-@pytest.mark.parametrize("pattern", CALLERS)
+HARD = {"turns": [[BALANCE, call("deposit", cents=1), BALANCE, call("pay", invoice="a")]] * 3, "kills": [2, 5, 4]}
+
+
+@pytest.mark.parametrize("pattern", CALLERS if "LEDGER_EXAMPLES" in os.environ else RELEASED_CALLERS)
 @settings(max_examples=int(os.environ.get("LEDGER_EXAMPLES", 12)), deadline=None, database=None)
 @given(turns=st.lists(turn, min_size=1, max_size=5), once=st.booleans(), kills=st.lists(st.integers(0, 7), max_size=3))
-@example(turns=[[BALANCE, call("deposit", cents=1), BALANCE, call("pay", invoice="a")]] * 3, once=True, kills=[2, 5, 4])
+@example(**HARD, once=True)
 def test_the_model_sees_the_true_state_and_nothing_is_paid_twice(pattern, turns, once, kills):
+    check_ledger(pattern, turns, once, kills)
+
+
+def test_so_it_is_with_code():
+    """Its random examples are slow, and run when LEDGER_EXAMPLES is set."""
+    check_ledger("code-act", **HARD, once=True)
+
+
+def check_ledger(pattern, turns, once, kills):
     processes = multiprocessing.get_context("forkserver")
     processes.set_forkserver_preload([__name__, "patternry.stores.sqlite", "pytest"])
     with tempfile.TemporaryDirectory() as name:

@@ -8,7 +8,7 @@ import pytest
 from patternry import Limits, replay
 from tests.durable.helpers import trace_of
 from tests.durable.release_1.make import FOLDER, LOG, clerk
-from tests.patterns.callers import CALLERS
+from tests.patterns.callers import RELEASED_CALLERS
 from tests.patterns.harness import Case
 
 RELEASED = [
@@ -26,7 +26,7 @@ def store(tmp_path):
     return tmp_path / "runs.db"
 
 
-@pytest.mark.parametrize("pattern", CALLERS)
+@pytest.mark.parametrize("pattern", RELEASED_CALLERS)
 @pytest.mark.parametrize("status", ["done", "waiting", "limit"])
 def test_a_run_with_reused_results_replays_and_calls_nothing(store, pattern, status):
     run_id = f"shop {pattern} {status}"
@@ -56,7 +56,7 @@ def test_a_call_that_timed_out_then_keeps_its_key_now(store):
     assert LOG[1] == "4b58b8ea71cc5817f359857e"
 
 
-@pytest.mark.parametrize("pattern", CALLERS)
+@pytest.mark.parametrize("pattern", RELEASED_CALLERS)
 def test_a_run_at_its_limit_goes_on_under_a_higher_one(store, pattern):
     run_id = f"shop {pattern} limit"
     result = clerk(pattern).resume(run_id, store=store, limits=Limits(tool_calls=99), approve=lambda _: True)

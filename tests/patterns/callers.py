@@ -3,7 +3,7 @@
 import json
 import re
 
-from patternry import Autonomous, LLMCompiler, ReAct, ReWOO
+from patternry import Autonomous, CodeAct, LLMCompiler, ReAct, ReWOO
 from patternry.testing import ScriptedModel
 
 
@@ -59,7 +59,21 @@ def llm_compiler(tools, turns, answer):
     return LLMCompiler(tools, replans=99, models={"planner": ScriptedModel(plan), "joiner": ScriptedModel(join)})
 
 
-CALLERS = {"react": react, "autonomous": autonomous, "rewoo": rewoo, "llm-compiler": llm_compiler}
+def code_act(tools, turns, answer):
+    """Each turn is a block, whose calls are made at once."""
+
+    def respond(request):
+        left = turns[sum(message.role == "assistant" for message in request.messages) :]
+        if not left or "No more code" in request.messages[-1].text:
+            return answer(request).replace("```", "")
+        pairs = ", ".join(f"({call.name}, {call.arguments!r})" for call in left[0])
+        return f"```python\nprint(*parallel([{pairs}], return_exceptions=True))\n```"
+
+    return CodeAct(tools, model=ScriptedModel(respond), max_steps=99)
+
+
+RELEASED_CALLERS = {"react": react, "autonomous": autonomous, "rewoo": rewoo, "llm-compiler": llm_compiler}
+CALLERS = RELEASED_CALLERS | {"code-act": code_act}
 
 
 def caller(pattern, tools, turns):

@@ -37,7 +37,7 @@ def case(request):
 
 
 OWN_TOOLS = [
-    *("react", "lats", "storm", "rewoo", "llm-compiler", "autonomous"),
+    *("react", "code-act", "lats", "storm", "rewoo", "llm-compiler", "autonomous"),
     *("code-chat", "code-executor", "handoff", "supervisor", "desk", "review"),
 ]
 LENT_TOOLS = [
@@ -276,7 +276,7 @@ def gated(tools):
     return [each if isinstance(each, Agent) else p.tool(each, approval=True) for each in tools]
 
 
-@pytest.mark.parametrize("pattern", ["react", "storm", "rewoo", "llm-compiler", "autonomous", *LENT_TOOLS])
+@pytest.mark.parametrize("pattern", ["react", "code-act", "storm", "rewoo", "llm-compiler", "autonomous", *LENT_TOOLS])
 async def test_a_waiting_run_does_not_show_a_tools_output(pattern):
     case = (Case if pattern in OWN_TOOLS else LentCase)(pattern)
     agent, asked = case.agent(), itertools.count()

@@ -12,7 +12,7 @@ from patternry.core.types.tool import Tool
 
 _ADD_NO_TOOLS = (
     *("direct", "react", "reflection", "self-discover", "llm-compiler", "plan-and-execute", "dialogue", "group-chat"),
-    *("human", "chain", "fan-out", "router", "vote", "cascade", "orchestrator", "checked"),
+    *("human", "chain", "fan-out", "router", "vote", "cascade", "orchestrator", "checked", "code-act"),
 )
 
 

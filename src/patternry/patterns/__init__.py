@@ -3,6 +3,7 @@
 BUILT_IN = {
     "direct": "patternry.patterns.reasoning.direct:Direct",
     "react": "patternry.patterns.reasoning.react:ReAct",
+    "code-act": "patternry.patterns.reasoning.code_act:CodeAct",
     "reflection": "patternry.patterns.reasoning.reflection:Reflection",
     "reflexion": "patternry.patterns.reasoning.reflexion:Reflexion",
     "lats": "patternry.patterns.reasoning.lats:LATS",

@@ -18,9 +18,13 @@ def _parse(source: str, mode: str) -> ast.AST:
     return ast.parse(source, _FILE, mode)
 
 
+def parse_module(source: str) -> ast.AST:
+    return _parse(source, "exec")
+
+
 def is_python(source: str) -> bool:
     try:
-        _parse(source, "exec")
+        parse_module(source)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return False
     return True
