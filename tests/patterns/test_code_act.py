@@ -155,7 +155,7 @@ def test_a_variable_may_take_a_tools_name_for_a_while():
     ("reply", "paid"),
     [
         ("First:\n```python\nrefund(1)\n```\nIt printed 77, so:\n```python\nrefund(77)\n```", [1]),
-        ("<think>\n```python\nrefund(77)\n```\n</think>\n```py\nrefund(1)\n```", [1]),
+        ("<think>\n```python\nrefund(8)\n```\n</think>\n```py\nrefund(1)\n```", [1]),
         ("```\nrefund(1)\n```", [1]),
         ("refund(order=1)", [1]),
         ("```python\nrefund(77)", []),

@@ -10,7 +10,7 @@ from contextlib import suppress
 import msgspec
 
 from patternry.core.parsing.python_code import parse_module
-from patternry.core.parsing.replies import Unreadable, without_thinking
+from patternry.core.parsing.replies import Unreadable
 from patternry.patterns.common.fences import LANGUAGES, Block, find_blocks
 
 _FENCE = re.compile("```|~~~")
@@ -44,7 +44,7 @@ class Said(msgspec.Struct, frozen=True):
 
 
 def read_reply(text: str, functions: Collection[str]) -> Said:
-    if not (text := without_thinking(text).strip()):
+    if not (text := text.strip()):
         raise Unreadable("it is empty")
     blocks = find_blocks(text) or [Block("", text)]
     code = [block for block in blocks if _is_code(block, functions)]

@@ -13,12 +13,13 @@ from patternry.core.base.errors import MissingExtra
 from patternry.core.base.threads import in_thread
 from patternry.tools.sandbox import bubblewrap
 from patternry.tools.sandbox.confinement import Confinement
+from patternry.tools.sandbox.monty_worker import started
 from patternry.tools.sandbox.outcome import Capture, Execution, Limit
 from patternry.tools.store_files import leads_through_store, stores_under
 from patternry.tools.workspace import SANDBOX_PATH
 
 if TYPE_CHECKING:
-    from pydantic_monty import AsyncFunctionSnapshot
+    from pydantic_monty import FunctionSnapshot
 
 _UNSUPPORTED = ("ModuleNotFoundError", "ImportError", "NotImplementedError", "AttributeError: module")
 _LOOKS = ("Path.exists", "Path.is_file", "Path.is_dir", "Path.is_symlink", "Path.stat")  # or a loop over a folder fails
@@ -34,13 +35,6 @@ async def run(sandbox: Confinement, source: str, workspace: Path) -> Execution:
     capture = Capture(sandbox)
     limit: Limit | None = None
     exit_code = 1
-    timer = asyncio.timeout(None)
-
-    def keep(_stream: str, text: str) -> None:
-        capture.add(text.encode())
-        if capture.flooded and not timer.expired():
-            timer.reschedule(0)
-
     limits = monty.ResourceLimits(max_memory=sandbox.memory_mb << 20, max_suspensions=1_000_000)
     with monty.MountDir(
         host_path=workspace,
@@ -49,29 +43,35 @@ async def run(sandbox: Confinement, source: str, workspace: Path) -> Execution:
         write_bytes_limit=sandbox.file_mb << 20,
     ) as mount:
         try:
-            async with monty.AsyncMonty(max_processes=1) as pool, pool.checkout(limits=limits) as session, timer:
-                timer.reschedule(asyncio.get_running_loop().time() + sandbox.seconds)
+            async with started(capture, limits=limits) as worker, asyncio.timeout(sandbox.seconds):
                 # The last expression's value would be copied out of the sandbox, whatever its size.
-                step = await session.feed_start(f"{source}\nNone", print_callback=keep, mount=mount)
+                feed = partial(worker.session.feed_start, f"{source}\nNone", print_callback=worker.keep, mount=mount)
+                step = await worker.do(feed)
                 while not isinstance(step, monty.MontyComplete):
-                    if isinstance(step, monty.AsyncFunctionSnapshot) and await _touches_store(step, workspace):
-                        step = await step.resume({"exception": PermissionError("A store of runs is closed to code.")})
+                    if not isinstance(step, monty.FunctionSnapshot):
+                        step = await worker.do(step.resume_auto)
+                    elif await _touches_store(step, workspace):
+                        refusal = PermissionError("A store of runs is closed to code.")
+                        step = await worker.do(step.resume, {"exception": refusal})
                     else:
-                        step = await step.resume_auto()
+                        step = await worker.do(step.resume_auto)
             exit_code = 0
         except TimeoutError:
-            limit = "output" if capture.flooded else "time"
+            limit = "time"
         except (monty.MontyRuntimeError, monty.MontySyntaxError) as error:
             capture.add(error.display().encode())
             if error.display("type-msg").startswith(_UNSUPPORTED):
                 advice = bubblewrap.problem() or ""
                 capture.add(f"\nOnly a subset of Python runs here. The rest needs bubblewrap. {advice}".encode())
         except monty.MontyError as error:
-            capture.add(f"The interpreter crashed: {error}".encode())
+            if capture.flooded:
+                limit = "output"
+            else:
+                capture.add(f"The interpreter crashed: {error}".encode())
     return capture.finish(exit_code, limit)
 
 
-async def _touches_store(call: AsyncFunctionSnapshot, workspace: Path) -> bool:
+async def _touches_store(call: FunctionSnapshot, workspace: Path) -> bool:
     """Monty's mounts cannot leave a file out, so each use of a path is looked at first."""
     if not call.is_os_function or call.function_name in _LOOKS:
         return False

@@ -6,7 +6,6 @@ import asyncio
 import math
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from datetime import datetime
 from hashlib import shake_256
 from typing import TYPE_CHECKING, Any, Protocol
@@ -14,10 +13,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from patternry.core.base.json_data import plain
 from patternry.tools.kit import require
 from patternry.tools.sandbox.confinement import Confinement
+from patternry.tools.sandbox.monty_worker import Worker, started
 from patternry.tools.sandbox.outcome import Capture, Execution, Limit
 
 if TYPE_CHECKING:
-    from pydantic_monty import AsyncFunctionSnapshot, AsyncMontySession, AsyncSnapshot, ExternalResult, OSPolicy
+    from pydantic_monty import ExternalResult, FunctionSnapshot, OSPolicy, SyncSnapshot
 
 _ASK_THE_HOST: OSPolicy = {"datetime": "call_host", "sleep": "call_host", "random_start": "call_host"}
 _PATIENCE = 10  # times the cap: for a slower machine that retraces the code, and for a worker whose parent is killed
@@ -60,17 +60,16 @@ class Repl:
             max_suspensions=10**9,
         )
         try:
-            async with (
-                monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
-                pool.checkout(limits=limits, os_policy=_ASK_THE_HOST) as session,
-            ):
+            async with started(capture, limits=limits, os_policy=_ASK_THE_HOST) as worker:
                 if self._variables:
-                    await session.load_session(self._variables)
-                exit_code = await _Block(host, capture, self._caps.seconds).run(session, source, functions)
-                self._variables = await session.dump()
+                    await worker.do(worker.session.load_session, self._variables)
+                exit_code = await _Block(worker, host, capture, self._caps.seconds).run(source, functions)
+                self._variables = await worker.do(worker.session.dump)
         except _OverLimit as over:
             return capture.finish(1, over.limit)
         except monty.MontyError as error:
+            if capture.flooded:
+                return capture.finish(1, "output")
             capture.add(f"\nThe interpreter gave up: {error}".encode())
             return capture.finish(1, "memory")  # what else brings it down is a stack or a value that is too large
         return capture.finish(exit_code, None)
@@ -82,22 +81,21 @@ class _OverLimit(Exception):
 
 
 class _Block:
-    def __init__(self, host: Host, capture: Capture, seconds: float) -> None:
-        self._host, self._capture, self._seconds_left = host, capture, seconds
-        self._loop, self._timer = asyncio.get_running_loop(), asyncio.timeout(None)
+    def __init__(self, worker: Worker, host: Host, capture: Capture, seconds: float) -> None:
+        self._worker, self._host, self._capture, self._seconds_left = worker, host, capture, seconds
 
-    async def run(self, session: AsyncMontySession, source: str, functions: Iterable[str]) -> int:
+    async def run(self, source: str, functions: Iterable[str]) -> int:
         import pydantic_monty as monty
 
-        inputs = {name: _stand_in(name) for name in functions}
+        worker, inputs = self._worker, {name: _stand_in(name) for name in functions}
         try:
-            step = await self._go(session.feed_start, source, inputs=inputs, print_callback=self._keep)
+            step = await self._go(worker.session.feed_start, source, inputs=inputs, print_callback=worker.keep)
             while not isinstance(step, monty.MontyComplete):
-                if isinstance(step, monty.AsyncNameLookupSnapshot):
+                if isinstance(step, monty.NameLookupSnapshot):
                     name = step.variable_name
                     step = await self._go(step.resume, **({"value": _stand_in(name)} if self._host.has(name) else {}))
                 else:
-                    assert isinstance(step, monty.AsyncFunctionSnapshot)  # nothing is ever answered with a future
+                    assert isinstance(step, monty.FunctionSnapshot)  # nothing is ever answered with a future
                     answer = await self._answer(step)
                     step = await (self._go(step.resume, answer) if answer else self._go(step.resume_not_handled))
             if (value := step.output) is not None:
@@ -113,33 +111,21 @@ class _Block:
             return 1
         return 0
 
-    async def _go(self, go_on: Callable[..., Any], /, *args: Any, **kwargs: Any) -> AsyncSnapshot:
-        is_timed, started = self._host.is_timed(), time.monotonic()
+    async def _go(self, go_on: Callable[..., SyncSnapshot], /, *args: Any, **kwargs: Any) -> SyncSnapshot:
+        is_timed, began = self._host.is_timed(), time.monotonic()
         if is_timed and self._seconds_left <= 0:
             raise _OverLimit("time")
-        self._timer = asyncio.timeout(self._seconds_left if is_timed else None)
         try:
-            async with self._timer:
-                step: AsyncSnapshot = await go_on(*args, **kwargs)
+            async with asyncio.timeout(self._seconds_left if is_timed else None):
+                step = await self._worker.do(go_on, *args, **kwargs)
         except TimeoutError:
-            raise _OverLimit("output" if self._capture.flooded else "time") from None
+            raise _OverLimit("time") from None
         if self._capture.flooded:
             raise _OverLimit("output")
-        self._seconds_left -= (time.monotonic() - started) * is_timed
+        self._seconds_left -= (time.monotonic() - began) * is_timed
         return step
 
-    def _keep(self, _stream: str, text: str) -> None:
-        was_flooded = self._capture.flooded
-        self._capture.add(text.encode())
-        if self._capture.flooded and not was_flooded:
-            self._loop.call_soon_threadsafe(self._cut_off, self._timer)
-
-    @staticmethod
-    def _cut_off(timer: asyncio.Timeout) -> None:
-        with suppress(RuntimeError):  # the code has got to its next stop by itself
-            timer.reschedule(0)
-
-    async def _answer(self, call: AsyncFunctionSnapshot) -> ExternalResult | None:
+    async def _answer(self, call: FunctionSnapshot) -> ExternalResult | None:
         """None for what the host does not offer, such as files."""
         host, name = self._host, str(call.function_name)
         try:
