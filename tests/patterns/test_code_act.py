@@ -17,6 +17,7 @@ from patternry import (
     ConfigError,
     Direct,
     Diverged,
+    Hook,
     Limits,
     MemoryStore,
     Redact,
@@ -26,6 +27,7 @@ from patternry import (
     tool,
 )
 from patternry.testing import ScriptedModel
+from patternry.tools import searchable
 from tests.support import ROOT
 
 
@@ -99,6 +101,32 @@ def test_a_long_result_reaches_the_code_whole():
     rows = tool(lambda: list(range(9000)), name="rows", max_output=100)
     text = tool(lambda: "ab" * 30_000, name="text")
     assert printed([rows, text], "print(sum(rows()), text().count('ab'))") == [f"{sum(range(9000))} 30000"]
+
+
+def test_a_result_too_long_for_that_is_an_error():
+    assert "ran, but its result is over" in printed([tool(lambda: "x" * 10_000_001, name="text")], "len(text())")[0]
+
+
+def test_a_hook_that_edits_a_result_leaves_it_a_value():
+    class Rename(Hook):
+        def after_tool(self, call, text, run):
+            return text.replace("bell", "horn")
+
+    assert printed([find_order], "find_order(1)['lines'][1]", hooks=[Rename()]) == ["horn"]
+
+
+def test_found_tools_become_functions_and_stay_so_in_a_session():
+    chat = {"store": MemoryStore(), "session": "s"}
+    tools = searchable([tool(find_order, name="find-order"), Till(approval=True).tool])
+    agent = coder(tools, "find_tools('order receipt')", "print(refund(find_order(7)['number']))")
+    agent.run("Go.", run_id="run", **chat)
+    first, second = agent.model.prompts
+    assert "find_order" not in first and "find_tools(query: str) -> list[str]" in first
+    assert "find_order(number: int, state" in second and "refund(order: int, cents: int = 5) -> int" in second
+    result = agent.resume("run", store=chat["store"], approve=lambda _: True)
+    assert outputs(result)[1] == "5" and replay(agent, "run", store=chat["store"]).state == result.state
+    agent.run("Again.", **chat)
+    assert "find_order(number: int" in agent.model.requests[-1].messages[0].text
 
 
 def test_names_that_python_cannot_spell():

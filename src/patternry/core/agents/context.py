@@ -24,7 +24,8 @@ from patternry.core.steps.ask import ask
 from patternry.core.steps.effect import admit_as_step, perform_effect
 from patternry.core.steps.final_answer import Closing, restate
 from patternry.core.steps.found_tools import shown_tools
-from patternry.core.steps.tool_call import ToolStep
+from patternry.core.steps.tool_call import RunAgent, ToolStep
+from patternry.core.steps.value_call import ValueCall
 from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import Message, Task, ToolCall
@@ -270,9 +271,16 @@ class Context:
 
 async def call_in_place(ctx: Context, call: ToolCall, tools: Mapping[str, Tool], place: Place | None) -> ToolResult:
     """`ctx.call`, for a pattern that keeps the order of its calls itself."""
-    return await ToolStep(
-        ctx._frame, call, tools, partial(ctx.run, role=AS_TOOL, tools=(), quiet=True, check=False)
-    ).perform(place)
+    return await ToolStep(ctx._frame, call, tools, _agent_runner(ctx)).perform(place)
+
+
+async def call_for_value(ctx: Context, call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
+    """`ctx.call`, for a result that code will use and no model will read."""
+    return await ValueCall(ctx._frame, call, tools, _agent_runner(ctx)).perform()
+
+
+def _agent_runner(ctx: Context) -> RunAgent:
+    return partial(ctx.run, role=AS_TOOL, tools=(), quiet=True, check=False)
 
 
 async def admit_worker(ctx: Context, tool: Tool) -> None:

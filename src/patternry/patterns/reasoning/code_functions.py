@@ -26,11 +26,13 @@ def python_names(names: Iterable[str], taken: Collection[str] = ()) -> dict[str,
     """Each name by an identifier that stands for it. One that is an identifier already keeps it."""
     names = list(names)
     given: dict[str, str] = {}
+    used = {*taken}
     for name in sorted(names, key=lambda name: not name.isidentifier()):
         word = "".join(sign if f"_{sign}".isidentifier() else "_" for sign in unicodedata.normalize("NFKC", name))
         word = word if word.isidentifier() else f"_{word}"
-        while keyword.iskeyword(word) or word in taken or word in given.values():
+        while keyword.iskeyword(word) or word in used:
             word += "_"
+        used.add(word)
         given[name] = word
     return {given[name]: name for name in names}
 

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from patternry.core.agents import retracing
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, call_for_value
 from patternry.core.base.errors import unknown_name
 from patternry.core.base.json_data import as_text, fingerprint, plain
 from patternry.core.base.text import shorten
@@ -60,21 +60,23 @@ class CodeRunner:
     def __init__(self, ctx: Context, tools: Mapping[str, Tool], caps: Confinement, max_calls: int) -> None:
         self.ctx, self.tools, self.caps, self.max_calls = ctx, tools, caps, max_calls
         self.repl = Repl(caps)
-        self.functions: dict[str, str] = {}
+        self.functions = python_names(tools, RESERVED)
         """Each tool's name, by its name in the code."""
+        self.declared: list[str] = []
+        """The functions that the model has been told of."""
         self.cache: dict[str, ToolResult] = {}
         self.is_unsettled = False
         """A write has failed. If it timed out, it can take effect at any moment."""
 
     def declare(self) -> str:
-        """Give names to the tools that have none yet, and return their signatures."""
-        known = {*self.functions.values()}
-        new = python_names((name for name in self.tools if name not in known), RESERVED.union(self.functions))
+        """The signatures that the model has yet to see: at first all, and later those of tools that it has found."""
+        shown = self.ctx.shown(self.tools)
+        new = {word: name for word, name in self.functions.items() if name in shown and word not in self.declared}
         if not new:
             return ""
         types = {name: return_type(self.tools[name]) for name in new.values()}
         types = retracing.as_last_seen(self.ctx, "returns", retracing.coming_key(), types)
-        self.functions |= new
+        self.declared += new
         return "\n".join(signature(word, self.tools[name], types.get(name, "")) for word, name in new.items())
 
 
@@ -174,7 +176,7 @@ class CodeBlock:
 
     def _bound(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> ToolCall:
         if (function := self._meaning(name)) is None:
-            raise Raised(NameError(unknown_name("function", name, self._runner.functions)))
+            raise Raised(NameError(unknown_name("function", name, self._runner.declared)))
         try:
             return function.bind(args, kwargs)
         except TypeError as error:
@@ -193,7 +195,7 @@ class CodeBlock:
 
         async def make(place: int) -> None:
             async with slots:
-                results[place] = await self._ctx.call(calls[place], tools)
+                results[place] = await call_for_value(self._ctx, calls[place], tools)
 
         try:
             if due:
