@@ -27,7 +27,7 @@ from patternry import (
     tool,
 )
 from patternry.testing import ScriptedModel
-from patternry.tools import searchable
+from patternry.tools import mcp, searchable
 from tests.support import ROOT
 
 
@@ -105,6 +105,41 @@ def test_a_long_result_reaches_the_code_whole():
 
 def test_a_result_too_long_for_that_is_an_error():
     assert "ran, but its result is over" in printed([tool(lambda: "x" * 10_000_001, name="text")], "len(text())")[0]
+
+
+SERVER = """
+from dataclasses import dataclass
+from mcp.server import MCPServer
+
+@dataclass
+class Part:
+    name: str
+    cents: int
+
+server = MCPServer("shop")
+
+@server.tool(name="list-parts")
+def parts() -> list[Part]:
+    return [Part("chain", 2800), Part("bell", 900)]
+
+@server.tool()
+def dearest() -> Part:
+    return Part("chain", 2800)
+
+@server.tool()
+def code() -> str:
+    return "17"
+
+server.run()
+"""
+
+
+def test_an_mcp_tools_structured_content_is_a_value():
+    shop, store = mcp(command=sys.executable, args=("-c", SERVER)), MemoryStore()
+    agent = coder([shop], "sum(part['cents'] for part in list_parts()), dearest()['name'], code()")
+    assert outputs(agent.run("Go.", store=store, run_id="run")) == ["[3700, 'chain', '17']"]
+    assert "list_parts() -> list[{'name': str, 'cents': int}]" in agent.model.prompts[0]
+    assert outputs(replay(agent, "run", store=store)) == ["[3700, 'chain', '17']"]
 
 
 def test_a_hook_that_edits_a_result_leaves_it_a_value():

@@ -15,6 +15,7 @@ from mcp import types
 
 from patternry.core.base.errors import ConfigError, ToolError
 from patternry.core.base.json_data import as_text
+from patternry.core.steps.value_call import Captioned
 from patternry.core.types.messages import Image
 from patternry.core.types.tool import Tool
 from patternry.tools.mcp_config import Server
@@ -58,14 +59,22 @@ class Connection:
         return session
 
     def _tool(self, listed: types.Tool) -> Tool:
+        schema = listed.output_schema or {}
+        is_wrapped = [*schema.get("properties", ())] == ["result"]  # as the SDK sends all but an object
+
         async def call(**arguments: Any) -> Any:
             result = await self._call(listed.name, arguments)
             text, images = _text_of(result), [*filter(None, map(_image_of, result.content))]
             if result.is_error:
                 unseen = "\n[It also sent an image, not shown]" if images else ""
                 raise ToolError((text or f"{listed.name} failed.") + unseen)
-            return [*filter(None, [text]), *images] if images else text or "(It returned nothing.)"
+            if images:
+                return [*filter(None, [text]), *images]
+            text, data = text or "(It returned nothing.)", result.structured_content
+            return text if data is None else Captioned.of(data.get("result", data) if is_wrapped else data, text)
 
+        inner = schema["properties"]["result"] if is_wrapped else schema
+        vars(call)["result_schema"] = {"$defs": schema.get("$defs"), **inner} if isinstance(inner, dict) else {}
         made = Tool(
             name=listed.name,
             function=call,
