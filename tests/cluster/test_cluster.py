@@ -10,7 +10,7 @@ from temporalio.client import Client
 from benchmarks.cluster import clerk
 from benchmarks.cluster.chaos import Storm
 from benchmarks.cluster.servers import AGENT, Worker, free_port, wait_for
-from patternry import ConfigError, Direct, FanOut, Limits, ModelError, PatternryError, ReAct, ToolContext
+from patternry import ConfigError, Direct, FanOut, Limits, ModelError, PatternryError, ReAct, Task, ToolContext
 from patternry.cli.app import run_command
 from patternry.cluster import Cluster
 from patternry.evals import Case, acompare
@@ -208,6 +208,15 @@ async def test_tools_get_the_workers_deps_and_the_shared_folder(url, temporal, t
     async with working(cluster, agent, deps="from the worker"):
         await cluster.aresult(await cluster.asubmit(agent, "Go", run_id="a"))
     assert (tmp_path / "workspaces/a/note").read_text() == "from the worker"
+
+
+async def test_a_worker_needs_no_copy_of_a_tasks_file(cluster, tmp_path):
+    (path := tmp_path / "log.txt").write_text("berth 7" + " " * 3_000_000)  # more than Temporal takes in a payload
+    agent = Direct(model=ScriptedModel(lambda request: request.messages[-1].text[:29]))
+    run_id = await cluster.asubmit(agent, Task("Where?", files=[path]))
+    path.unlink()
+    async with working(cluster, agent):
+        assert (await cluster.aresult(run_id)).text == '<file name="log.txt">\nberth 7'
 
 
 async def test_the_same_id_twice_is_one_run(cluster, log):

@@ -160,3 +160,9 @@ def test_a_review_that_is_lent_a_guarded_write_file_offers_no_edit_file(workspac
 
 def test_edit_file_may_be_picked_alone(menu):
     assert not told([files["edit_file"]], CHEAPER, workspace=menu.parent)[0].is_error
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_programs_own_edit_file_keeps_its_name(menu, order):
+    own = tool(lambda path, old, new: "Mine.", name="edit_file")
+    assert told([files, own][::order], CHEAPER, workspace=menu.parent)[0].text == "Mine."

@@ -91,7 +91,11 @@ def flatten(items: ToolLike) -> Iterator[Tool | ToolSource]:
 def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
     named: dict[str, Tool] = {}
     for item in tools:
-        if named.setdefault(item.name, item) is not item:
+        if (other := named.setdefault(item.name, item)) is item:
+            continue
+        if item._stands_for or other._stands_for:  # programs had their own edit_file before `files` had one
+            named[item.name] = other if item._stands_for else item
+        else:
             raise ConfigError(f"Two tools are named {item.name!r}. Rename one: tool(function, name=...).")
     return named
 
