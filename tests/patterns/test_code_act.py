@@ -17,6 +17,7 @@ from patternry import (
     ConfigError,
     Direct,
     Diverged,
+    Handoff,
     Hook,
     Limits,
     MemoryStore,
@@ -259,7 +260,6 @@ def test_a_cached_tool_runs_once_until_something_may_have_changed():
 @pytest.mark.parametrize(
     ("code", "caps", "told"),
     [
-        ("while True: pass", {"seconds": 0.5}, "more than 0.5 seconds"),
         ("import time\ntime.sleep(3600)", {}, "more than 30 seconds"),
         ("big = 'x' * 10**9", {}, "more than 256 MB"),
         ("while True: print('x' * 10000)", {}, "printed too much"),
@@ -272,11 +272,15 @@ def test_a_cap_stops_a_block_and_puts_the_variables_back(code, caps, told):
     assert told in stopped and len(stopped) < 11_000 and (after, till.paid) == ("1", [1])
 
 
+def test_code_that_never_ends_is_stopped():
+    assert "more than 0.05 seconds" in printed([], "while True: pass", seconds=0.05)[0]
+
+
 def test_the_time_cap_falls_as_it_did_whatever_the_machine():
     """Other caps stand in for a much faster machine and a much slower one."""
     till, store = Till(approval=lambda order: order == 3), MemoryStore()
-    blocks = ["x = sum(range(10**5))\nrefund(1)", "x = refund(2)\nwhile True: pass", "refund(3)\nprint(x)"]
-    waiting = coder([till.tool], *blocks, seconds=0.5).run("Go.", store=store, run_id="run")
+    blocks = ["x = sum(range(10**5))\nrefund(1)", "x = refund(2)\nimport time\ntime.sleep(3600)", "refund(3)\nprint(x)"]
+    waiting = coder([till.tool], *blocks).run("Go.", store=store, run_id="run")
     for seconds in (1e-9, 86_400):
         assert replay(coder([till.tool], *blocks, seconds=seconds), "run", store=store).state == waiting.state
     result = coder([till.tool], *blocks, seconds=86_400).resume("run", store=store, approve=lambda _: True)
@@ -351,6 +355,20 @@ def test_a_deploy_changes_nothing_that_the_code_has_done():
     result = after.resume("run", store=store, approve=lambda _: True)
     assert "NameError" in outputs(result)[0] and outputs(result)[2] == "[1, 100] New. 100 for 7"
     assert replay(after, "run", store=store).state == result.state
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_nor_does_one_that_changes_what_is_cached(cache):
+    def build(cache):
+        return coder([tool(echo, cache=cache), Till(approval=True).tool], "echo(1) + echo(1) + refund(1)")
+
+    build(cache).run("Go.", store=(store := MemoryStore()), run_id="run")
+    assert outputs(build(not cache).resume("run", store=store, approve=lambda _: True)) == ["7"]
+
+
+def test_code_can_pass_the_conversation_on():
+    members = [coder([], "transfer_to_bob()", name="ana"), Direct(name="bob", model=ScriptedModel(["Bob here."]))]
+    assert Handoff(members).run("Go.").text == "Bob here."
 
 
 def test_a_block_that_no_longer_fits_is_no_silent_loss():

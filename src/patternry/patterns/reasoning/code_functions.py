@@ -15,6 +15,7 @@ import msgspec
 from patternry.core.parsing.schemas import schema_of
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool
+from patternry.patterns.common.actions import may_change_things
 
 PARALLEL = "parallel"
 RESERVED = frozenset({PARALLEL, *dir(builtins)})
@@ -48,10 +49,12 @@ class Function(msgspec.Struct, frozen=True):
     tool: str
     parameters: list[tuple[str, str]]
     """In order, each with the tool's name for it."""
+    cache: bool = False
+    writes: bool = True
 
     @classmethod
     def of(cls, tool: Tool) -> Function:
-        return cls(tool.name, [*_parameters(tool).items()])
+        return cls(tool.name, [*_parameters(tool).items()], tool.cache, may_change_things(tool))
 
     def bind(self, args: list[Any], kwargs: Mapping[str, Any]) -> ToolCall:
         """Raises `TypeError`. Whatever else is wrong is for the tool's own validation to say."""

@@ -22,7 +22,6 @@ from patternry.core.base.json_data import as_text, fingerprint, plain
 from patternry.core.base.text import shorten
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool, ToolResult
-from patternry.patterns.common.actions import may_change_things
 from patternry.patterns.reasoning.code_functions import (
     PARALLEL,
     RESERVED,
@@ -92,6 +91,8 @@ class CodeBlock:
         self._requests, self._is_live = 0, False
         self._latest: deque[str] = deque(maxlen=_CALLS_TOLD)
         self._edits: list[str] = []
+        self._used: dict[str, Function] = {}
+        """By the tool's name."""
 
     async def run(self) -> Ending:
         now = await self._execute()
@@ -177,6 +178,7 @@ class CodeBlock:
     def _bound(self, name: str, args: list[Any], kwargs: dict[str, Any]) -> ToolCall:
         if (function := self._meaning(name)) is None:
             raise Raised(NameError(unknown_name("function", name, self._runner.declared)))
+        self._used[function.tool] = function
         try:
             return function.bind(args, kwargs)
         except TypeError as error:
@@ -184,11 +186,12 @@ class CodeBlock:
 
     async def _perform(self, calls: list[ToolCall]) -> list[ToolResult]:
         runner, tools = self._runner, self._runner.tools
-        writes = [may_change_things(tools.get(call.name)) for call in calls]
+        writes = [self._used[call.name].writes for call in calls]
         if any(writes):
             runner.cache.clear()
         identities = [fingerprint(call.name, call.arguments) for call in calls]
-        results = {place: runner.cache[name] for place, name in enumerate(identities) if name in runner.cache}
+        cached = [place for place, call in enumerate(calls) if self._used[call.name].cache]
+        results = {place: runner.cache[identities[place]] for place in cached if identities[place] in runner.cache}
         due = [place for place in range(len(calls)) if place not in results]
         self._count(len(due))
         slots = asyncio.Semaphore(_AT_ONCE)
@@ -204,8 +207,8 @@ class CodeBlock:
             for place in filter(results.__contains__, due):
                 self._note(calls[place], results[place])
                 runner.is_unsettled |= writes[place] and results[place].is_error
-        for place in () if any(writes) or runner.is_unsettled else due:
-            if (tool := tools.get(calls[place].name)) and tool.cache and not results[place].is_error:
+        for place in () if any(writes) or runner.is_unsettled else cached:
+            if not results[place].is_error:
                 runner.cache[identities[place]] = results[place]
         return [results[place] for place in range(len(calls))]
 
