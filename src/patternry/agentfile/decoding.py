@@ -33,6 +33,11 @@ MAX_FILES = 1000
 _NAMES = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
+def field_name(key: object) -> str:
+    """A file may write `max_steps` as `max-steps`, and in capitals."""
+    return str(key).replace("-", "_").lower()
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     return _parsed(read_text(path), path)
 
@@ -165,7 +170,7 @@ class Decoder(Reader):
         for key, value in table.items():
             here = self.at(key)
             with here.blamed():
-                name = str(key).replace("-", "_").lower() if key not in fields else key
+                name = key if key in fields else field_name(key)
                 if name not in fields:
                     raise ConfigError(unknown_name("key", str(key), fields))
                 if name in values:

@@ -42,9 +42,9 @@ def dumps(agent: Agent | Mapping[str, Any], *, folder: PathLike | None = None) -
     return _to_toml(to_data(agent, folder=folder) if isinstance(agent, Agent) else _versioned(agent))
 
 
-def revised(path: Path, data: Mapping[str, Any]) -> str:
-    """The text of an agent's data, with the comments and order of the file that it will replace."""
-    return _to_toml(_versioned(data), like=_present_text(path))
+def revised(text: str, data: Mapping[str, Any]) -> str:
+    """An agent's data as a file, with the comments and order of the `text` that it will replace."""
+    return _to_toml(_versioned(data), like=text)
 
 
 def _to_toml(data: Mapping[str, Any], like: str = "", implied: Mapping[str, Any] | None = None) -> str:

@@ -20,7 +20,7 @@ _FLAGS = {"a": re.ASCII, "i": re.IGNORECASE, "m": re.MULTILINE, "s": re.DOTALL, 
 
 def read_hooks(reader: Reader, value: object) -> tuple[Hook, ...]:
     entries = value if isinstance(value, list | tuple) else [value] if value else []
-    return tuple(hook for index, entry in enumerate(entries) for hook in _read(reader.at(index), entry))
+    return tuple(hook for hooks in reader.each(entries, _read) for hook in hooks)
 
 
 def _read(reader: Reader, entry: object) -> Sequence[Hook]:

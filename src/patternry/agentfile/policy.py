@@ -11,6 +11,10 @@ from patternry.core.types.model import Model
 from patternry.core.types.tool import ToolLike
 
 
+class NotAllowed(ConfigError):
+    """What a policy refuses. It may well be right in a file that is trusted."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     """Allows only these tools, models and patterns, and no Python, path, command or address.
@@ -27,7 +31,7 @@ class Policy:
 def allowed(kind: str, name: str, names: Collection[str]) -> Any:
     """What `name` stands for among a policy's tools, models or patterns."""
     if name not in list(names):
-        raise ConfigError(f"Not allowed here. {unknown_name(kind, name, names)}")
+        raise NotAllowed(f"Not allowed here. {unknown_name(kind, name, names)}")
     return names[name] if isinstance(names, Mapping) else name
 
 
@@ -40,4 +44,4 @@ def check_pattern(policy: Policy, name: str) -> None:
 
 def require_code(policy: Policy, what: str) -> None:
     if "code" not in policy.tools:
-        raise ConfigError(f"{what} runs code, and the code tool is not allowed here.")
+        raise NotAllowed(f"{what} runs code, and the code tool is not allowed here.")

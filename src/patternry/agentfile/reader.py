@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from patternry.agentfile import references
-from patternry.agentfile.policy import Policy
+from patternry.agentfile.policy import NotAllowed, Policy
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError
 
@@ -19,6 +19,10 @@ MAX_DEPTH = 150  # of keys; a run allows 50 levels of agents, and each takes up 
 
 class AgentFileError(ConfigError):
     """A mistake whose message already says where it is."""
+
+    keys: tuple[str | int, ...] = ()
+    reason: ConfigError | None = None
+    """The same without its place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +51,17 @@ class Reader(ABC):
         except ConfigError as error:
             key = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in self.keys).removeprefix(".")
             parts = [str(self.files[-1]) if self.files else "", key, str(error)]
-            raise AgentFileError(": ".join(filter(None, parts))) from error.__cause__
+            placed = AgentFileError(": ".join(filter(None, parts)))
+            placed.keys, placed.reason = self.keys, error
+            raise placed from error.__cause__
+
+    def each(self, entries: Sequence[Any], read: Callable[[Self, Any], Any]) -> list[Any]:
+        """The entries of a list of tools or hooks."""
+        return [read(self.at(index), entry) for index, entry in enumerate(entries)]
 
     def require_trust(self, what: str) -> None:
         if self.policy is not None:
-            raise ConfigError(f"Not allowed here: {what}.")
+            raise NotAllowed(f"Not allowed here: {what}.")
 
     def python(self, reference: object) -> Any:
         self.require_trust("Python imports")

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from math import prod
 
-from patternry.core.base.errors import ConfigError
+from patternry.agentfile.policy import NotAllowed
 
 _MOST_WAYS, _LONGEST = 10_000, 500
 _TOKEN = re.compile(
@@ -26,7 +26,7 @@ class _Cost:
 
 def require_bounded(pattern: str) -> None:
     """Refuse it unless the work at each place in a text has a small bound."""
-    refusal = ConfigError(
+    refusal = NotAllowed(
         f"Not allowed here: the pattern {pattern!r:.100} may take too long. Use plain groups and short, bounded "
         "repeats, such as {1,40} in place of +."
     )

@@ -66,29 +66,27 @@ def _describe(name: str) -> dict[str, Any]:
 
 def _control(field: Field) -> dict[str, Any] | None:
     """None for a field that only Python or a path could fill."""
-    if field.name == "workspace" or (kind := _kind(field.hint)) is None:
+    if field.name == "workspace" or field.hint.has(Tools) or not (kinds := _kinds(field.hint)):
         return None
     default = field.default if isinstance(field.default, str | int | float) else None
-    entry = {"name": field.name, "kind": kind, "default": default, "required": field.default is REQUIRED}
-    return entry | {"choices": field.hint.words}
+    entry = {"name": field.name, "kind": kinds[0], "default": default, "required": field.default is REQUIRED}
+    return entry | {"kinds": kinds, "choices": field.hint.words}
 
 
-def _kind(hint: Hint) -> str | None:
-    if hint.has(Tools):
-        return None
-    if hint.items and hint.items.takes_agent and not hint.takes_agent:
-        return "agents"
-    if hint.values and hint.values.takes_agent:
-        return "named_agents"
-    if hint.first(Model):
-        return "model"
-    if hint.takes_agent:
-        return "agent"
-    if hint.words:
-        return "choice"
-    if hint.items and hint.items.has(str):
-        return "lines"
-    return next((kind for scalar, kind in _SCALARS.items() if hint.has(scalar)), None)
+def _kinds(hint: Hint) -> list[str]:
+    """All that a field may hold, the usual first."""
+    items, values = hint.items or Hint(()), hint.values or Hint(())
+    takes = {
+        "model": hint.first(Model),
+        "agent": hint.takes_agent,
+        "agents": items.takes_agent,
+        "named_agents": values.takes_agent,
+        "choice": hint.words,
+        "lines": items.has(str),
+        **{kind: hint.has(scalar) for scalar, kind in _SCALARS.items()},
+        "tools": items.has(Tools) and items.takes_agent,
+    }
+    return [kind for kind, is_taken in takes.items() if is_taken]
 
 
 def _field_notes(kind: type) -> dict[str, str]:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from patternry.agentfile.decoding import MAX_BYTES, read_toml
-from patternry.agentfile.files import revised
+from patternry.agentfile.decoding import field_name, read_toml
 from patternry.agentfile.policy import Policy, allowed
 from patternry.agentfile.source import AgentSource
 from patternry.core.agents.agent import Agent
@@ -17,10 +15,10 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.journal.recording import Recording
 from patternry.core.runtime.toolsets import flatten
 from patternry.core.types.tool import Tool
+from patternry.web.agent_folder import AgentFolder, Saving
 from patternry.web.guards import Refusal
 from patternry.web.inflight import write_whole
 
-NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
 _STARTERS = Path(__file__).with_name("starters")
 
 
@@ -38,7 +36,7 @@ class Library:
     def __init__(self, folder: Path, policy: Policy, fixed: Mapping[str, Agent | AgentSource]) -> None:
         self.policy = policy
         self.default_model = next(iter(policy.models))
-        self._folder = folder
+        self._folder = AgentFolder(folder, policy)
         self._fixed = {name: self._trusted(name, given) for name, given in fixed.items()}
 
     def _trusted(self, name: str, given: Agent | AgentSource) -> Built:
@@ -50,18 +48,17 @@ class Library:
 
     def add_starters(self) -> None:
         """Only in a new folder, so that a starter that was deleted stays deleted."""
-        if self._folder.exists():
+        if self._folder.path.exists():
             return
         for path in sorted(_STARTERS.glob("*.toml")):
             try:
                 self.define(read_toml(path))
             except ConfigError:
                 continue  # it needs a tool that this server lacks
-            write_whole(self._folder / path.name, path.read_bytes())
+            write_whole(self._folder.path / path.name, path.read_bytes())
 
     def names(self) -> list[str]:
-        saved = (path.stem for path in self._folder.glob("*.toml") if re.fullmatch(NAME, path.stem))
-        return sorted({*saved, *self._fixed})
+        return sorted({*self._folder.files(), *self._fixed}, key=lambda name: (name.casefold(), name))
 
     def describe(self, name: str) -> dict[str, Any]:
         """A file that cannot be used is described with its `problem`, so that it can be repaired."""
@@ -80,14 +77,20 @@ class Library:
             "tools": tools,
         }
 
+    def opened(self, name: str) -> dict[str, Any]:
+        """The description, with the file's text, version and mistakes."""
+        return self.describe(name) | ({} if name in self._fixed else self._folder.opened(self._saved(name)))
+
     def build(self, name: str) -> Built:
         if name in self._fixed:
             return self._fixed[name]
-        return self.define({"name": name} | read_toml(self._saved(name)))
+        definition = read_toml(self._saved(name))
+        built = self.define(definition if _given(definition, "name") is not None else {"name": name} | definition)
+        return Built(built.agent, built.metadata | {"web": built.metadata["web"] | {"agent": name}})
 
     def define(self, definition: Mapping[str, Any]) -> Built:
         """The one way from a client's data to an agent."""
-        model = None if definition.get("model") else self.default_model
+        model = None if _given(definition, "model") else self.default_model
         source = AgentSource(data=definition, model=model, default_model=None)
         return Built(source.build(self.policy), source.metadata() | {"web": {"restricted": True}})
 
@@ -123,19 +126,18 @@ class Library:
             409, f"This run was started from Python, and the server has no agent {start['agent']!r}. {advice}"
         )
 
-    def save(self, name: str, definition: Mapping[str, Any], *, overwrite: bool) -> None:
+    def has_run(self, name: str, past: Recording) -> bool:
+        """Whether a run is this agent's. Its label does not tell: any other agent may have the same."""
+        ours, source = past.metadata.get("web") or {}, past.metadata.get("agent_source") or {}
+        if "agent" in ours:
+            return bool(ours["agent"] == name)
+        if source.get("file"):
+            return Path(source["folder"], source["file"]).resolve() == (self._folder.path / f"{name}.toml").resolve()
+        return bool(ours.get("restricted")) and past.start["agent"] == name  # sent as a definition
+
+    def save(self, name: str, content: Mapping[str, Any] | str, saving: Saving) -> None:
         self._require_editable(name)
-        if not overwrite and name in self.names():
-            raise Refusal(412, f"An agent named {name!r} exists already. Choose another name.")
-        self.define(definition)
-        path = self._folder / f"{name}.toml"
-        try:
-            content = revised(path, definition).encode()
-        except (TypeError, ValueError) as error:
-            raise ConfigError(f"This cannot be written as TOML: {error}") from None
-        if len(content) > MAX_BYTES:
-            raise ConfigError(f"An agent file holds at most {MAX_BYTES:,} bytes.")
-        write_whole(path, content)
+        self._folder.save(name, content, saving)
 
     def content(self, name: str) -> bytes:
         self._require_editable(name)
@@ -143,14 +145,17 @@ class Library:
 
     def delete(self, name: str) -> None:
         self._require_editable(name)
-        self._saved(name).unlink(missing_ok=True)
+        self._folder.delete(self._saved(name))
 
     def _require_editable(self, name: str) -> None:
         if name in self._fixed:
             raise Refusal(409, f"The server was started with {name!r}, so it has no file here to change.")
 
     def _saved(self, name: str) -> Path:
-        path = self._folder / f"{name}.toml"
-        if not re.fullmatch(NAME, name) or not path.is_file():
-            raise Refusal(404, unknown_name("agent", name[:100], self.names()))
-        return path
+        if path := self._folder.files().get(name):
+            return path
+        raise Refusal(404, unknown_name("agent", name[:100], self.names()))
+
+
+def _given(definition: Mapping[str, Any], name: str) -> Any:
+    return next((value for key, value in definition.items() if field_name(key) == name), None)
