@@ -88,7 +88,7 @@ class AgentFolder:
             self._check_name(name, files, overwrite=saving.overwrite and source == name)
             before = self._text_before(source, files, saving)
             text = self._checked(content, before)
-            text = text if source == name else _renamed(text, name)
+            text = text if source == name else _renamed(text, name, _salvaged(before))
             if len(data := text.encode()) > MAX_BYTES:
                 raise ConfigError(f"An agent file holds at most {MAX_BYTES:,} bytes.")
             write_whole(files.get(name, self.path / f"{name}.toml"), data)
@@ -161,8 +161,8 @@ def _salvaged(text: str) -> dict[str, Any]:
     return {}
 
 
-def _renamed(text: str, name: str) -> str:
+def _renamed(text: str, name: str, before: Mapping[str, Any]) -> str:
     """A file that gives the agent a name would go on giving its runs the old one."""
     data = parse_toml(text)
-    names = {key: name for key in data if field_name(key) == "name"}
+    names = {key: name for key in data if field_name(key) == "name" and data[key] == before.get(key)}
     return revised(text, data | names) if names else text

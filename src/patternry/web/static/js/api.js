@@ -48,7 +48,8 @@ export async function request(path, options = {}) {
   if (response.status === 401) throw new ApiError(401, "You are signed out.");
   if (response.ok) return response;
   const problem = await response.json().catch(() => null);
-  throw new ApiError(response.status, problem?.error?.message ?? `The server answered ${response.status}.`);
+  const { message = `The server answered ${response.status}.`, mistakes } = problem?.error ?? {};
+  throw Object.assign(new ApiError(response.status, message), { mistakes });
 }
 
 export async function api(path, options) {

@@ -4,58 +4,56 @@ import { fill, h } from "../dom.js";
 import { words } from "../format.js";
 import { field } from "../widgets.js";
 import * as controls from "./controls.js";
-import { membersControl } from "./members.js";
+import { fieldControl, takesAgents } from "./fields.js";
+import { patternSwitcher } from "./switching.js";
 import { toolsControl } from "./tools.js";
-
-const WIDE_KINDS = ["lines", "agents", "named_agents"];
+import { isTable, isText, keyIn, patternNamed, valueIn } from "./values.js";
 
 /** With a `nameField` it is the top agent, which its file names. Else it is a member. */
 export function agentControl(definition, catalog, nameField) {
-  const described = (name) => catalog.patterns.find((each) => each.name === name);
-  const picker = h("select", { onchange: switchPattern }, patternOptions(catalog.patterns, definition.pattern));
+  const isTop = Boolean(nameField);
+  const described = (name = "") =>
+    patternNamed(name, catalog) ?? { name: String(name), fields: [], roles: [], prompts: {}, summary: "" };
+  const first = described(valueIn(definition, "pattern"));
+  const picker = h("select", { onchange: switchPattern }, patternOptions(catalog.patterns, first.name));
   const summary = h("p.faint.small");
-  const body = h("div.stack");
-  const name = nameField ? null : controls.keeping(definition.name, controls.textControl("Name", definition.name));
-  const setAside = {};
-  let values = definition;
+  const choice = h("div.field", { "data-key": "pattern" }, field("Pattern", picker), summary);
+  const notice = h("p.callout.warn", { role: "status", hidden: true });
+  const [name, body] = [h("div", nameField), h("div.stack")];
+  const switched = patternSwitcher();
+  const title = () => valueIn(parts.read(), "name") ?? (isTop ? "This agent" : pattern.name);
+  let pattern;
   let parts;
 
-  function draw() {
-    const pattern = described(values.pattern) ?? { fields: [], roles: [], prompts: {}, summary: "" };
-    const made = Object.entries(controlsFor(pattern, values, catalog, Boolean(nameField)));
-    parts = Object.fromEntries(made.map(([key, control]) => [key, controls.keeping(values[key], control)]));
+  function draw(values, next) {
+    pattern = next;
+    const context = {
+      catalog,
+      title,
+      memberControl: (member) => agentControl(member, catalog),
+      isEmptyTeamMeant: pattern === first && !valueIn(definition, "members")?.length,
+    };
+    const hidden = [keyIn(values, "pattern"), isTop && values.format === 1 && "format"];
+    parts = controls.tableControls(values, makersFor(pattern, context, isTop), { hidden });
     summary.textContent = pattern.summary;
-    fill(body, layout(pattern, parts, Boolean(nameField)));
+    if (!isTop) fill(name, parts.elements("name"));
+    fill(body, layout(pattern, parts, values, isTop));
   }
 
-  const read = () => controls.readAll({ ...parts, ...(name && { name }) }, values);
-
-  /** What only the old pattern takes is set aside, and comes back with it. */
   function switchPattern() {
-    const [from, to, now] = [described(values.pattern), described(picker.value), read()];
-    const fits = ({ name: key, kind }) => to?.fields.some((each) => each.name === key && each.kind === kind);
-    const left = [
-      "models",
-      "prompts",
-      ...(to?.takes_tools ? [] : ["tools"]),
-      ...(from?.fields ?? []).filter((each) => !fits(each)).map((each) => each.name),
-    ];
-    setAside[values.pattern] = Object.fromEntries(left.filter((key) => key in now).map((key) => [key, now[key]]));
-    for (const key of left) delete now[key];
-    const tools = to?.takes_tools && Object.values(setAside).findLast((each) => each.tools)?.tools;
-    values = { ...now, ...(tools && !now.tools && { tools }), ...setAside[picker.value], pattern: picker.value };
-    if (tools) for (const each of Object.values(setAside)) delete each.tools;
-    draw();
+    const { values, unused } = switched(parts.read() ?? {}, pattern, described(picker.value));
+    notice.hidden = !unused.length;
+    notice.textContent =
+      `${picker.value} has no place for: ${unused.join(", ")}. ` +
+      "Choose the earlier pattern to get them back. Saving leaves them out.";
+    draw(values, described(picker.value));
   }
 
-  draw();
+  draw(definition, first);
   return {
-    element: h(
-      "div.stack",
-      h("div.pair", nameField ?? name.element, h("div.field", field("Pattern", picker), summary)),
-      body,
-    ),
-    read,
+    element: h("div.stack.agent-form", h("div.pair", name, choice), notice, body),
+    read: () => parts.read() ?? {},
+    title,
   };
 }
 
@@ -69,82 +67,52 @@ function patternOptions(patterns, chosen) {
       members.map(({ name }) => option(name)),
     ),
   );
-  return [!patterns.some(({ name }) => name === chosen) && option(chosen ?? ""), groups];
+  return [!patterns.some(({ name }) => name === chosen) && option(chosen), groups];
 }
 
-function controlsFor(pattern, values, catalog, isTop) {
-  const purpose = isTop ? "What it is for" : "What it is good at. Its team reads this.";
+function makersFor(pattern, context, isTop) {
+  const { models } = context.catalog;
+  const text = (key, label, options) => controls.orKept(key, isText, (value) => controls.textControl(label, value, options));
+  const table = (key, make) => controls.orKept(key, isTable, make);
   return {
-    description: controls.textControl("Description", values.description, { placeholder: purpose }),
-    instructions: controls.textControl("Instructions", values.instructions, {
-      rows: isTop ? 3 : 2,
-      placeholder: controls.isTable(values.instructions)
-        ? "A function gives them. Text here replaces it."
-        : "Who it is and how it should work",
+    name: text("name", isTop ? "Shown in runs as" : "Name", { placeholder: isTop && "The name of its file" }),
+    description: text("description", "Description", {
+      placeholder: isTop ? "What it is for" : "What it is good at. Its team reads this.",
     }),
-    model: controls.choiceControl(
-      "Model",
-      values.model,
-      catalog.models,
-      isTop ? `Default (${catalog.models[0]})` : "Its parent's",
+    instructions: text("instructions", "Instructions", {
+      rows: isTop ? 3 : 2,
+      placeholder: "Who it is and how it should work",
+    }),
+    model: controls.orKept("model", isText, (value) =>
+      controls.choiceControl("Model", value, models, isTop ? `Default (${models[0]})` : "Its parent's"),
     ),
-    ...Object.fromEntries(pattern.fields.map((each) => [each.name, fieldControl(each, values[each.name], catalog)])),
-    ...(pattern.takes_tools && { tools: toolsControl(values.tools, catalog.tools) }),
-    limits: controls.limitsControl(values.limits),
-    ...(pattern.roles.length && { models: controls.modelsControl(values.models, pattern.roles, catalog.models) }),
-    prompts: controls.promptsControl(values.prompts, pattern.prompts),
+    ...Object.fromEntries(pattern.fields.map((each) => [each.name, (value) => fieldControl(each, value, context)])),
+    ...(pattern.takes_tools && { tools: (value) => toolsControl(value, context) }),
+    limits: table("limits", (value) => controls.limitsControl(value)),
+    ...(pattern.roles.length && {
+      models: table("models", (value) => controls.modelsControl(value, pattern.roles, models)),
+    }),
+    prompts: table("prompts", (value) => controls.promptsControl(value, pattern.prompts)),
   };
 }
 
-function fieldControl(about, value, catalog) {
-  const { kind, help, default: standard } = about;
-  const label = words(about.name);
-  switch (kind) {
-    case "integer":
-    case "number":
-      return controls.numberControl(label, value, { whole: kind === "integer", placeholder: standard, help });
-    case "boolean":
-      return controls.choiceControl(
-        label,
-        value,
-        [
-          [true, "Yes"],
-          [false, "No"],
-        ],
-        `Default (${standard ? "yes" : "no"})`,
-        help,
-      );
-    case "choice":
-      return controls.choiceControl(
-        label,
-        value,
-        about.choices,
-        standard == null ? "None" : `Default (${standard})`,
-        help,
-      );
-    case "model":
-      return controls.choiceControl(label, value, catalog.models, "None", help);
-    case "lines":
-      return controls.linesControl(label, value, help);
-    case "text":
-      return controls.textControl(label, value, { placeholder: standard, required: about.required, help, whole: true });
-    default:
-      return membersControl(about, value, (member) => agentControl(member, catalog));
-  }
-}
-
-/** What most agents set is in view. The rest is one step away. */
-function layout(pattern, parts, isTop) {
-  const elements = (...keys) => keys.flat().map((key) => parts[key]?.element);
-  const fields = (test) => pattern.fields.filter(test).map(({ name }) => name);
-  const wide = fields(({ kind, advanced }) => !advanced && WIDE_KINDS.includes(kind));
-  const single = fields(({ kind, advanced }) => !advanced && kind === "agent");
-  const small = fields(({ name, advanced }) => !advanced && !wide.includes(name) && !single.includes(name));
-  const usual = [h("div.fields", elements("model", small)), elements("tools", single, "limits")];
-  const rare = [h("div.fields", elements(fields(({ advanced }) => advanced))), elements("models", "prompts")];
+/** What most agents set is in view, and so is every agent inside this one. The rest is one step away. */
+function layout(pattern, { elements, others }, values, isTop) {
+  const isSet = ({ name }) => valueIn(values, name) !== undefined;
+  const isMain = (about) => about === pattern.fields[0] || isTop || about.kinds.includes("agents");
+  const place = (about) => {
+    if (takesAgents(about) && isSet(about)) return "wide";
+    if (about.advanced) return "rare";
+    return about.kind === "lines" || (takesAgents(about) && isMain(about)) ? "wide" : "small";
+  };
+  const fields = (where) => pattern.fields.filter((about) => place(about) === where).map(({ name }) => name);
+  const usual = [h("div.fields", elements("model", fields("small"))), elements("tools", "limits")];
+  const rare = [h("div.fields", elements(isTop ? "name" : [], fields("rare"))), elements("models", "prompts")];
   const more = (title, content) => h("details", h("summary", title), h("div.stack", content));
   return [
-    elements("description", "instructions", wide),
-    isTop ? [usual, more("More settings and prompts", rare)] : more("Model, tools and limits", [usual, rare]),
+    elements("description", "instructions", fields("wide")),
+    isTop && usual,
+    others.length > 0 && controls.group("Also in the file", others),
+    isTop ? more("More settings and prompts", rare) : more("Model, tools and limits", [usual, rare]),
   ];
 }

@@ -3,6 +3,8 @@
 import { api, post, request } from "../api.js";
 import { h } from "../dom.js";
 import { limitsControl } from "../form/controls.js";
+import { draftLink } from "../form/drafts.js";
+import { asList, changed, valueIn } from "../form/values.js";
 import {
   action,
   agentLink,
@@ -21,16 +23,20 @@ import { runsTable } from "./runs.js";
 
 export async function agentPage({ name, signal }) {
   const path = `agents/${encodeURIComponent(name)}`;
-  const [agent, catalog] = await Promise.all([api(path, { signal }), api("catalog", { signal })]);
-  const found = await api("runs", { query: { search: agent.label || name }, signal });
-  const runs = found.filter((run) => run.agent === agent.label).slice(0, 5);
+  const [agent, catalog, runs] = await Promise.all([path, "catalog", `${path}/runs`].map((each) => api(each, { signal })));
   const about = h("div.row", agent.pattern && tag(agent.pattern), agent.description);
   return page(
     "",
     heading(name, about, agent.editable && actions(name, path)),
+    draftNotice(name),
     agent.problem ? h("p.callout.bad", agent.problem) : taskForm(agent, catalog),
     runs.length > 0 && [h("h2", "Latest runs"), runsTable(runs)],
   );
+}
+
+function draftNotice(name) {
+  const link = draftLink(name);
+  return link && h("p.callout.warn", "You have changes that are not saved. ", h("a", { href: link }, "Go on editing"));
 }
 
 function actions(name, path) {
@@ -50,18 +56,18 @@ function actions(name, path) {
 }
 
 function taskForm({ name, definition }, catalog) {
-  const goals = Array.isArray(definition?.goals) ? definition.goals : [];
+  const goals = asList(valueIn(definition, "goals"));
   const placeholder = goals.length ? "Optional: one more goal, for this run" : "What should it do?";
   const task = h("textarea", { rows: 5, required: !goals.length, placeholder, "data-first": true });
   const images = h("input", { type: "file", multiple: true, accept: "image/png,image/jpeg,image/gif,image/webp" });
   const model = select([["", "The agent's own"], ...catalog.models], "");
-  const limits = limitsControl({}, definition?.limits);
+  const limits = limitsControl({}, valueIn(definition, "limits"));
 
   async function start() {
     const body = { agent: name, task: task.value, model: model.value || null, limits: limits.read() };
     // A run needs a task, so the first goal serves as one.
     if (!task.value.trim() && goals.length)
-      Object.assign(body, { agent: { name, ...definition, goals: goals.slice(1) }, task: goals[0] });
+      Object.assign(body, { agent: changed(definition, { name, goals: goals.slice(1) }), task: goals[0] });
     const run = await post("runs", { ...body, images: await Promise.all([...images.files].map(dataUrl)) });
     go(runLink(run.run_id));
   }

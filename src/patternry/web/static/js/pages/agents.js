@@ -1,5 +1,6 @@
 import { api } from "../api.js";
 import { h } from "../dom.js";
+import { draftLink } from "../form/drafts.js";
 import { agentLink, empty, heading, page, tag } from "../widgets.js";
 
 export async function agentsPage({ signal }) {
@@ -21,7 +22,7 @@ function card({ name, pattern, description, problem, editable, tools }) {
     h("p.faint", problem ?? description),
     h(
       "div.small.faint.clip",
-      [tools.length && `Tools: ${tools.join(", ")}`, !editable && "Set by the server"].filter(Boolean).join(" · "),
+      [tools.length && `Tools: ${tools.join(", ")}`, !editable && "Set by the server", draftLink(name) && "Unsaved changes"].filter(Boolean).join(" · "),
     ),
   );
 }
