@@ -88,13 +88,10 @@ def test_editing_loses_no_hook_and_no_function(page, tmp_path):
         content = 'pattern = "direct"\ninstructions = { python = "desk.py:brief" }\n'
         (path := tmp_path / "agents" / "coded.toml").write_text(content)
         visit(page, client, "agents/coded/edit")
-        expect(page.get_by_label("Instructions")).to_have_attribute(
-            "placeholder", "A function gives them. Text here replaces it."
-        )
-        with page.expect_response(lambda response: response.request.method == "PUT") as saving:
-            press(page, "Save")
-        assert saving.value.request.post_data_json["instructions"] == {"python": "desk.py:brief"}
-        assert (saving.value.status, path.read_text()) == (422, content)
+        expect(page.get_by_label("Keep instructions")).to_be_checked()
+        press(page, "Save")
+        expect(page.get_by_role("heading", name="coded", exact=True)).to_be_visible()
+        assert path.read_text() == f"{content}format = 1\n"
 
 
 def test_a_report_that_stopped_early_recommends_nothing(page, tmp_path):

@@ -100,7 +100,9 @@ class _Inspector(Decoder):
 
     def _note(self, error: AgentFileError, withheld: object) -> None:
         if len(self.findings) >= MAX_FINDINGS:
-            raise ConfigError(f"More than {MAX_FINDINGS} values are wrong or not allowed here. {self.findings[0].message}")
+            raise ConfigError(
+                f"More than {MAX_FINDINGS} values are wrong or not allowed here. {self.findings[0].message}"
+            )
         self.findings.append(
             Finding(
                 keys=error.keys, reason=str(error.reason), message=str(error), fields=self.fields, withheld=withheld

@@ -21,7 +21,7 @@ from patternry.tools.tool_search import RESULTS, Searchable
 _OPTIONS = tuple(ToolOptions.__annotations__)
 _MARKS = ("cache", "inline", "untrusted", "outbound")
 """Options that any entry of the toolbox takes beside its own settings."""
-_GUARDS = ("approval", "untrusted", "outbound")
+GUARDS = ("approval", "untrusted", "outbound")
 """Turning one on only takes liberties away, so anybody may."""
 
 
@@ -33,7 +33,7 @@ def read_tools(reader: Reader, value: object) -> tuple[Any, ...]:
     if isinstance(value, str):
         value = [name.strip() for name in value.split(",") if name.strip()]
     entries = value if isinstance(value, list | tuple) else [value] if value else []
-    return tuple(read_tool(reader.at(index), entry) for index, entry in enumerate(entries))
+    return tuple(reader.each(entries, read_tool))
 
 
 def read_tool(reader: Reader, entry: object) -> Any:
@@ -69,6 +69,8 @@ def _read_table(reader: Reader, entry: Mapping[str, Any]) -> Any:
         for key in settings.keys() - {"tools", "results"}:
             raise ConfigError(unknown_name("key", key, ("tools", "results")))
         return Searchable(read_tools(reader.at("tools"), settings.get("tools")), settings.get("results", RESULTS))
+    if reader.policy and name == "files" and settings.get("read_only") is True:
+        return _read_only_files(reader, {key: item for key, item in settings.items() if key != "read_only"})
     if reader.policy or name == "calculator" or name not in toolbox.HOMES:
         return _read_configured(reader, name, settings)
     if marks := {key: settings[key] for key in _MARKS if key in settings and not hasattr(toolbox.named(name), key)}:
@@ -78,8 +80,13 @@ def _read_table(reader: Reader, entry: Mapping[str, Any]) -> Any:
     return toolbox.from_data(entry, base=reader.folder)
 
 
+def _read_only_files(reader: Reader, guards: dict[str, Any]) -> Any:
+    """Anybody may ask for the files on offer without the tools that write."""
+    return [item for item in flatten(_read_configured(reader, "files", guards)) if getattr(item, "read_only", False)]
+
+
 def _read_configured(reader: Reader, entry: object, given: dict[str, Any]) -> Any:
-    if any(key not in _GUARDS or value is not True for key, value in given.items()):
+    if any(key not in GUARDS or value is not True for key, value in given.items()):
         reader.require_trust("tool settings other than approval = true, untrusted = true and outbound = true")
     base = read_tool(reader.at("tool"), entry)
     for key in given.keys() - _OPTIONS:

@@ -72,7 +72,8 @@ function patternOptions(patterns, chosen) {
 
 function makersFor(pattern, context, isTop) {
   const { models } = context.catalog;
-  const text = (key, label, options) => controls.orKept(key, isText, (value) => controls.textControl(label, value, options));
+  const text = (key, label, options) =>
+    controls.orKept(key, isText, (value) => controls.textControl(label, value, options));
   const table = (key, make) => controls.orKept(key, isTable, make);
   return {
     name: text("name", isTop ? "Shown in runs as" : "Name", { placeholder: isTop && "The name of its file" }),

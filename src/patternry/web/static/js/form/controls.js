@@ -36,7 +36,11 @@ export function keptControl(key, value, instead) {
     onchange: () => other && (other.hidden = other.disabled = keep.checked),
   });
   return {
-    element: h("div.field.whole", h("label.check.kept", keep, h("span", h("code", key, " = "), spelling(value))), other),
+    element: h(
+      "div.field.whole",
+      h("label.check.kept", keep, h("span", h("code", key, " = "), spelling(value))),
+      other,
+    ),
     read: () => (keep.checked ? value : instead?.read()),
   };
 }
@@ -113,7 +117,8 @@ export function limitsControl(value, inForce = {}, legend = "Limits") {
 }
 
 export function modelsControl(value, roles, models) {
-  const model = (role) => orKept(role, isText, (given) => choiceControl(words(role), given, models, "The agent's model"));
+  const model = (role) =>
+    orKept(role, isText, (given) => choiceControl(words(role), given, models, "The agent's model"));
   const { elements, others, read } = tableControls(value, eachOf(roles, model), { exact: true });
   return { element: group("A model for each role", h("div.fields", elements(roles)), others), read };
 }

@@ -149,7 +149,11 @@ function emptyNotice({ name, kinds }, { isEmptyTeamMeant }) {
 }
 
 function toolAdder(tools, append) {
-  const choice = select(tools.map(({ name }) => name), "", { "aria-label": "Tool to add" });
+  const choice = select(
+    tools.map(({ name }) => name),
+    "",
+    { "aria-label": "Tool to add" },
+  );
   const add = h("button", { type: "button", onclick: () => focusOn(append(choice.value)) }, "Add this tool");
   return tools.length > 0 && h("div.row", choice, add);
 }

@@ -34,7 +34,9 @@ export function patternSwitcher() {
     const changes = {
       ...Object.fromEntries(left.map(([name]) => [name, undefined])),
       ...(hasMoved && { [source.name]: undefined }),
-      ...(team && target && !(fits(target) && !hasMoved && valueIn(values, target.name)) && { [target.name]: teamFor(target) }),
+      ...(team &&
+        target &&
+        !(fits(target) && !hasMoved && valueIn(values, target.name)) && { [target.name]: teamFor(target) }),
       ...((from.takes_tools || tools) && { tools: to.takes_tools ? tools : undefined }),
       ...setAside[to.name],
       pattern: to.name,

@@ -23,7 +23,9 @@ import { runsTable } from "./runs.js";
 
 export async function agentPage({ name, signal }) {
   const path = `agents/${encodeURIComponent(name)}`;
-  const [agent, catalog, runs] = await Promise.all([path, "catalog", `${path}/runs`].map((each) => api(each, { signal })));
+  const [agent, catalog, runs] = await Promise.all(
+    [path, "catalog", `${path}/runs`].map((each) => api(each, { signal })),
+  );
   const about = h("div.row", agent.pattern && tag(agent.pattern), agent.description);
   return page(
     "",

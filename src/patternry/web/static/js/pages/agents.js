@@ -22,7 +22,13 @@ function card({ name, pattern, description, problem, editable, tools }) {
     h("p.faint", problem ?? description),
     h(
       "div.small.faint.clip",
-      [tools.length && `Tools: ${tools.join(", ")}`, !editable && "Set by the server", draftLink(name) && "Unsaved changes"].filter(Boolean).join(" · "),
+      [
+        tools.length && `Tools: ${tools.join(", ")}`,
+        !editable && "Set by the server",
+        draftLink(name) && "Unsaved changes",
+      ]
+        .filter(Boolean)
+        .join(" · "),
     ),
   );
 }

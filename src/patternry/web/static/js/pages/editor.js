@@ -45,7 +45,10 @@ export async function editorPage({ name, query, signal }) {
 
   open(saved, draft.read(), "These are your changes from earlier. They are not saved yet.");
   addEventListener("beforeunload", (event) => draft.read() && event.preventDefault(), { signal });
-  signal.addEventListener("abort", () => draft.read() && toast("Your changes are kept in this tab until you save them."));
+  signal.addEventListener(
+    "abort",
+    () => draft.read() && toast("Your changes are kept in this tab until you save them."),
+  );
   const otherWay = h("a.button", { href: editorLink(name, !asText) }, asText ? "Edit in the form" : "Edit as text");
   return page(
     "narrow",
@@ -59,14 +62,23 @@ export async function editorPage({ name, query, signal }) {
 }
 
 function editor({ name, asText, catalog, draft, start, discard, merge }, file, edits) {
-  const fileName = h("input", { value: edits.fileName, required: true, "data-first": !name, "data-refusal": NAME_RULE });
+  const fileName = h("input", {
+    value: edits.fileName,
+    required: true,
+    "data-first": !name,
+    "data-refusal": NAME_RULE,
+  });
   const nameField = field("Name", fileName, { help: name ? "Change it to copy or rename the agent." : NAME_RULE });
   const agent = asText ? sourceControl(edits.content, nameField) : agentControl(edits.content, catalog, nameField);
   const read = () => ({ fileName: fileName.value, content: agent.read(), start });
   const untouched = asText ? start.content.replace(/\r\n?/g, "\n") : start.content;
   const submit = h("button.primary");
   const rename = h("button", "Rename and save");
-  const cancel = h("a.button", { href: name ? agentLink(name) : "#/agents", onclick: () => (isOver = true, draft.drop()) }, "Cancel");
+  const cancel = h(
+    "a.button",
+    { href: name ? agentLink(name) : "#/agents", onclick: () => ((isOver = true), draft.drop()) },
+    "Cancel",
+  );
   const conflict = h("div");
   const element = form("form.card.stack", save, agent.element, conflict, h("div.row", submit, rename, cancel));
   let isOver = false;
@@ -123,7 +135,10 @@ function editor({ name, asText, catalog, draft, start, discard, merge }, file, e
     const choices = [
       !asText && newest.definition && choice("Add my changes to it", () => merge(newest, read())),
       choice(newest.version ? "Replace it with mine" : "Save it again", () => save(event, newest.version ?? null)),
-      newest.version && choice("Discard mine", () => (newest.definition || asText ? discard(newest) : (draft.drop(), location.reload()))),
+      newest.version &&
+        choice("Discard mine", () =>
+          newest.definition || asText ? discard(newest) : (draft.drop(), location.reload()),
+        ),
     ];
     const now = newest.version && h("details", h("summary", "The file as it is now"), h("pre", newest.text));
     fill(conflict, h("div.stack.tight", h("p.callout.bad", { role: "alert" }, message), now, h("div.row", choices)));
@@ -142,4 +157,7 @@ const newestFile = (name) => api(pathOf(name)).catch((error) => (error.status ==
 const mistakesIn = (file) => (file.definition ? file.mistakes : [{ keys: [], message: file.problem }]);
 
 const withheldNotice = (problem) =>
-  h("p.callout.warn", `This server cannot run it. ${problem}\nYou can still edit it: what the server does not offer is saved as it is.`);
+  h(
+    "p.callout.warn",
+    `This server cannot run it. ${problem}\nYou can still edit it: what the server does not offer is saved as it is.`,
+  );
