@@ -26,6 +26,13 @@ export function keeping(original, control) {
   return { ...control, read };
 }
 
+/** A table of `controls`' values, laid over `base`. */
+export function readAll(controls, base = {}) {
+  const now = new Map([...Object.entries(base), ...Object.entries(controls).map(([key, { read }]) => [key, read()])]);
+  const set = [...now].filter(([, value]) => value !== undefined);
+  return set.length ? Object.fromEntries(set) : undefined;
+}
+
 /** A value that no control can show. It stays as it is, or is unticked to make way for the control `instead`. */
 export function keptControl(key, value, instead) {
   const other = instead && h("fieldset.field", { hidden: true, disabled: true }, instead.element);
@@ -64,11 +71,7 @@ export function tableControls(value, makers, { exact = false, hidden = [] } = {}
   return {
     elements: (...wanted) => wanted.flat().map((name) => known.get(keyOf(name))?.element),
     others: [...others.values()].map(({ element }) => element),
-    read() {
-      const now = new Map([...Object.entries(table), ...[...known, ...others].map(([key, { read }]) => [key, read()])]);
-      const set = [...now].filter(([, each]) => each !== undefined);
-      return set.length ? Object.fromEntries(set) : undefined;
-    },
+    read: () => readAll(Object.fromEntries([...known, ...others]), table),
   };
 }
 
