@@ -31,28 +31,19 @@ async def stored(store, run_id):
     return json.dumps([record.data for record in await store.read(run_id)])
 
 
-async def test_a_file_reaches_the_model_is_stored_once_and_replays(case):
-    agent, store = reader(case), MemoryStore()
-    result = await case.run(agent, Task(case.task, files=[("log.pdf", LOG)]), store=store)
-    assert case.is_solved(result)
-    counts = [sum(len(message.files) for message in request.messages) for request in agent.model.requests]
-    assert not counts or max(counts) == 1
-    assert (await stored(store, result.run_id)).count(IN_BASE64) == 1
-    again = await areplay(case.build(model=ScriptedModel([])), result.run_id, store=store)
-    assert (again.status, again.text) == (result.status, result.text)
-
-
-async def test_a_resumed_run_needs_the_file_no_more(case, tmp_path):
+async def test_a_file_outlasts_a_crash_reaches_the_model_is_stored_once_and_replays(case, tmp_path):
     (path := tmp_path / "log.pdf").write_bytes(LOG)
     store, agent = DyingStore(1), reader(case)
-    try:
+    with pytest.raises(StoreError):
         await case.run(reader(case), Task(case.task, files=[path]), store=store, run_id="r")
-    except StoreError:
-        store.revive()
+    store.revive()
     path.unlink()
-    assert case.is_solved(await agent.aresume("r", store=store, approve=case.approve))
-    files = {file.pdf for request in agent.model.requests for message in request.messages for file in message.files}
-    assert files <= {IN_BASE64}
+    result = await agent.aresume("r", store=store, approve=case.approve)
+    assert case.is_solved(result)
+    sent = [[file.pdf for message in request.messages for file in message.files] for request in agent.model.requests]
+    assert not sent or max(sent, key=len) == [IN_BASE64]
+    assert (await stored(store, "r")).count(IN_BASE64) == 1
+    assert (await areplay(case.build(model=ScriptedModel([])), "r", store=store)).text == result.text
 
 
 async def test_redact_reaches_into_a_file_and_holds_back_its_bytes(case):

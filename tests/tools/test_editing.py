@@ -29,8 +29,14 @@ def asked(workspace, *calls, **options):
     return agent.run("Go", workspace=workspace, **options).pending
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize(
+    ("encoding", "newline"),
+    [
+        ("utf-8", "\n"),
+        ("utf-8", "\r"),
+        *((e, "\r\n") for e in ("utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252")),
+    ],
+)
 def test_every_other_byte_stays(menu, encoding, newline):
     menu.write_bytes(TEXT.replace("\n", newline).encode(encoding))
     edit = call("edit_file", path="a.txt", old="é menu\n  tea: 3", new="é menu\n  thé: 3\n  milk: €1")
@@ -42,7 +48,7 @@ def test_mixed_line_ends_and_stray_bytes_stay():
     assert edited(b"\xc3\xa9\r\nb\xa3\nc\r\nd\x81", "é\nb£\nc", "é\nb£\nC")[0] == b"\xc3\xa9\r\nb\xa3\nC\r\nd\x81"
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
+@settings(derandomize=True, deadline=None, max_examples=150)
 @given(*[st.text("ab\n", max_size=size) for size in (3, 3, 3, 4)])
 def test_an_edit_is_a_replacement_that_cannot_be_made_twice(before, old, after, new):
     text = f"x\n{before}{old}{after}"

@@ -68,6 +68,7 @@ def test_define_run_watch_approve_and_finish_after_a_restart(page, tmp_path, end
             expect(page.locator(".step.model-step.running")).to_be_visible()
             first.open()
             expect(page.get_by_role("region", name="Approval")).to_contain_text("Spokes in the sun")
+            expect(page.get_by_label("The change to the file")).to_contain_text("+Spokes in the sun")
             assert not list(tmp_path.rglob("poem.txt"))
             page.get_by_role("button", name="Approve").click()
             second.wait()

@@ -123,8 +123,18 @@ function verdict({ decision, by, decided_at: at }, request) {
   return [said, by && [" by ", visible(by)], at && [", ", when(at)]];
 }
 
-const callArguments = ({ arguments: given, defaults }, edited) =>
-  edited ? exactArguments({ ...defaults, ...edited }) : exactArguments(given, defaults);
+const callArguments = ({ arguments: given, defaults, diff }, edited) =>
+  edited ? exactArguments({ ...defaults, ...edited }) : [exactArguments(given, defaults), diff && fileChange(diff)];
+
+function fileChange(diff) {
+  const tones = { "+": "var(--good)", "-": "var(--bad)" };
+  const line = (text) => {
+    const element = h("span", visible(text));
+    element.style.color = tones[text[0]] ?? "";
+    return element;
+  };
+  return h("pre.diff", { "aria-label": "The change to the file" }, diff.split(/(?<=\n)/).map(line));
+}
 
 /** What a person decided, who and when, and what they changed. */
 export function decided(made, request) {

@@ -65,12 +65,13 @@ function exchange({ messages, output, details }) {
   ];
 }
 
-function message({ role, name, text, calls = [], images = [] }) {
+function message({ role, name, text, calls = [], images = [], files = [] }) {
   // An image at an address is named, not loaded: loading it would tell its host about this page's reader.
   const pictures = images.map(({ url }) =>
     url.startsWith("data:image/") ? h("img", { src: url, alt: "An image that was sent" }) : block(url),
   );
-  return part(name ? `${words(role)}: ${name}` : words(role), block(text), pictures, calls.map(call));
+  const attached = files.map((file) => h("details", h("summary", file.name), block(file.text)));
+  return part(name ? `${words(role)}: ${name}` : words(role), attached, block(text), pictures, calls.map(call));
 }
 
 function inputAndOutput({ kind, input, output, details }) {
