@@ -77,7 +77,7 @@ def test_define_run_watch_approve_and_finish_after_a_restart(page, tmp_path, end
             poem.write_text("Changed since")
             process.send_signal(ending)
             process.wait()
-            expect(page.get_by_role("status")).to_contain_text("cannot be reached")
+            expect(page.locator("#connection")).to_contain_text("cannot be reached")
 
         second.open()
         with serve(tmp_path, "--port", re.search(r":(\d+)/", link)[1], "--model", "openai-chat:fake", **variables):
