@@ -30,7 +30,7 @@ _MAGIC = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "
 def image_kind(data: bytes) -> str | None:
     """Its format, if it is an image that models take."""
     kind = next((kind for magic, kind in _MAGIC.items() if data.startswith(magic)), None)
-    return None if kind == "webp" and data[8:12] in (b"WAVE", b"AVI ") else kind
+    return None if kind == "webp" and data[8:12] != b"WEBP" else kind
 
 
 class Image(msgspec.Struct, frozen=True, kw_only=True):
