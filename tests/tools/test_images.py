@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from patternry import Hook, Image, MemoryStore, ReAct, tool
+from patternry import CodeAct, Hook, Image, MemoryStore, ReAct, tool
 from patternry.testing import ScriptedModel, call
-from patternry.tools import mcp
+from patternry.tools import files, mcp
 from tests.patterns.callers import CALLERS, caller
 from tests.tools.helpers import told
 
@@ -42,6 +42,12 @@ def test_it_reaches_the_model_however_a_pattern_reports_results(pattern):
     assert agent.run("Look").status == "done"
     models = [model for model in (agent.model, *agent.models.values()) if model]
     assert max(sum(len(m.images) for m in request.messages) for model in models for request in model.requests) == 1
+
+
+def test_code_gets_a_mark_that_it_can_print():
+    model = ScriptedModel(["```python\nprint(shoot())\n```", "Done."])
+    CodeAct([shoot, files["read_file"]], model=model).run("Look")
+    assert model.requests[-1].messages[-1].images == (PICTURE,) and "int = 0) -> str\n" in model.prompts[0]
 
 
 def test_it_outlasts_a_wait_for_a_person_in_a_protocol_of_text():

@@ -8,12 +8,13 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any, get_type_hints
+from types import UnionType
+from typing import Any, Union, get_args, get_origin, get_type_hints
 
 import msgspec
 
 from patternry.core.parsing.schemas import schema_of
-from patternry.core.types.messages import ToolCall
+from patternry.core.types.messages import Image, ToolCall
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.actions import may_change_things
 
@@ -99,7 +100,14 @@ def _return_hint(function: Any) -> Any:
     function = inspect.unwrap(getattr(function, "func", function))
     holder = type("Holder", (), {"__annotations__": {"it": inspect.signature(function).return_annotation}})
     hint = get_type_hints(holder, getattr(function, "__globals__", {}))["it"]
+    if Image in (kinds := _kinds_in(hint)):  # the code gets an image's mark, in text
+        return str if kinds <= {str, Image} else Any
     return Any if hint is inspect.Signature.empty else hint
+
+
+def _kinds_in(hint: Any) -> set[Any]:
+    is_several = get_origin(hint) in (list, Union, UnionType)
+    return {kind for inner in get_args(hint) for kind in _kinds_in(inner)} if is_several else {get_origin(hint) or hint}
 
 
 def _annotation(form: Any, root: dict[str, Any], depth: int = 0) -> str:
