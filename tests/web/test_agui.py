@@ -39,6 +39,7 @@ class Thread:
                 if line.startswith("data: "):
                     event = EVENT.validate_json(line[6:])
                     assert not event.model_extra and getattr(event, "run_id", body["runId"]) == body["runId"]
+                    assert event.model_dump(by_alias=True) == json.loads(line[6:]), "other clients fill in no defaults"
                     self._apply(event)
                     yield event
 
@@ -235,6 +236,18 @@ def test_what_stopped_short_is_no_success_and_a_blocked_answer_is_never_sent(tmp
             thread = Thread(client, status, status).say("Go.")
             assert (thread.run().code, thread.shown[-1]) == (status, ("assistant", text))
             assert "Secret" not in str(thread.heard)
+
+
+def test_a_threads_turns_share_their_files_and_no_other_thread_sees_them(tmp_path):
+    def reply(request):
+        calls = {"Write.": call("write_file", path="a.txt", content="Kept."), "Read.": call("read_file", path="a.txt")}
+        return calls.get(request.messages[-1].text, request.messages[-1].text)
+
+    with site(tmp_path, agents={"a": ReAct(["files"], model=ScriptedModel(reply))}) as client:
+        thread = Thread(client, "a")
+        assert thread.say("Write.").run().outcome.type == "success"
+        assert "Kept." in thread.say("Read.").run().result
+        assert "Kept." not in Thread(client, "a", "other").say("Read.").run().result
 
 
 def test_a_document_is_read_and_an_address_is_refused(tmp_path):

@@ -11,8 +11,11 @@ from fastapi import Depends, Request, Response
 from fastapi import Path as InPath
 
 from patternry.core.agents.options import RunOptions, check_run_id
+from patternry.core.base.json_data import fingerprint
 from patternry.core.journal.store import Store
+from patternry.core.types.agent_spec import AgentSpec
 from patternry.core.types.messages import Task
+from patternry.stores.folders import own_workspace
 from patternry.web.agui.followers import Followers
 from patternry.web.chat.runs import ChatRuns
 from patternry.web.library import Built, Library
@@ -35,12 +38,20 @@ class Services:
     """Each lets a frame load one report, once, until its time."""
 
     async def start(self, run_id: str, built: Built, task: Task, options: RunOptions, model: str | None = None) -> None:
-        """On the workers if there are any, and else here. Returns once the run is in the store."""
+        """On the workers if there are any, and else here. A session's turns share a workspace."""
         built = self.library.with_model(built, model)
+        can_share = not self.workers or self.store.folder  # else each worker has folders of its own
+        if (session := options.get("session")) and can_share and not _has_workspace(built.agent):
+            name = f"session-{fingerprint(session, options.get('user'))}"
+            options = {**options, "workspace": own_workspace(name, self.store.folder)}
         if self.workers:
             await self.workers.start(run_id, built, task, options, model)
         else:
             await self.manager.start(run_id, built, task, options)
+
+
+def _has_workspace(agent: AgentSpec) -> bool:
+    return bool(getattr(agent, "workspace", None)) or any(map(_has_workspace, agent.children().values()))
 
 
 async def _services(request: Request) -> Services:

@@ -56,11 +56,15 @@ class ThreadPart(Wire):
         return Attachment.model_construct(name=name, content=content).read()
 
 
+class ThreadCall(Call, Wire):
+    pass
+
+
 class ThreadMessage(Wire):
     id: str
     role: Literal["system", "developer", "user", "assistant", "tool", "activity", "reasoning"]
     content: str | list[ThreadPart] | dict[str, Any] | None = None
-    tool_calls: list[Call] | None = None
+    tool_calls: list[ThreadCall] | None = None
     tool_call_id: str | None = None
 
     def to_messages(self) -> list[Message]:
