@@ -325,11 +325,13 @@ async def test_a_parent_that_returns_its_result_ends_as_it_did(case):
     @dataclass(frozen=True)
     class Relay(Agent):
         async def solve(self, task, ctx):
-            return await ctx.run(case.agent(limits=limits), task)
+            inner.append(await ctx.run(case.agent(limits=limits), task))
+            return inner[0]
 
-    limits = Limits(model_calls=max((await case.run()).usage.model_calls - 1, 0))
+    inner, limits = [], Limits(model_calls=max((await case.run()).usage.model_calls - 1, 0))
     alone, relayed = await case.run(case.agent(limits=limits)), await case.run(Relay())
-    assert (relayed.status, relayed.reason, relayed.text) == (alone.status, alone.reason, alone.text)
+    # Which parallel branch gets the last call differs from run to run, and so does the text.
+    assert (relayed.status, relayed.reason, relayed.text) == (alone.status, alone.reason, inner[0].text)
 
 
 async def test_its_instructions_are_shown_to_someone_or_it_warns(case):
