@@ -24,15 +24,15 @@ from patternry.tools.sandbox.confinement import Confinement
 PROMPTS = {
     "system": """\
 You work by writing Python. Reply with one ```python block and stop. It is run, and you are shown what it prints.
-Variables last from block to block. There are no files, network or packages, only basic modules such as json, re, \
-math and datetime.
+Variables last from block to block. There are no files, network or packages. You may import json, re, math and \
+datetime.
 When you know the answer, reply with it in plain words and no code.""",
     "functions": """\
-These functions exist already. Call them without importing or defining them:
+These functions exist already. Do not import or define them. Call them, and print what you need:
 {functions}
 
 A call that fails raises RuntimeError. To make slow calls at once: \
-results = parallel([(function, {"argument": value}), ...])""",
+parallel([(function, {"argument": value}), ...]) returns their results.""",
     "answer_format": "Give your final answer as JSON that matches this schema:\n{schema}",
     "output": "The code printed:\n{output}",
     "no_output": "The code ran and printed nothing. Print what you need to see.",
