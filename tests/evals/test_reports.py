@@ -50,7 +50,7 @@ def test_the_page_in_a_browser(tmp_path):
         sections = ["Candidates", "Accuracy against cost", "Paired differences", "Reliability", "Failures"]
         assert page.locator("section > h2").all_inner_texts() == sections
         tops = page.eval_on_selector_all(
-            ".plot .name", "all => all.map(name => name.getAttribute('x') + name.getAttribute('y'))"
+            ".plot:visible .name", "all => all.map(name => name.getAttribute('x') + name.getAttribute('y'))"
         )
         assert len(set(tops)) == 4  # though three of the dots coincide
         page.click("summary:has-text('talker')")

@@ -71,6 +71,9 @@ class RunOptions:
 
     def folder(self, command: str, data: str) -> Path:
         if self.out:
+            from patternry.evals.render.saving import list_folder
+
+            list_folder(Path(self.out).expanduser(), Path(".patternry"))
             return Path(self.out).expanduser()
         stem = _FORMATS.sub("", Path(data).name.lstrip("."))
         parts = [re.sub(r"[^\w-]+", "-", part) for part in stem.split(".") if part] or ["data"]

@@ -196,6 +196,8 @@ class Session:
             for task in running:
                 task.cancel()
             await asyncio.gather(*running, return_exceptions=True)
+            if running:  # what they spent counts, though they never finished
+                self.announce(self.stage)
 
     async def _complete(self, job: Job, outcome: Outcome | None, take: Callable[[Job, Outcome], None]) -> None:
         try:

@@ -29,6 +29,7 @@ from patternry.core.types.model import Model
 from patternry.core.types.tool import ToolLike
 from patternry.web.agui.followers import Followers
 from patternry.web.chat.runs import ChatRuns
+from patternry.web.evaluating.evaluations import Evaluations
 from patternry.web.guards import Guards, Refusal, host_name
 from patternry.web.library import Library
 from patternry.web.manager import Manager
@@ -64,7 +65,7 @@ def create_app(
         models: Those that clients may choose from, the default first. Default: `PATTERNRY_MODEL`, else `local`.
         tools: Those that clients may give an agent: toolbox names, or a name for each of your own.
         agents: Your own, by name. Clients can run them, and cannot change them.
-        folder: Holds `agents/`, `compare/` and `in-flight/`. Default: the store's folder, else `.patternry`.
+        folder: Holds `agents/`, `compare/`, `data/` and `in-flight/`. Default: the store's folder, else `.patternry`.
         hosts: The names by which the server is reached, besides the loopback ones.
         max_runs: How many runs it works on at once. It refuses more.
         deps: Given to every run.
@@ -81,13 +82,16 @@ def create_app(
     library = Library(home / "agents", offer(models, tools), agents or {})
     library.add_starters()
     manager = Manager(opened, library, home / "in-flight", max_runs, deps, budget)
+    evaluations = Evaluations(home, opened, library, max_runs, deps, budget)
 
     @asynccontextmanager
     async def lifespan(_: object) -> AsyncIterator[None]:
         manager.recover()
+        evaluations.recover()
         try:
             yield
         finally:
+            await evaluations.stop()
             await manager.stop()
 
     app = FastAPI(
@@ -109,7 +113,8 @@ def create_app(
         chats=chats,
         followers=Followers(manager),
         workers=workers,
-        reports=home / "compare",
+        evaluations=evaluations,
+        home=home,
     )
     app.add_middleware(Guards, token=token, hosts=hosts)
     _add_routes(app)

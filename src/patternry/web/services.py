@@ -18,6 +18,7 @@ from patternry.core.types.messages import Task
 from patternry.stores.folders import own_workspace
 from patternry.web.agui.followers import Followers
 from patternry.web.chat.runs import ChatRuns
+from patternry.web.evaluating.evaluations import Evaluations
 from patternry.web.library import Built, Library
 from patternry.web.manager import Manager
 from patternry.web.views import Views
@@ -33,7 +34,8 @@ class Services:
     chats: ChatRuns
     followers: Followers
     workers: Workers | None
-    reports: Path
+    evaluations: Evaluations
+    home: Path
     tickets: dict[str, tuple[float, Path]] = field(default_factory=dict)
     """Each lets a frame load one report, once, until its time."""
 
@@ -57,6 +59,7 @@ def _has_workspace(agent: AgentSpec) -> bool:
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
     services.manager.recover()  # a mounted app is told of no start-up
+    services.evaluations.recover()
     return services
 
 

@@ -58,7 +58,7 @@ def as_csv(records: Sequence[Record]) -> str:
     """A cell that could become a formula, or would not read back as it is, is written as JSON, and the row says so."""
     rows = []
     for record in records:
-        encoded = [name for name, value in record.items() if not _is_safe(value)]
+        encoded = [name for name, value in record.items() if not is_safe_cell(value)]
         row = record | {name: _as_json(record[name]) for name in encoded}
         rows.append(row | ({JSON_CELLS: " ".join(encoded)} if encoded else {}))
     text = io.StringIO()
@@ -69,7 +69,7 @@ def as_csv(records: Sequence[Record]) -> str:
     return text.getvalue()
 
 
-def _is_safe(value: object) -> bool:
+def is_safe_cell(value: object) -> bool:
     if not isinstance(value, str):
         return False
     return bool(_NEGATIVE.fullmatch(value)) or not (_FORMULA.search(value) or _FRAGILE.search(value))

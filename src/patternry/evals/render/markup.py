@@ -27,6 +27,16 @@ def document(kind: str, title: str, about: str, content: str, footer: str) -> st
 """
 
 
+def in_theme(page: bytes, theme: str) -> bytes:
+    """A saved page, held to "light" or "dark" whatever the system prefers."""
+    if not theme:
+        return page
+    page = page.replace(b"color-scheme: light dark;", f"color-scheme: {theme};".encode(), 1)
+    return page.replace(
+        b"@media (prefers-color-scheme: dark)", b"@media all" if theme == "dark" else b"@media not all", 1
+    )
+
+
 def section(title: str, lede: str, content: str) -> str:
     return f'<section><h2>{title}</h2><p class="lede">{escape(lede)}</p><div class="card">{content}</div></section>\n'
 
@@ -36,8 +46,10 @@ def table(header: Sequence[str], rows: Iterable[tuple[str, Sequence[str]]]) -> s
     rows = list(rows)
     shown = [at for at in range(1, len(header)) if any(cells[at] for _, cells in rows)]
     head = "".join(f'<th scope="col">{header[at]}</th>' for at in (0, *shown))
-    body = "".join(
-        f'<tr class="{tone}"><th scope="row">{cells[0]}</th>{"".join(f"<td>{cells[at]}</td>" for at in shown)}</tr>'
-        for tone, cells in rows
-    )
+
+    def line(tone: str, cells: Sequence[str]) -> str:
+        labelled = "".join(f'<td data-label="{header[at]}">{cells[at]}</td>' for at in shown)  # a phone shows no head
+        return f'<tr class="{tone}"><th scope="row">{cells[0]}</th>{labelled}</tr>'
+
+    body = "".join(line(*row) for row in rows)
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"

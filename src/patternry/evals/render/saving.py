@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import count
@@ -16,6 +17,7 @@ from patternry.agentfile import origins
 from patternry.agentfile.files import write_text
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, StoreError
+from patternry.core.base.json_data import fingerprint
 from patternry.core.types.usage import Price
 from patternry.evals.findings import Findings
 from patternry.evals.pricing import priced
@@ -23,6 +25,7 @@ from patternry.evals.render.page import page
 from patternry.evals.render.sheets import candidate_lines, run_lines
 
 WINNER = "winner.toml"
+_ELSEWHERE = "reports-elsewhere"
 _FILES = ("report.html", "report.json", "report.csv", "runs.csv", "runs.jsonl", WINNER)
 
 log = logging.getLogger("patternry")
@@ -41,6 +44,18 @@ def save_report(report: Findings, folder: Path) -> None:
         write_text(folder / "report.json", json.dumps(report.to_dict(), indent=2))
     except OSError as error:
         raise StoreError(f"Cannot write the report to {folder}: {error.strerror}.") from None
+
+
+def list_folder(folder: Path, home: Path) -> None:
+    """Let a server whose folder is `home` find the reports in `folder`."""
+    place = os.fsencode(folder.resolve())
+    with suppress(OSError):  # the report itself is saved
+        (home / _ELSEWHERE).mkdir(parents=True, exist_ok=True)
+        (home / _ELSEWHERE / fingerprint(place.hex())).write_bytes(place)
+
+
+def listed_folders(home: Path) -> list[Path]:
+    return [Path(os.fsdecode(note.read_bytes())) for note in (home / _ELSEWHERE).glob("*") if note.is_file()]
 
 
 def set_aside(folder: Path, names: Sequence[str]) -> None:

@@ -1,20 +1,27 @@
-"""The reports that `patternry compare` leaves."""
+"""Starting `compare` and `optimize`, and the reports that they leave."""
 
 from __future__ import annotations
 
+import asyncio
 import secrets
 import time
-from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-import msgspec
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Depends, Response
+from pydantic import BaseModel, Field
 
+from patternry.evals.render.markup import in_theme
+from patternry.web.evaluating.orders import Kind, Order
+from patternry.web.evaluating.reports import Report, reports_in
 from patternry.web.guards import Refusal
-from patternry.web.schemas import Link, ReportEntry
-from patternry.web.services import Server, Services
+from patternry.web.library import NAME
+from patternry.web.routes import data, spending
+from patternry.web.schemas import AgentEntry, Body, Limits, Link
+from patternry.web.services import Server
 
 router = APIRouter(tags=["reports"])
+router.include_router(data.router)
+router.include_router(spending.router)
 frames = APIRouter(include_in_schema=False)
 
 _TICKET_SECONDS = 60
@@ -24,50 +31,96 @@ _FRAME_HEADERS = {
 }
 
 
-class _Brief(msgspec.Struct):
-    title: str = ""
-    verdict: str = ""
-    recommended: str | None = None
-    cases: int = 0
-    status: str = "done"
+class Progress(BaseModel):
+    stage: str
+    done: int
+    total: int | None
+    spent: dict[str, Any]
+    limits: dict[str, Any]
 
 
-def _folders(server: Services) -> dict[str, Path]:
-    return {path.parent.name: path.parent for path in server.reports.glob("*/report.json")}
+class ReportEntry(BaseModel):
+    name: str
+    kind: Kind
+    title: str
+    status: Annotated[str, Field(description="running, stopped, done, limit or failed.")]
+    verdict: str
+    recommended: str | None
+    cases: int
+    written: float
+    has_page: bool
+    can_save: bool
+    progress: Annotated[Progress | None, Field(description="Of one that was started over HTTP.")] = None
 
 
-def _file(server: Services, name: str, file: str) -> Path:
-    folder = _folders(server).get(name)
-    if folder is None or not (folder / file).is_file():
+class GoOn(Body):
+    limits: Annotated[Limits | None, Field(description="They count what has been spent already.")] = None
+
+
+class WinnerName(Body):
+    name: Annotated[str, Field(pattern=f"^{NAME}$")]
+
+
+def _report(server: Server, name: str) -> Report:
+    if not (report := reports_in(server.home).get(name)) or not report.describe():
         raise Refusal(404, f"There is no report {name[:100]!r}.")
-    return folder / file
+    return report
+
+
+Named = Annotated[Report, Depends(_report)]
 
 
 @router.get("/reports", response_model=list[ReportEntry])
 def list_reports(server: Server) -> Any:
     """Newest first."""
-    entries = []
-    for name, folder in _folders(server).items():
-        path = folder / "report.json"
-        try:
-            brief = msgspec.json.decode(path.read_bytes(), type=_Brief)
-            brief.recommended = brief.recommended if brief.status == "done" else None  # it only led so far
-            entries.append(msgspec.structs.asdict(brief) | {"name": name, "written": path.stat().st_mtime})
-        except (OSError, msgspec.DecodeError):
-            continue  # some other program's file
+    entries = filter(None, (report.describe() for report in reports_in(server.home).values()))
     return sorted(entries, key=lambda entry: entry["written"], reverse=True)
 
 
+@router.post("/reports", response_model=ReportEntry, status_code=202)
+async def start_report(server: Server, order: Order) -> Any:
+    """Start comparing or optimising. It goes on in the background, and after a restart."""
+    name = await server.evaluations.start(order)
+    return await asyncio.to_thread(lambda: _report(server, name).describe())
+
+
 @router.get("/reports/{name}", response_model=dict[str, Any])
-def get_report(server: Server, name: str) -> Response:
-    """As `patternry compare --json` prints it."""
-    return Response(_file(server, name, "report.json").read_bytes(), media_type="application/json")
+def get_report(report: Named) -> Response:
+    """As `patternry compare --json` or `patternry optimize --json` prints it."""
+    if not report.data.is_file():
+        raise Refusal(404, "This report is not written yet.")
+    return Response(report.data.read_bytes(), media_type="application/json")
+
+
+@router.get("/reports/{name}/status", response_model=ReportEntry)
+def get_report_status(report: Named) -> Any:
+    return report.describe()
+
+
+@router.post("/reports/{name}/stop", status_code=204)
+async def stop_report(server: Server, report: Named) -> None:
+    """Finished runs are kept."""
+    await server.evaluations.stop(report.folder)
+
+
+@router.post("/reports/{name}/resume", status_code=204)
+async def resume_report(server: Server, report: Named, body: GoOn) -> None:
+    await server.evaluations.resume(report.folder, body.limits)
+
+
+@router.post("/reports/{name}/winner", response_model=AgentEntry, status_code=201)
+def save_winner(server: Server, report: Named, body: WinnerName) -> Any:
+    """Save it as a new agent."""
+    server.library.save(body.name, report.winner() | {"name": body.name}, overwrite=False)
+    return server.library.describe(body.name)
 
 
 @router.post("/reports/{name}/link", response_model=Link)
-async def link_report(server: Server, name: str) -> Any:
+async def link_report(server: Server, report: Named) -> Any:
     """An address for the report's HTML page, good for one request within a minute. A frame can send no token."""
-    path, now = _file(server, name, "report.html"), time.monotonic()
+    if not report.page.is_file():
+        raise Refusal(404, "This report has no page.")
+    path, now = report.page, time.monotonic()
     for expired in [ticket for ticket, (until, _) in server.tickets.items() if until < now]:
         del server.tickets[expired]
     ticket = secrets.token_urlsafe(24)
@@ -76,8 +129,8 @@ async def link_report(server: Server, name: str) -> Any:
 
 
 @frames.get("/framed/{ticket}")
-async def framed_report(server: Server, ticket: str) -> Response:
+async def framed_report(server: Server, ticket: str, theme: Literal["light", "dark", ""] = "") -> Response:
     until, path = server.tickets.pop(ticket, (0.0, None))
     if path is None or until < time.monotonic() or not path.is_file():
         raise Refusal(401, "This link has been used or has expired. Open the report again.")
-    return Response(path.read_bytes(), media_type="text/html", headers=_FRAME_HEADERS)
+    return Response(in_theme(path.read_bytes(), theme), media_type="text/html", headers=_FRAME_HEADERS)

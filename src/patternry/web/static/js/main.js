@@ -4,12 +4,14 @@ import { api } from "./api.js";
 import { every, fill } from "./dom.js";
 import { agentPage } from "./pages/agent.js";
 import { agentsPage } from "./pages/agents.js";
+import { comparePage } from "./pages/compare.js";
 import { editorPage } from "./pages/editor.js";
 import { inboxPage } from "./pages/inbox.js";
 import { reportPage, reportsPage } from "./pages/reports.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
 import { signInPage, takeLinkedToken, watchConnection } from "./pages/sign-in.js";
+import { spendingPage } from "./pages/spending.js";
 import { heading, page } from "./widgets.js";
 
 // A page is a function from {name, query, signal} to an element. The signal aborts when the page is left.
@@ -23,6 +25,8 @@ const ROUTES = [
   [/^\/inbox$/, "inbox", inboxPage],
   [/^\/reports$/, "reports", reportsPage],
   [/^\/reports\/([^/]+)$/, "reports", reportPage],
+  [/^\/compare$/, "reports", comparePage],
+  [/^\/spending$/, "spending", spendingPage],
 ];
 
 const main = document.querySelector("main");

@@ -3,6 +3,7 @@
 import { api, post, runPath } from "../api.js";
 import { h } from "../dom.js";
 import { limitsControl } from "../form/controls.js";
+import { offerCase } from "../form/data.js";
 import { action, dialog, field, go, runLink, select } from "../widgets.js";
 
 export function runActions({ id, status, active, limits }, onChanged) {
@@ -28,6 +29,7 @@ export function runActions({ id, status, active, limits }, onChanged) {
   return [
     canResume && h("button.primary", { onclick: action(resume) }, "Resume"),
     ["running", "waiting"].includes(status) && h("button", { onclick: action(() => send("cancel")) }, "Cancel run"),
+    !["running", "waiting"].includes(status) && h("button", { onclick: action(() => offerCase(id)) }, "Add as a case"),
     !active && h("button", { onclick: confirm }, "Delete"),
   ];
 }

@@ -1,0 +1,1 @@
+"""Comparing and optimising from the page: data files, the work itself, and its reports."""
