@@ -1,4 +1,4 @@
-"""The toolbox against public data: python benchmarks/toolbox.py [humaneval] [bfcl] [hotpotqa] [indexing]
+"""The toolbox against public data: python benchmarks/toolbox.py [NAME ...], with the names at the end of this file.
 
 The data is read from ../shared/data: HumanEval (Chen et al. 2021) with the solutions that Shinn et al. 2023 recorded,
 the Berkeley Function Calling Leaderboard v4, and HotpotQA (Yang et al. 2018).
@@ -7,11 +7,15 @@ the Berkeley Function Calling Leaderboard v4, and HotpotQA (Yang et al. 2018).
 import asyncio
 import gzip
 import json
+import multiprocessing
+import os
 import re
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+from unittest import mock
 
 from patternry import ToolContext
 from patternry.tools import code, docs, from_schema
@@ -80,18 +84,26 @@ def write_paragraphs(questions, folder):
     return [title for title, _ in paragraphs]
 
 
-def search(folder, query):
+def search(folder, query, **settings):
     context = ToolContext(deps=None, run_id="", idempotency_key="", find_workspace=lambda: folder)
-    return docs["search_docs"](query, context)
+    return docs(**settings)["search_docs"](query, context)
 
 
-def supported_questions(questions, folder):
-    titles = write_paragraphs(questions, folder)
+def titles_found(folder, titles, query, **settings):
+    return {titles[int(n)] for n in re.findall(r"^Source: (\d+)\.md", search(folder, query, **settings), re.MULTILINE)}
 
-    def top_three(question):
-        return {titles[int(n)] for n in re.findall(r"^Source: (\d+)\.md", search(folder, question), re.MULTILINE)}
 
-    return sum(bool(top_three(q["question"]) & set(q["supporting_facts"]["title"])) for q in questions)
+def recall(questions, folder, titles, embeddings):
+    """How many questions have a supporting paragraph in the top three, and both in the top five, and how many
+    paraphrases are in the top three."""
+    found = partial(titles_found, folder, titles, embeddings=embeddings)
+    supports = [(question["question"], set(question["supporting_facts"]["title"])) for question in questions]
+    paraphrases = json.loads(Path(__file__).with_name("paraphrases.json").read_bytes())["test"]
+    return (
+        sum(bool(found(question) & support) for question, support in supports),
+        sum(found(question, results=5) >= support for question, support in supports),
+        sum(title in found(question) for title, question in paraphrases.items()),
+    )
 
 
 def humaneval():
@@ -111,8 +123,11 @@ def bfcl():
 def hotpotqa():
     questions = rows(DATA / "hotpotqa/distractor.jsonl")
     with tempfile.TemporaryDirectory() as folder:
-        found = supported_questions(questions, Path(folder))
-    print(f"A supporting paragraph is in the top three for {found} of {len(questions)} questions")
+        titles = write_paragraphs(questions, Path(folder))
+        for embeddings in ("none", "local"):
+            one, both, paraphrased = recall(questions, Path(folder), titles, embeddings)
+            print(f"embeddings={embeddings}: of {len(questions)} questions, {one} have a supporting paragraph in the")
+            print(f"  top three and {both} both in the top five; {paraphrased} of 30 paraphrases are in the top three")
 
 
 def indexing():
@@ -122,14 +137,33 @@ def indexing():
         with tempfile.TemporaryDirectory() as folder:
             write_paragraphs(questions * copies, Path(folder))
             began = time.process_time()
-            search(Path(folder), "river")
+            search(Path(folder), "river", embeddings="none")
             return time.process_time() - began
 
     for copies in (1, 10, 100):
         print(f"{500 * copies} files: {min(first_search(copies) for _ in range(3)):.2f} s of CPU, best of three")
 
 
+def _timed_search(folder):
+    from patternry.models.embeddings.onnx import OnnxEmbedder
+
+    with mock.patch.object(OnnxEmbedder, "embed", autospec=True, side_effect=OnnxEmbedder.embed) as embed:
+        search(folder, "river", embeddings="local", embed_seconds=3600)
+    return time.process_time(), sum(len(each.args[1]) for each in embed.call_args_list)
+
+
+def second_process():
+    with tempfile.TemporaryDirectory() as folder:
+        write_paragraphs(rows(DATA / "hotpotqa/distractor.jsonl") * 20, Path(folder))
+        for which in ("first", "second"):
+            with multiprocessing.get_context("spawn").Pool(1) as process:
+                seconds, texts = process.apply(_timed_search, [Path(folder)])
+            print(f"10,000 files, the {which} process: {seconds:.1f} s of CPU, and {texts:,} texts embedded")
+
+
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (humaneval, bfcl, hotpotqa, indexing)}
+    checks = {check.__name__: check for check in (humaneval, bfcl, hotpotqa, indexing, second_process)}
+    cache = tempfile.TemporaryDirectory()
+    os.environ["PATTERNRY_CACHE"] = cache.name
     for name in sys.argv[1:] or checks:
         checks[name]()

@@ -1,6 +1,7 @@
 """How the `docs` tool grows with the length of a text and with the number of files."""
 
 import itertools
+import os
 import random
 import tempfile
 from collections.abc import Callable
@@ -8,11 +9,15 @@ from pathlib import Path
 
 from patternry import ReAct
 from patternry.testing import ScriptedModel, call
+from patternry.tools import docs
+
+_CACHE = tempfile.TemporaryDirectory()
 
 
-def search(folder: str, query: str) -> str:
+def search(folder: str, query: str, embeddings: str = "none") -> str:
+    os.environ["PATTERNRY_CACHE"] = _CACHE.name
     model = ScriptedModel([call("search_docs", query=query), lambda request: request.messages[-1].text])
-    text = ReAct(["docs"], model=model).run("Search", workspace=folder).text
+    text = ReAct([docs(embeddings=embeddings)], model=model).run("Search", workspace=folder).text
     assert text.startswith("Source:") and query in text, text
     return text
 
@@ -29,18 +34,28 @@ def chinese_text(size: int) -> Callable[[], object]:
     return lambda: search(folder.name, "链条需要润滑")
 
 
-def one_more_file(size: int) -> Callable[[], object]:
-    """A search after one file is added to `size` that have been searched."""
-    folder, chance, added = tempfile.TemporaryDirectory(), random.Random(0), itertools.count()
+def notes(count: int, length: int) -> tempfile.TemporaryDirectory[str]:
+    folder, chance = tempfile.TemporaryDirectory(), random.Random(0)
     vocabulary = [f"word{number}" for number in range(20_000)]
-    for number in range(size):
-        Path(folder.name, f"{number}.txt").write_text(f"note{number} {' '.join(chance.choices(vocabulary, k=400))}")
-    search(folder.name, "note0")
+    for number in range(count):
+        Path(folder.name, f"{number}.txt").write_text(f"note{number} {' '.join(chance.choices(vocabulary, k=length))}")
+    return folder
+
+
+def first_by_meaning(size: int) -> Callable[[], object]:
+    folder = notes(size, 4)
+    return lambda: search(folder.name, "note0", "local")
+
+
+def one_more_file(size: int, length: int = 400, embeddings: str = "none") -> Callable[[], object]:
+    """A search after one file is added to `size` that have been searched."""
+    folder, added = notes(size, length), itertools.count()
+    search(folder.name, "note0", embeddings)
 
     def add_and_search() -> str:
         word = f"added{next(added)}"
         Path(folder.name, f"{word}.txt").write_text(word)
-        return search(folder.name, word)
+        return search(folder.name, word, embeddings)
 
     return add_and_search
 
@@ -48,4 +63,6 @@ def one_more_file(size: int) -> Callable[[], object]:
 CASES = {
     "`docs` on a Chinese text, in bytes": (chinese_text, 1_900_000),
     "`docs` after one more file": (one_more_file, 1_000),
+    "`docs` by meaning, at the first search": (first_by_meaning, 200),
+    "`docs` by meaning, after one more file": (lambda size: one_more_file(size, 4, "local"), 300),
 }

@@ -67,3 +67,9 @@ def workspace(tmp_path):
 def _no_real_engines(monkeypatch):
     for name in ("SEARXNG_URL", "BRAVE_API_KEY", "TAVILY_API_KEY"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PATTERNRY_CACHE", str(folder := tmp_path_factory.mktemp("cache")))
+    return folder

@@ -1,3 +1,6 @@
+import os
+
+import openpyxl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,6 +48,35 @@ def test_the_index_follows_the_folder_and_names_what_it_left_out(workspace):
     (workspace / "link.txt").symlink_to(workspace.parent / "outside.txt")
     said = search(workspace, "otter")
     assert said.startswith("Nothing was found") and "Not searched: broken.pdf" in said
+
+
+def test_tables_and_office_files_are_searched_with_their_headers(workspace):
+    rows = [("part", "shelf"), *((f"p{number}", f"s{number}") for number in range(300))]
+    (workspace / "stock.csv").write_text("\n".join(map(",".join, rows)))
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(workspace / "stock.xlsx")
+    (workspace / "memo.rtf").write_text(r"{\rtf1\ansi Order more p250.\par}")
+    found = dict(
+        part.split("\n", 1) for part in search(workspace, "p250").removeprefix("Source: ").split("\n\nSource: ")
+    )
+    memo, csv, sheet = (found[source] for source in sorted(found))
+    assert memo == "Order more p250." and csv.startswith("part,shelf\n") and "p250,s250" in csv
+    assert sheet.startswith("| part | shelf |\n") and "| p250 | s250 |" in sheet
+
+
+def test_whatever_is_not_searched_is_named(workspace):
+    (workspace / "half.pdf").write_bytes(pdf("An otter.", ""))
+    (workspace / "program").write_bytes(bytes(range(256)))
+    (workspace / "scan.tiff").write_bytes(b"II*\0")
+    (workspace / "Plan.docx").write_bytes(b"PK\x03\x04 and no more")
+    (workspace / os.fsdecode(b"caf\xe9.txt")).write_text("Another otter.")
+    said = search(workspace, "otter")
+    assert said.count("Source: ") == 2 and "half.pdf: its pages without text, which may be scans (2)" in said
+    assert "program: " in said and "Plan.docx: " in said and "other kinds: scan.tiff]" in said
+    [chosen] = told([docs(workspace, suffixes=["txt"])], call("search_docs", query="otter"))
+    assert "Not searched" not in chosen.text
 
 
 def test_a_missing_folder_is_refused(workspace):

@@ -22,7 +22,7 @@ from patternry.core.types.tool import Tool
 from patternry.tools.kit import Kit
 
 _SIMPLE = (str, int, float, bool, type(None))
-_ADDED = ("keep_lessons", "hooks", "cache", "inline", "untrusted", "outbound", "confidence")
+_ADDED = ("keep_lessons", "hooks", "cache", "inline", "untrusted", "outbound", "confidence", "answer_check")
 """Settings that came after the first release. While unset they are left out, so that its stored runs are reused."""
 _ADDRESSES = {
     "openai": "OPENAI_BASE_URL",

@@ -1,100 +1,50 @@
-"""The `docs` entry: BM25 search over a folder."""
+"""The `docs` entry: search over a folder, by words and by meaning."""
 
 from __future__ import annotations
 
-import re
+import logging
 import threading
-import unicodedata
-from collections.abc import Iterator
-from dataclasses import dataclass
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from typing import Literal
 
-from patternry.core.base.errors import ToolError
+from patternry.core.base.errors import ConfigError, ToolError
+from patternry.core.runtime.registry import resolve_embedder
+from patternry.core.types.embedder import Embedder
+from patternry.core.types.hooks import Blocked
+from patternry.core.types.messages import Message
 from patternry.core.types.tool import Tool, ToolContext, tool
-from patternry.tools.kit import Count, ToolKit
-from patternry.tools.passages import Passage, passages_of
-from patternry.tools.ranking import Ranker, Words
-from patternry.tools.text import NotText
-from patternry.tools.workspace import Workspace, check_folder
+from patternry.tools.citations import unreturned
+from patternry.tools.doc_index import Found, Index
+from patternry.tools.documents import HTML_SUFFIXES, OFFICE_SUFFIXES
+from patternry.tools.kit import Count, Seconds, ToolKit
+from patternry.tools.workspace import check_folder
 
-_SUFFIXES = (".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".html", ".htm", ".xhtml", ".pdf", "")
-_ACCENTS = re.compile("[\u0300-\u036f]")
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"  # Thai, Japanese, Chinese, Korean
-_WORD = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[\u0900-\u0963\u0966-\u0dff])+)")
+_SUFFIXES = (
+    *(".txt", ".text", ".md", ".markdown", ".mdx", ".rst", ".adoc", ".csv", ".tsv", ".pdf", ""),
+    *HTML_SUFFIXES,
+    *OFFICE_SUFFIXES,
+)
+_READING_SECONDS = 600
+_SECONDS_BETWEEN_TRIES = 3600
+_MOST_NAMED = 3
 
-
-def words(text: str) -> list[str]:
-    """Without case, accents or a plural s. Scripts that have no spaces give characters and pairs of them."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
-    found: list[str] = []
-    for run, word in _WORD.findall(text.casefold()):
-        if run:
-            found += [*run, *(run[i : i + 2] for i in range(len(run) - 1))]
-        elif len(word) > 3 and word[-1] == "s" and word[-2] != "s":
-            found.append(f"{word[:-3]}y" if word.endswith("ies") else word[:-1])
-        else:
-            found.append(word)
-    return found
-
-
-@dataclass(frozen=True, slots=True)
-class _File:
-    version: tuple[int, ...]
-    passages: list[Passage]
-    words: Words
-    problem: str = ""
-
-
-class Index:
-    """Follows its folder: a search first reads whatever has changed."""
-
-    def __init__(self, root: Path, suffixes: tuple[str, ...], max_bytes: int) -> None:
-        self._workspace, self._suffixes, self._max_bytes = Workspace(root), suffixes, max_bytes
-        self._files: dict[str, _File] = {}
-        self._passages: list[Passage] = []
-        self._ranker = Ranker([])
-        self._lock = threading.Lock()
-
-    def search(self, query: str, count: int) -> tuple[list[Passage], list[str]]:
-        """The best passages, and what is wrong with the files that were left out."""
-        with self._lock:
-            self._refresh()
-            ranker, passages, files = self._ranker, self._passages, self._files
-        problems = [file.problem for file in files.values() if file.problem]
-        if ranker.is_empty:
-            kinds = " ".join(filter(None, self._suffixes))
-            raise ToolError(" ".join([f"There is no text to search in files ending in {kinds}.", *problems[:3]]))
-        return [passages[number] for number in ranker.best(words(query), count)], problems
-
-    def _refresh(self) -> None:
-        versions = {
-            name: (status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino)
-            for name, status in self._workspace.walk()
-            if PurePosixPath(name).suffix.lower() in self._suffixes
-        }
-        if versions == {name: file.version for name, file in self._files.items()}:
-            return
-        files = {name: self._read(name, version) for name, version in versions.items()}
-        passages = [passage for file in files.values() for passage in file.passages]
-        ranker = Ranker([file.words for file in files.values()])
-        self._files, self._passages, self._ranker = files, passages, ranker
-
-    def _read(self, name: str, version: tuple[int, ...]) -> _File:
-        if (known := self._files.get(name)) and known.version == version:
-            return known
-        try:
-            passages = passages_of(name, self._workspace.read(name, self._max_bytes))
-        except NotText as error:
-            return _File(version, [], Words(), f"{name}: {error}." if PurePosixPath(name).suffix else "")
-        except ToolError as error:
-            return _File(version, [], Words(), str(error))
-        return _File(version, passages, Words(words(f"{passage.title} {passage.text}") for passage in passages))
-
+log = logging.getLogger("patternry")
 
 _index = lru_cache(maxsize=16)(Index)
 _finding = threading.Lock()  # or searches that start together would each build an index
+
+
+@lru_cache(maxsize=1)
+def _default_embedder(_period: float) -> Embedder | None:
+    """A hub that is out of reach is not waited for at each search."""
+    try:
+        return resolve_embedder("local")
+    except ConfigError as error:
+        log.warning('docs searches by words only, as it does silently with embeddings="none". %s', error)
+        return None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -105,6 +55,12 @@ class Docs(ToolKit):
     suffixes: tuple[str, ...] = _SUFFIXES
     max_mb: Count = 50
     untrusted: bool = True
+    embeddings: str = "auto"
+    """A model's name, "none" for words alone, or "auto" for the local model if it can be had."""
+    embed_seconds: Seconds = 240
+    """How long one search may spend on embedding new passages."""
+    citations: Literal["warn", "block", "ignore"] = "warn"
+    """What comes of an answer that cites a passage which no search returned."""
 
     entry = "docs"
     main_setting = "folder"
@@ -112,22 +68,57 @@ class Docs(ToolKit):
 
     def _make_tools(self) -> Iterator[Tool]:
         check_folder(self.entry, self.folder)
-        # The first search builds the index, hence the time.
-        yield tool(self.search_docs, read_only=True, untrusted=self.untrusted, timeout=600)
+        search = tool(
+            self.search_docs,
+            read_only=True,
+            untrusted=self.untrusted,
+            outbound=self.embeddings.partition(":")[0] not in ("auto", "none", "local"),
+            timeout=_READING_SECONDS + self.embed_seconds,  # the first search builds the index
+        )
+        yield search if self.citations == "ignore" else replace(search, answer_check=self._check_citations)
+
+    @property
+    def _suffixes(self) -> tuple[str, ...]:
+        return tuple(suffix and f".{suffix.lower().lstrip('*.')}" for suffix in self.suffixes)
 
     def search_docs(self, query: str, context: ToolContext) -> str:
         """Search the documents by keywords."""
         root = (check_folder(self.entry, self.folder) or context.workspace).resolve()
-        suffixes = tuple(suffix and f".{suffix.lower().lstrip('*.')}" for suffix in self.suffixes)
         with _finding:
-            index = _index(root, suffixes, self.max_mb * 1_000_000)
-        passages, problems = index.search(query, self.results)
-        parts = [f"Source: {passage.source}\n{passage.text}" for passage in passages]
-        parts = parts or ["Nothing was found. Try other words."]
-        if problems:
-            more = f" And {len(problems) - 3} more." if len(problems) > 3 else ""
-            parts.append(f"[Not searched: {' '.join(problems[:3])}{more}]")
-        return "\n\n".join(parts)
+            index = _index(root, self._suffixes, self.max_mb * 1_000_000, self._embedder())
+        found = index.search(query, self.results, self.embed_seconds)
+        if index.is_empty:
+            kinds = " ".join(filter(None, self._suffixes))
+            raise ToolError(" ".join([f"There is no text to search in files ending in {kinds}.", *self._notes(found)]))
+        parts = [f"Source: {passage.source}\n{passage.text}" for passage in found.passages]
+        return "\n\n".join([*(parts or ["Nothing was found. Try other words."]), *self._notes(found)])
+
+    def _check_citations(self, answer: str, seen: Sequence[Message]) -> str | None:
+        if not (missing := unreturned(answer, seen, self._suffixes)):
+            return None
+        objection = f"The answer cites what no search returned: {_some(missing, '; ')}."
+        if self.citations == "block":
+            raise Blocked(objection)
+        return objection
+
+    def _embedder(self) -> Embedder | None:
+        if self.embeddings == "auto":
+            return _default_embedder(time.monotonic() // _SECONDS_BETWEEN_TRIES)
+        return None if self.embeddings == "none" else resolve_embedder(self.embeddings)
+
+    def _notes(self, found: Found) -> Iterator[str]:
+        if found.problems:
+            yield f"[Not searched: {_some(found.problems, ' ')}]"
+        if found.other_kinds and self.suffixes == _SUFFIXES:  # else they were left out on purpose
+            yield f"[Not searched, being of other kinds: {_some(found.other_kinds, ', ')}]"
+        if found.why_words_only:
+            log.warning("docs searched by words only. %s", found.why_words_only)
+            yield f"[Searched by words only. {found.why_words_only}]"
+
+
+def _some(items: list[str], separator: str) -> str:
+    more = len(items) - _MOST_NAMED
+    return separator.join(items[:_MOST_NAMED]) + (f" (and {more:,} more)" if more > 0 else "")
 
 
 docs = Docs()

@@ -17,7 +17,7 @@ from patternry.core.base.text import clean
 from patternry.core.base.threads import block_on
 from patternry.core.journal.store import entry_key, read_entry
 from patternry.core.runtime.registry import resolve_store
-from patternry.tools.doc_search import words
+from patternry.tools.ranking import words
 
 MAX_LENGTH = 2000
 # Among a handful of memories these can be rare, and would then pass for a match.

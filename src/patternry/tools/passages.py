@@ -5,37 +5,85 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 from pathlib import PurePosixPath
 
-from patternry.tools.documents import html_source, html_text, is_pdf, pdf_pages
-from patternry.tools.text import decode
+from patternry.core.base.json_data import fingerprint
+from patternry.core.base.text import clean
+from patternry.tools.documents import HTML_SUFFIXES, OFFICE_SUFFIXES, document_text, is_pdf, pdf_pages
 
 _SIZE = 1000
 _HEADING = re.compile(r"#{1,6} +(\S.*)")
 _MARKDOWN = (".md", ".markdown", ".mdx")
-_HTML = (".html", ".htm", ".xhtml")
+_TABLES = (".csv", ".tsv")
+_RULE = re.compile(r"\|[ :|-]+\|")
+_NOT_READ = re.compile(r"\n\[Not read: (.+)\.\]\Z")
+_LONGEST_HEADER = 500
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Passage:
     source: str
     title: str
     """The file's name and the heading above the passage. They are searched with it."""
     text: str
+    is_gap: bool = False
+    """It stands for a part that could not be read, and its text says which."""
+
+    @property
+    def searched(self) -> str:
+        return f"{self.title} {self.text}"
+
+    @cached_property
+    def digest(self) -> str:
+        return fingerprint(self.searched)
 
 
 def passages_of(name: str, data: bytes) -> list[Passage]:
     """Raises `NotText` for a file of another kind."""
-    path = PurePosixPath(name)
+    path = PurePosixPath(name := clean(name))
     suffix = path.suffix.lower()
     if is_pdf(data):
-        pages = enumerate(pdf_pages(data), 1)
-        return [Passage(f"{name}, page {n}", path.stem, text) for n, page in pages for _, _, text in _split(page)]
-    if suffix in _HTML:
-        parts = _split(html_text(html_source(data)), has_headings=True)
-        return [Passage(_cite(name, heading), f"{path.stem} {heading}", text) for _, heading, text in parts]
-    parts = _split(decode(data), has_headings=suffix in _MARKDOWN)
-    return [Passage(_cite(f"{name}:{line}", heading), f"{path.stem} {heading}", text) for line, heading, text in parts]
+        return _of_pages(name, path.stem, pdf_pages(data))
+    whole = document_text(name, data)
+    is_converted = suffix in HTML_SUFFIXES + OFFICE_SUFFIXES  # so its lines are not the file's
+    gap = _NOT_READ.search(whole) if suffix in OFFICE_SUFFIXES else None
+    whole = whole[: gap.start()] if gap else whole
+    headers = _headers(whole.split("\n"), is_table=suffix in _TABLES)
+    passages = [
+        Passage(
+            _cite(name if is_converted else f"{name}:{line}", heading), f"{path.stem} {heading}", headers[line] + text
+        )
+        for line, heading, text in _split(whole, has_headings=is_converted or suffix in _MARKDOWN)
+    ]
+    return [*passages, Passage(name, "", f"its {gap[1]}", is_gap=True)] if gap else passages
+
+
+def _of_pages(name: str, title: str, pages: list[str]) -> list[Passage]:
+    passages = [
+        Passage(f"{name}, page {number}", title, clean(text))
+        for number, page in enumerate(pages, 1)
+        for _, _, text in _split(page)
+    ]
+    if blank := [str(number) for number, page in enumerate(pages, 1) if not page.strip()]:
+        listed = ", ".join(blank[:10]) + (" and more" if blank[10:] else "")
+        passages.append(Passage(name, "", f"its pages without text, which may be scans ({listed})", is_gap=True))
+    return passages
+
+
+def _headers(lines: list[str], *, is_table: bool) -> list[str]:
+    """By line number, the header of the table that the line is a row of. Rows mean little without it."""
+    headers, header = ["", ""], ""
+    for above, line in pairwise(lines):
+        if is_table:
+            header = header or above.strip()
+        elif not line.startswith("|"):
+            header = ""
+        elif _RULE.fullmatch(line):
+            header = above
+        headers.append(f"{header[:_LONGEST_HEADER]}\n" if header else "")
+    return headers
 
 
 def _cite(place: str, heading: str) -> str:

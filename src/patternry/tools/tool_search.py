@@ -13,7 +13,7 @@ from typing import Any
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.runtime.toolsets import MappedSource, check_tools, flatten
 from patternry.core.types.tool import FIND_TOOLS, Tool, ToolFinder, ToolLike, ToolSource
-from patternry.tools.doc_search import words
+from patternry.tools.ranking import words
 
 RESULTS = 5
 _K1, _B = 1.5, 0.75

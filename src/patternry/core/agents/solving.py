@@ -19,7 +19,7 @@ from patternry.core.parsing.schemas import read_value
 from patternry.core.runtime import branches
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import SCOPE, Scope
-from patternry.core.steps.final_answer import ended_first_edition, settle_answer
+from patternry.core.steps.final_answer import check_answer, ended_first_edition, settle_answer
 from patternry.core.steps.found_tools import found_in_earlier_turns
 from patternry.core.steps.history import give_history
 from patternry.core.steps.hooked import after_run, before_run, settle_instructions
@@ -102,6 +102,8 @@ async def _guarded(frame: Frame, solve: Solve, started: float) -> Result:
     """The result, as the agent's hooks let it out."""
     try:
         result = await _conclude(frame, solve, started)
+        if frame.parent is None and frame.run.answer_checks:
+            check_answer(frame, result.text)
         if not result.text or (text := await after_run(frame, result.text)) == result.text:
             return result
     except Halted as halted:

@@ -13,6 +13,7 @@ from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load, plugins
 from patternry.core.journal.store import Store
 from patternry.core.journal.writer import Journal
+from patternry.core.types.embedder import Embedder
 from patternry.core.types.events import Listener
 from patternry.core.types.model import Model
 from patternry.core.types.result import Result
@@ -44,6 +45,10 @@ def resolve_model(model: Model | str | None) -> Model:
     if not name and provider != "local":
         raise ConfigError(f"Name the model too: {provider}:NAME.")
     return cast("Model", load(providers[provider])(name))
+
+
+def resolve_embedder(name: str) -> Embedder:
+    return cast("Embedder", load("patternry.models.embeddings:named")(name))
 
 
 def resolve_store(store: Store | str | os.PathLike[str]) -> Store:

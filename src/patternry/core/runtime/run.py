@@ -20,10 +20,10 @@ from patternry.core.runtime import registry
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.runtime.scope import RUN_BEGAN
 from patternry.core.types.events import Event, Listener
-from patternry.core.types.messages import Image, Message
+from patternry.core.types.messages import Image, Message, ToolCall
 from patternry.core.types.model import Model
 from patternry.core.types.result import Approver, Pending
-from patternry.core.types.tool import Tool
+from patternry.core.types.tool import AnswerCheck, Tool
 
 T = TypeVar("T")
 
@@ -59,6 +59,10 @@ class Run:
     """The session's earlier turns, by their place in its log."""
     carried: dict[str, Any] = field(default_factory=dict)
     """For the session's next turn."""
+    answer_checks: list[AnswerCheck] = field(default_factory=list)
+    """Those of the tools that any of its agents has had."""
+    evidence: list[tuple[ToolCall, Message]] = field(default_factory=list)
+    """Each tool call so far, with its result."""
     untrusted: list[str] = field(default_factory=list)
     sent: dict[str, str] = field(default_factory=dict)
     heard: int = 0

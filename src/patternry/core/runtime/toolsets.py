@@ -33,6 +33,7 @@ async def open_tools(run: Run, items: ToolLike, place: str) -> dict[str, Tool]:
     tools: list[Tool] = []
     for index, item in enumerate(flatten(items)):
         tools += [item] if isinstance(item, Tool) else await _connect(run, item, f"{place}/{index}")
+    run.answer_checks += {item.answer_check for item in tools if item.answer_check}.difference(run.answer_checks)
     return by_name(tools)
 
 

@@ -12,7 +12,8 @@ from patternry.core.parsing.schemas import read_value
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.scope import current_scope
 from patternry.core.steps.ask import ask
-from patternry.core.types.messages import Task, assistant
+from patternry.core.steps.hooked import halting
+from patternry.core.types.messages import Message, Task, assistant
 from patternry.core.types.model import ModelError
 from patternry.core.types.signals import LimitReached, Stop
 
@@ -40,6 +41,17 @@ async def restate(frame: Frame, text: str, task: str | None = None) -> str:
         repair = Task(frame.prompt("output_repair", task=task or "(not shown)", answer=text, problem=str(problem)))
         return (await ask(frame, frame.conversation(repair), output=kind, quiet=True)).text
     return text
+
+
+def check_answer(frame: Frame, text: str) -> None:
+    """Let the run's tools hold its answer against what they returned. A replay comes to the same verdict."""
+    seen = [*frame.task.messages]
+    for call, result in frame.run.evidence:
+        seen += [Message(role="assistant", calls=(call,)), result]
+    with halting():
+        for check in frame.run.answer_checks:
+            if warning := check(text, seen):
+                frame.warn(warning)
 
 
 def ended_first_edition(frame: Frame, text: str) -> bool:

@@ -58,6 +58,7 @@ class ToolStep:
     async def perform(self, place: Place | None = None) -> ToolResult:
         """Whoever gives a `place` also enters it."""
         result = await self._in_order(place)
+        self.run.evidence.append((self.call, result.message))
         if isinstance(tool := self.tools.get(self.call.name), Transfer) and not result.is_error:
             raise Transferred(tool)
         return result

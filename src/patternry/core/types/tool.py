@@ -21,6 +21,8 @@ from patternry.core.types.messages import Message
 from patternry.core.types.model import ToolSpec
 
 ApprovalRule = Callable[..., Any]
+AnswerCheck = Callable[[str, Sequence[Message]], str | None]
+"""Takes a run's answer, and its task, calls and results. It returns a warning or None, or raises `Blocked`."""
 Deps = TypeVar("Deps", covariant=True, default=Any)
 Signature = TypeVar("Signature", covariant=True, default=Any)
 P = ParamSpec("P")
@@ -98,6 +100,7 @@ class Tool(_CallsThrough[Signature]):
     """The model is shown it only once a search has found it. `searchable` sets this."""
     context_parameter: str | None = None
     validator: Callable[[dict[str, Any]], dict[str, Any]] | None = field(default=None, repr=False)
+    answer_check: AnswerCheck | None = field(default=None, repr=False)
     agent: AgentSpec | None = field(default=None, repr=False)
     _change: Callable[..., FileChange] | None = field(default=None, repr=False)
     """Takes the function's arguments, and says what it would do to a file."""

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from patternry.core.base.cache import cache_folder
 from patternry.core.base.errors import ConfigError
 from patternry.core.base.json_data import fingerprint
 
@@ -21,11 +22,6 @@ Notify = Callable[[str], None]
 
 class Unavailable(ConfigError):
     """The hub refused the repository or could not be reached."""
-
-
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "patternry")
-    return Path(os.environ.get("PATTERNRY_CACHE") or default)
 
 
 def default_weights(notify: Notify) -> tuple[str, Path]:
