@@ -308,15 +308,6 @@ class Catalog(BaseModel):
     max_request_bytes: int
 
 
-class ReportEntry(BaseModel):
-    name: str
-    title: str
-    verdict: str
-    recommended: str | None
-    cases: int
-    written: float
-
-
 class Link(BaseModel):
     url: str
 

@@ -56,10 +56,9 @@ async def settle(store: Store, deposit: Deposit, spent: Usage) -> None:
 
 
 def _less(usage: Usage, other: Usage) -> Usage:
-    figures: dict[str, Any] = {
-        name: getattr(usage, name) for name in Usage.__struct_fields__ if not name.startswith("by_")
-    }
-    return Usage(**{name: max(figure - getattr(other, name), 0) for name, figure in figures.items()})
+    names = [name for name in Usage.__struct_fields__ if not name.startswith("by_")]
+    left: dict[str, Any] = {name: max(getattr(usage, name) - getattr(other, name), 0) for name in names}
+    return Usage(**left)
 
 
 async def _change(store: Store, key: str, change: Callable[[Account], None]) -> None:

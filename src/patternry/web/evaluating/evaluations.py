@@ -135,7 +135,7 @@ class Evaluations:
             shutil.copy(source, folder / "data")
         except OSError as error:
             raise StoreError(f"Cannot write {folder}: {error.strerror}.") from None
-        live = self._spawn(folder, Evaluation(order.model_dump()))
+        live = self._spawn(folder, Evaluation(order.to_keep()))
         await live.begun.wait()
         if live.refusal:
             shutil.rmtree(folder, ignore_errors=True)
@@ -151,7 +151,7 @@ class Evaluations:
         for meter, left in vars(before.limits_left(order.limits.build())).items():
             if left == 0 and meter != "tool_calls":
                 raise ConfigError(f"The limit on {meter} is used up. Raise it.")
-        changes = {"order": order.model_dump(), "state": "running", "problem": "", "winner": None}
+        changes = {"order": order.to_keep(), "state": "running", "problem": "", "winner": None}
         live = self._spawn(folder, msgspec.structs.replace(before, **changes))
         await live.begun.wait()
         if live.refusal:

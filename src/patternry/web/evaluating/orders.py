@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from patternry.agentfile.decoding import field_name
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError
 from patternry.evals.identity import models_of
@@ -31,6 +32,9 @@ class Order(Body):
     sample: Annotated[int, Field(ge=1, le=10**6)] | None = None
     goal: Annotated[Literal["cheapest", "best"], Field(description="For optimize.")] = "cheapest"
 
+    def to_keep(self) -> dict[str, Any]:
+        return self.model_dump() | {"limits": self.limits.model_dump(exclude_defaults=True)}
+
 
 @dataclass(frozen=True)
 class Lineup:
@@ -44,6 +48,7 @@ class Lineup:
         models: list[str | None] = [*dict.fromkeys(order.models)] or [None]
         for name in order.agents:
             built, saved = library.build(name), library.describe(name).get("definition")
+            saved = saved and {field_name(key): value for key, value in saved.items()}
             for model in models:
                 label = f"{name}@{model}" if len(models) > 1 else name
                 lineup.agents[label] = agent = library.with_model(built, model).agent

@@ -11,10 +11,10 @@ from fastapi import APIRouter, Depends, Response
 from pydantic import BaseModel, Field
 
 from patternry.evals.render.markup import in_theme
+from patternry.web.agent_folder import NAME, Saving
 from patternry.web.evaluating.orders import Kind, Order
 from patternry.web.evaluating.reports import Report, reports_in
 from patternry.web.guards import Refusal
-from patternry.web.library import NAME
 from patternry.web.routes import data, spending
 from patternry.web.schemas import AgentEntry, Body, Limits, Link
 from patternry.web.services import Server
@@ -111,7 +111,7 @@ async def resume_report(server: Server, report: Named, body: GoOn) -> None:
 @router.post("/reports/{name}/winner", response_model=AgentEntry, status_code=201)
 def save_winner(server: Server, report: Named, body: WinnerName) -> Any:
     """Save it as a new agent."""
-    server.library.save(body.name, report.winner() | {"name": body.name}, overwrite=False)
+    server.library.save(body.name, report.winner() | {"name": body.name}, Saving(overwrite=False))
     return server.library.describe(body.name)
 
 
