@@ -44,8 +44,10 @@ from patternry.core.base.errors import ConfigError, PatternryError
 from patternry.core.base.text import decoded
 from patternry.core.base.threads import invoke_inline
 from patternry.core.types.result import Decision, Result
+from patternry.tools.mcp_client import stay_connected
 
 
+@stay_connected()
 def chat(
     *,
     pattern: str | None = None,

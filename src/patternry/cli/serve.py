@@ -5,6 +5,9 @@ from __future__ import annotations
 import ipaddress
 import os
 import secrets
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import quote
 
@@ -16,10 +19,27 @@ from patternry.agentfile.tool_entries import read_tools
 from patternry.cli.budgets import BudgetOption, parse_budget
 from patternry.cli.common import DEFAULT_STORE, StoreOption, say, split_names
 from patternry.core.base.errors import ConfigError
+from patternry.tools.mcp_client import stay_connected
 
 DEFAULT_PORT = 8765
 
 
+@contextmanager
+def _keeping_servers() -> Iterator[None]:
+    """uvicorn winds up at SIGTERM and then raises it again, which would leave no time to end them."""
+
+    def terminate(number: int, _: object) -> None:
+        staying.close()
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    with ExitStack() as staying:
+        staying.enter_context(stay_connected())
+        staying.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
+        yield
+
+
+@_keeping_servers()
 def serve(
     *,
     host: str = "127.0.0.1",

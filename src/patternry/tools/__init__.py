@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from patternry.tools.definitions import from_schema
     from patternry.tools.doc_search import docs
     from patternry.tools.file_tools import files
-    from patternry.tools.mcp_client import mcp
+    from patternry.tools.mcp_client import mcp, stay_connected
     from patternry.tools.memories import Memories, Memory
     from patternry.tools.memory_tools import memory
     from patternry.tools.sandbox import Sandbox, code
@@ -35,6 +35,7 @@ __all__ = [
     "mcp",
     "memory",
     "searchable",
+    "stay_connected",
     "think",
     "web",
 ]
@@ -46,7 +47,7 @@ if not TYPE_CHECKING:  # a checker that saw it would accept any misspelt name
             raise AttributeError(f"module 'patternry.tools' has no attribute {name!r}")
         homes = HOMES | {"Sandbox": HOMES["code"], "from_schema": "patternry.tools.definitions"}
         homes |= dict.fromkeys(("Memories", "Memory"), "patternry.tools.memories")
-        homes |= {"searchable": "patternry.tools.tool_search"}
+        homes |= {"searchable": "patternry.tools.tool_search", "stay_connected": HOMES["mcp"]}
         return getattr(import_module(homes[name]), name)
 
     def __dir__() -> list[str]:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import os
+import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import ContextDecorator, asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.threads import in_thread
@@ -18,8 +19,53 @@ from patternry.tools.mcp_config import Server, read_servers
 
 if TYPE_CHECKING:
     from patternry.tools.mcp_connection import Connection
+    from patternry.tools.mcp_keeper import Keeper
 
 _USUAL_FILES = (".mcp.json", "mcp.json")
+
+
+class _Staying(ContextDecorator):
+    """Blocks may overlap, in any threads. They share their servers, and the last to end disconnects them."""
+
+    _lock: ClassVar = threading.RLock()  # a signal's handler may end a block
+
+    def __init__(self) -> None:
+        self._blocks = 0
+        self._keeper: Keeper | None = None
+
+    def keeper(self) -> Keeper | None:
+        from patternry.tools.mcp_keeper import Keeper
+
+        with self._lock:
+            if self._blocks and self._keeper is None:
+                self._keeper = Keeper()
+            return self._keeper
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._blocks += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._blocks -= 1
+            if self._blocks or self._keeper is None:
+                return
+            keeper, self._keeper = self._keeper, None
+        keeper.close()
+
+    async def __aenter__(self) -> None:
+        self.__enter__()
+
+    async def __aexit__(self, *_: object) -> None:
+        await asyncio.shield(in_thread(self.__exit__))
+
+
+_STAYING = _Staying()
+
+
+def stay_connected() -> _Staying:
+    """Within this `with` or `async with` block, the process's runs share their MCP servers, which end with it."""
+    return _STAYING
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -50,6 +96,8 @@ class MCP(Kit, ToolSource):
     seconds: Seconds = 120
     """For starting a server, and for each call."""
     max_output: Count = 20_000
+    per_run: bool = False
+    """Each run has a connection of its own, even within `stay_connected`, so that runs share no state."""
 
     entry = "mcp"
     main_setting = "file"
@@ -87,6 +135,9 @@ class MCP(Kit, ToolSource):
         await in_thread(lambda: require("mcp", "Using MCP servers", "mcp"))  # it takes over a second
         from patternry.tools.mcp_connection import Connection
 
+        if not self.per_run and (keeper := _STAYING.keeper()):
+            yield self._offered(await keeper.tools(servers, self.seconds))
+            return
         connections = [Connection(server, self.seconds) for server in servers]
         try:
             yield self._offered([(each, made) for each in connections for made in await each.tools()])

@@ -38,21 +38,40 @@ class Session:
         self.is_over = False
         self._server, self._log = server, log
         self._uses_sse = server.type == "sse"
-        self._ready: asyncio.Future[tuple[Client, list[types.Tool]]] = asyncio.get_running_loop().create_future()
+        self._ready: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        self._tools: list[types.Tool] = []
         self._posts: list[int] = []
         """The HTTP status of each message sent, or 0 while it has none. The SDK's errors leave it out."""
         self._calls = 0
         self._leave = asyncio.Event()
         self._task = asyncio.create_task(self._hold())
 
+    @property
+    def has_opened(self) -> bool:
+        return self._ready.done()
+
+    @property
+    def is_busy(self) -> bool:
+        return self._calls > 0
+
+    async def list_again(self, seconds: float) -> None:
+        """It is over if the server does not answer. One that is busy may answer late, so it is not asked."""
+        if self.has_opened and not self.is_over and not self.is_busy:
+            try:
+                async with asyncio.timeout(seconds):
+                    self._tools = await _list_tools(self._ready.result())
+            except Exception:
+                self.is_over = True
+
     async def tools(self, seconds: float) -> list[types.Tool]:
         """Wait until it is open, or raise `ConnectionError` with the reason."""
         waited: list[asyncio.Future[Any]] = [self._ready, self._task]
         await asyncio.wait(waited, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
         if self._ready.done():
-            return self._ready.result()[1]
+            return self._tools
         self.is_over = True
-        raise ConnectionError(self._task.result() if self._task.done() else f"it gave no answer in {seconds:g} seconds")
+        has_ended = self._task.done() and not self._task.cancelled()
+        raise ConnectionError(self._task.result() if has_ended else f"it gave no answer in {seconds:g} seconds")
 
     async def call(self, name: str, arguments: dict[str, Any]) -> types.CallToolResult:
         if self.is_over:
@@ -60,7 +79,7 @@ class Session:
         first = len(self._posts)
         self._calls += 1
         try:
-            return await self._ready.result()[0].call_tool(name, arguments)
+            return await self._ready.result().call_tool(name, arguments)
         except Exception as error:
             raise await self._judged(error, first) from None
         finally:
@@ -107,7 +126,8 @@ class Session:
         try:
             async with AsyncExitStack() as stack:
                 client = await stack.enter_async_context(Client(await self._transport(stack)))
-                self._ready.set_result((client, await _list_tools(client)))
+                self._tools = await _list_tools(client)
+                self._ready.set_result(client)
                 await self._leave.wait()
         except Exception as error:
             return _cause(error) + self._refusal()
@@ -158,7 +178,7 @@ async def _list_tools(client: Client) -> list[types.Tool]:
     cursor = None
     for _ in range(_MAX_PAGES):
         try:
-            page = await client.list_tools(cursor=cursor)
+            page = await client.list_tools(cursor=cursor, cache_mode="refresh")
         except MCPError as error:
             has_none = client.server_capabilities.tools is None or error.code == types.METHOD_NOT_FOUND
             if error.code in _NO_ANSWER or not (cursor == "" or (cursor is None and has_none)):
