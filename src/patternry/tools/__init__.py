@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from patternry.tools.memories import Memories, Memory
     from patternry.tools.memory_tools import memory
     from patternry.tools.sandbox import Sandbox, code
+    from patternry.tools.skill_tools import skills
     from patternry.tools.thinking import think
     from patternry.tools.time_of_day import clock
     from patternry.tools.tool_search import searchable
@@ -35,6 +36,7 @@ __all__ = [
     "mcp",
     "memory",
     "searchable",
+    "skills",
     "stay_connected",
     "think",
     "web",

@@ -21,13 +21,14 @@ HOMES = {
     "docs": "patternry.tools.doc_search",
     "files": "patternry.tools.file_tools",
     "memory": "patternry.tools.memory_tools",
+    "skills": "patternry.tools.skill_tools",
     "think": "patternry.tools.thinking",
     "web": "patternry.tools.web_tools",
     "mcp": "patternry.tools.mcp_client",
 }
 
-NAMES = tuple(name for name in HOMES if name != "mcp")
-"""The entries that need no set-up. `mcp` can be named too, but it starts whatever programs its file lists."""
+NAMES = tuple(name for name in HOMES if name not in ("mcp", "skills"))
+"""The entries that need no set-up. `skills` needs a folder, and `mcp` starts whatever programs its file lists."""
 SEARCHABLE = "searchable:"
 """Written before an entry, as in `searchable:mcp:servers.json`."""
 
