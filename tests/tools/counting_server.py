@@ -5,7 +5,7 @@ import os
 import sys
 import time
 
-NAMES = ("count", "crash")
+NAMES = ("count", "tally", "crash")
 calls = 0
 
 for line in sys.stdin:
@@ -25,6 +25,7 @@ for line in sys.stdin:
             os._exit(1)
         calls += 1
         answer = {"result": {"content": [{"type": "text", "text": f"call {calls}"}]}}
+        answer["result"] |= {"structuredContent": {"calls": calls}} if parameters["name"] == "tally" else {}
     print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)
 
 time.sleep(60 if "stubborn" in sys.argv else 0)

@@ -10,7 +10,7 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from patternry import ConfigError, ReAct, replay
+from patternry import CodeAct, ConfigError, ReAct, replay
 from patternry.testing import ScriptedModel, call
 from patternry.tools import mcp, searchable, stay_connected
 from tests.support import patternry
@@ -107,6 +107,12 @@ def test_a_searchable_server_replays_without_it(marker, tmp_path):
         run_id = agent.run("Go", store=tmp_path / "runs.db").run_id
     assert [[spec.name for spec in r.tools] for r in model.requests[:2]] == [["find_tools"], ["find_tools", "count"]]
     assert replay(agent, run_id, store=tmp_path / "runs.db").text == "Done."
+
+
+def test_code_gets_a_kept_servers_data(marker):
+    with stay_connected(), ScriptedModel(["```python\nprint(tally()['calls'] + 41)\n```", "Done."]) as model:
+        CodeAct([counter(marker)], model=model).run("Go")
+    assert model.prompts[-1].rstrip().endswith("42")
 
 
 @pytest.fixture

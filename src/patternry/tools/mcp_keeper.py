@@ -7,7 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from queue import SimpleQueue
 from typing import Any
 
@@ -15,6 +15,7 @@ import msgspec
 
 from patternry.core.base.errors import OutcomeUnknown, ToolError
 from patternry.core.base.threads import Background
+from patternry.core.steps.value_call import Captioned
 from patternry.core.types.tool import Tool
 from patternry.tools.mcp_config import Server
 from patternry.tools.mcp_connection import Connection
@@ -63,12 +64,23 @@ class _Use:
         except ToolError as error:
             error.args = ("\n".join([*self._news(), str(error)]),)
             raise
-        return "\n".join([*self._news(), value]) if isinstance(value, str) else [*self._news(), *value]
+        if not isinstance(value, str):
+            return [*self._news(), *value]
+        text = "\n".join([*self._news(), value])
+        return Captioned.of(value.data, text) if isinstance(value, Captioned) else text
 
     def _news(self) -> list[str]:
         known, self._restarts = self._restarts, self._connection.restarts
         news = f"[The MCP server {self._connection.name!r} was started again. What it held in memory is gone.]"
         return [news] * (known != self._restarts)
+
+
+def _through(caller: Callable[..., Awaitable[Any]], tool: Tool) -> Tool:
+    @wraps(tool.function)
+    async def function(**arguments: Any) -> Any:
+        return await caller(tool.function, **arguments)
+
+    return replace(tool, function=function)
 
 
 class Keeper:
@@ -81,7 +93,7 @@ class Keeper:
     async def tools(self, servers: Sequence[Server], seconds: float) -> list[tuple[Connection, Tool]]:
         """Their functions can be called from any event loop."""
         found = await self._there(self._tools, servers, seconds)
-        return [(each, replace(made, function=partial(self._there, made.function))) for each, made in found]
+        return [(each, _through(self._there, made)) for each, made in found]
 
     def close(self) -> None:
         self._is_closed = True
@@ -111,7 +123,7 @@ class Keeper:
         found: list[tuple[Connection, Tool]] = []
         for connection in connections:
             tools, use = await connection.tools(), _Use(connection)
-            found += [(connection, replace(made, function=partial(use.call, made.function))) for made in tools]
+            found += [(connection, _through(use.call, made)) for made in tools]
         return found
 
     async def _checked(self, server: Server, seconds: float) -> KeptConnection:
