@@ -120,7 +120,7 @@ class Skills(Sandbox):
         if problem := await in_thread(bubblewrap.problem):
             raise ToolError(f"A skill's scripts need bubblewrap, so nothing ran. {problem}")
         sandbox = self(readable=[*self.readable, skill.folder])
-        return (await sandbox.run(shlex.join([*command, *arguments]), context.workspace, "shell")).text
+        return await sandbox._for_model(shlex.join([*command, *arguments]), context.workspace, "shell")
 
     def _skill(self, name: str) -> Skill:
         if (known := match_name(name, self._skills)) is None:

@@ -4,6 +4,7 @@ import pytest
 
 from patternry import Hook, Quarantine, ReAct, Redact, ReWOO, replay, tool
 from patternry.testing import ScriptedModel, call
+from patternry.tools import code
 
 LOG = "".join(f"line {n}: {'card 4111111111111111 FAILED' if n == 250 else 'fine'}\n" for n in range(500))
 
@@ -139,3 +140,10 @@ def test_a_long_answer_of_an_agent_replays(tmp_path):
     agent = ReAct([inner], model=ScriptedModel([call("writer", task="Write"), reading(search="failed"), "Done."]))
     run_id = agent.run("Go", store=tmp_path / "runs.db").run_id
     assert replay(agent, run_id, store=tmp_path / "runs.db").text == "Done."
+
+
+def test_the_middle_of_what_code_printed_can_be_read(tmp_path):
+    run = call("run_python", code="for n in range(9000): print('row', n)")
+    with ScriptedModel([run, reading(search="row 4500\n"), "Done."]) as model:
+        ReAct([code], model=model).run("Go", workspace=tmp_path)
+    assert "row 4500" not in model.prompts[1] and "row 4499\nrow 4500\nrow 4501" in last_result(model)

@@ -11,7 +11,7 @@ from patternry.tools.sandbox.confinement import Confinement
 Limit = Literal["time", "memory", "processes", "output"]
 
 _KILLED = 137
-_FLOOD = 2_000_000
+FLOOD = 2_000_000
 
 
 class Execution(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,7 +49,7 @@ class Capture:
 
     @property
     def flooded(self) -> bool:
-        return self._size > max(_FLOOD, self._sandbox.max_output)
+        return self._size > max(FLOOD, self._sandbox.max_output)
 
     def finish(self, exit_code: int, limit: Limit | None) -> Execution:
         lost = self._size - len(self._head) - len(self._tail)

@@ -16,7 +16,7 @@ from patternry.tools.kit import ToolKit
 from patternry.tools.sandbox import bubblewrap, monty, packages, unconfined
 from patternry.tools.sandbox.confinement import Confinement
 from patternry.tools.sandbox.interpreter import find_python
-from patternry.tools.sandbox.outcome import Execution
+from patternry.tools.sandbox.outcome import FLOOD, Execution
 
 _LANGUAGES = {"python": "python", "py": "python", "shell": "shell", "sh": "shell", "bash": "shell"}
 
@@ -93,14 +93,18 @@ class Sandbox(Confinement, ToolKit):
             raise ToolError(f"{beyond_monty} needs bubblewrap, so nothing ran. {problem} {unconfined.ADVICE}")
         return "monty"
 
+    async def _for_model(self, source: str, workspace: Path, language: str = "python") -> str:
+        """All that it printed: the runtime cuts that to the tool's `max_output`, and keeps the rest to be read."""
+        return (await self(max_output=max(self.max_output, FLOOD)).run(source, workspace, language)).text
+
     def _make_tools(self) -> Iterator[Tool]:
         async def run_python(code: str, context: ToolContext) -> str:
             """Run a Python script and see what it prints. Files last between runs; variables do not."""
-            return (await self.run(code, context.workspace)).text
+            return await self._for_model(code, context.workspace)
 
         async def run_shell(command: str, context: ToolContext) -> str:
             """Run a shell command and see what it prints."""
-            return (await self.run(command, context.workspace, "shell")).text
+            return await self._for_model(command, context.workspace, "shell")
 
         async def install_packages(names: list[str], context: ToolContext) -> str:
             """Install Python packages, such as ["pandas"]."""
