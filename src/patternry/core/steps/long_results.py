@@ -44,7 +44,7 @@ def _reader() -> Tool:
         """Read or search the whole of a result that was cut.
 
         Args:
-            id: As given at the end of that result.
+            id: As given where that result was cut.
             offset: The character to start at.
             search: Show only the places that hold this exact text, in any letter case.
         """
@@ -88,7 +88,7 @@ async def _kept(frame: Frame, name: str) -> tuple[str, int]:
                     return found
             except RunNotFound:
                 continue
-    raise ToolError(f"No result is kept under the id {name!r}. The id is at the end of the result that was cut.")
+    raise ToolError(f"No result is kept under the id {name!r}. A result gives its id where it was cut.")
 
 
 def _look_up(past: Recording, name: str) -> tuple[str, int] | None:

@@ -282,7 +282,7 @@ class ToolStep:
         if self.call.name in self.frame.signatures:  # else the pattern called it, and no model could read on
             details, pointer = keep_whole(self.frame, result.text, most)
             self.outcome |= details | {"found": [*self.outcome.get("found", ()), READ_RESULT]}
-            text = f"{text}\n{pointer}"
+            text = text.replace(" characters cut here]\n", f" characters cut here]\n{pointer}\n", 1)
         return ToolResult(message=self._message(text, result.is_error), value=value)
 
     def _result(self, value: Any, text: str, is_error: bool) -> ToolResult:
