@@ -61,6 +61,8 @@ def test_sets_share_one_search_which_gives_at_most_its_results():
     with ScriptedModel([call("find_tools", query="rack 7 or 47"), "Done."]) as model:
         ReAct(tools, model=model).run("Look")
     assert offered(model) == [["find_tools", "forecast"], ["find_tools", "shelf_7", "shelf_47", "forecast"]]
+    with pytest.raises(ConfigError, match="the same results"):
+        ReAct([MANY, searchable(tool(forecast, name="other"), results=2)])
 
 
 @pytest.mark.parametrize("tools", [[], [forecast, tool(forecast)], [tool(forecast, name="find_tools")], 7])

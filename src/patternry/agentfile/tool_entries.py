@@ -14,7 +14,7 @@ from patternry.agentfile.writer import Writer
 from patternry.core.agents.agent import Agent
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.runtime.toolsets import flatten
-from patternry.core.types.tool import Tool, ToolOptions, tool
+from patternry.core.types.tool import Tool, ToolFinder, ToolOptions, tool
 from patternry.tools import naming as toolbox
 from patternry.tools.tool_search import RESULTS, Searchable
 
@@ -96,7 +96,9 @@ def _read_configured(reader: Reader, entry: object, given: dict[str, Any]) -> An
     tools = list(flatten(base))
     if not all(isinstance(item, Tool) for item in tools):
         raise ConfigError('An MCP server takes its settings in its own table: { name = "mcp", ... }')
-    configured = _Configured(tool(item, **options) for item in tools if isinstance(item, Tool))
+    configured = _Configured(
+        t if isinstance(t, ToolFinder) else tool(t, **options) for t in tools if isinstance(t, Tool)
+    )
     return origins.remember(configured, {"tool": base, **options})
 
 

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial, wraps
+from functools import wraps
 from queue import SimpleQueue
 from typing import Any
 

@@ -134,7 +134,8 @@ def test_a_stuck_tool_times_out():
 
 def test_long_output_is_cut_and_the_model_is_told():
     [result] = results_of([tool(lambda: "a" * 900 + "z" * 100, name="dump", max_output=100)], call("dump"))
-    assert result.text.startswith("a" * 75 + "\n[900 of 1000 characters cut here]\n" + "z" * 25 + "\n[To read the rest")
+    start, cut, pointer, end = result.text.splitlines()
+    assert (start, cut, end) == ("a" * 75, "[900 of 1000 characters cut here]", "z" * 25) and "read_result" in pointer
 
 
 def test_the_sync_calls_of_one_reply_run_at_the_same_time():

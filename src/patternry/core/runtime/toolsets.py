@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from patternry.core.base.errors import ConfigError
 from patternry.core.runtime.registry import named_tools
 from patternry.core.runtime.run import Run
-from patternry.core.types.tool import Tool, ToolLike, ToolSource, tool
+from patternry.core.types.tool import Tool, ToolFinder, ToolLike, ToolSource, tool
 
 _RECORDED = ("name", "description", "parameters", "read_only", "poll", "cache", "untrusted", "outbound", "hidden")
 
@@ -96,6 +96,8 @@ def by_name(tools: Iterable[Tool]) -> dict[str, Tool]:
             continue
         if item._stands_for or other._stands_for:  # programs had their own edit_file before `files` had one
             named[item.name] = other if item._stands_for else item
+        elif isinstance(item, ToolFinder) and isinstance(other, ToolFinder):
+            raise ConfigError("An agent's searchable sets share one search, so give them the same results.")
         else:
             raise ConfigError(f"Two tools are named {item.name!r}. Rename one: tool(function, name=...).")
     return named

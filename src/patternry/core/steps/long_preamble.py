@@ -28,7 +28,8 @@ def watch_preamble(frame: Frame, conversation: Conversation, tools: Sequence[Too
         largest = ", ".join(f"{name} ({size:,})" for name, size in sizes if size)
         frame.warn(
             f"About {total:,} tokens come before the task in a prompt of {frame.label!r}, and every call pays for "
-            f"them. The largest parts: {largest}. Shorten them, or put them in a file that a tool reads when needed.",
+            f"them. The largest parts: {largest}. Shorten them, or put them in a file that a tool reads when needed. "
+            "Many tools can be made searchable.",
             topic=f"preamble of {frame.label}",
         )
 
