@@ -158,3 +158,51 @@ def test_the_editor_keeps_the_comments_and_order_of_a_file(client, home):
     (home / "agents" / "noted.toml").write_text(text)
     client.ok("PUT", "/api/agents/noted", {"pattern": "react", "max_steps": 4})
     assert client.get("/api/agents/noted/file").text == text.replace("3", "4")
+
+
+CODED = {
+    "format": 1,
+    "pattern": "supervisor",
+    "hooks": ["mine.py:audit"],
+    "tools": [{"tool": "mine.py:order", "approval": True}, "mine.py:stock"],
+    "members": [{"file": "other.toml"}, {"pattern": "checked", "rules": ["mine.py:rule"]}],
+    "model": {"name": "openai:other", "temperature": 1.0},
+}
+
+
+@pytest.mark.parametrize(
+    ("change", "status"),
+    [
+        ({"description": "New", "members": CODED["members"][::-1]}, 200),
+        ({"hooks": ["quarantine", "mine.py:audit"]}, 200),
+        ({"tools": [{"tool": "mine.py:stock", "approval": True}]}, 200),
+        ({"members": [{"file": "other.toml", "instructions": "Be brief."}]}, 200),
+        ({"max_turns": 0}, 422),
+        ({"hooks": ["mine.py:other"]}, 422),
+        ({"hooks": ["mine.py:audit"] * 2}, 422),
+        ({"tools": ["mine.py:order"]}, 422),
+        ({"tools": ["mine.py:audit"]}, 422),
+        ({"members": [{"pattern": "direct", "hooks": CODED["hooks"]}]}, 422),
+        ({"members": [{"file": "other.toml", "hooks": CODED["hooks"]}]}, 422),
+        ({"members": [{"file": "other.toml", "instructions": {"python": "mine.py:brief"}}]}, 422),
+        ({"model": CODED["model"] | {"base_url": "http://model.invalid/v1"}}, 422),
+    ],
+)
+def test_what_the_server_cannot_run_may_be_kept_but_not_added_or_changed(client, home, change, status):
+    (home / "agents" / "mine.py").write_text(f"open({str(home / 'imported')!r}, 'w')")
+    (path := home / "agents" / "coded.toml").write_text(text := agentfile.dumps(CODED))
+    definition = CODED | change
+    for address, body in (("coded", definition), ("coded/file", {"text": agentfile.dumps(definition)})):
+        path.write_text(text)
+        assert client.put(f"/api/agents/{address}", json=body).status_code == status
+        assert client.ok("GET", "/api/agents/coded")["definition"] == (definition if status == 200 else CODED)
+    assert client.put("/api/agents/uncoded", json=CODED).status_code == 422
+    assert client.post("/api/runs", json={"agent": "coded", "task": "Go"}).status_code == 422
+    assert not (home / "imported").exists()
+
+
+@pytest.mark.parametrize("line", ["seconds = inf", "since = 2024-01-01", 'NAME = "x"', "a = " + "9" * 30])
+def test_one_odd_file_hides_no_other_and_can_be_opened(client, home, line):
+    (home / "agents" / "Odd one.v2.toml").write_text(text := f'pattern = "direct"\n{line}\n')
+    assert "Odd one.v2" in [agent["name"] for agent in client.ok("GET", "/api/agents")]
+    assert client.ok("GET", "/api/agents/Odd one.v2")["text"] == text

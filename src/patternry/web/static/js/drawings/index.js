@@ -6,6 +6,7 @@ import { findings } from "./findings.js";
 import { callGraph, searchTree, subtaskGraph } from "./graphs.js";
 import { isEmpty, notes } from "./notes.js";
 import { report } from "./report.js";
+import { cascade, codeBlocks, handoffs } from "./sequences.js";
 
 const listOf =
   (key, ...fields) =>
@@ -30,6 +31,19 @@ const DRAWINGS = [
     draw: findings,
   },
   { title: "Plan", fits: listOf("subtasks", "id", "task", "depends_on"), uses: ["subtasks"], draw: subtaskGraph },
+  {
+    title: "Cascade",
+    fits: (state) => listOf("steps", "worker", "status", "text")(state) && "settled_by" in state,
+    uses: ["steps", "settled_by"],
+    draw: cascade,
+  },
+  {
+    title: "Handoffs",
+    fits: (state) => listOf("speakers")(state) && state.speakers.every((name) => typeof name === "string"),
+    uses: ["speakers"],
+    draw: handoffs,
+  },
+  { title: "Code", fits: listOf("blocks", "code", "output", "status"), uses: ["blocks"], draw: codeBlocks },
   {
     title: "Report",
     fits: (state, text) => Array.isArray(state.sources) && Boolean(text),
