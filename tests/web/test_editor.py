@@ -162,8 +162,10 @@ def test_a_newer_file_is_not_overwritten_and_comments_stay(editor):
         other.open("shared")
         other.field("Description").fill("Theirs")
         other.save("shared")
+    save = editor.page.get_by_role("button", name="Save", exact=True)
     editor.press("Save")
     expect(editor.mistakes).to_contain_text("was changed after you opened it")
+    assert editor.mistakes.bounding_box()["y"] > save.bounding_box()["y"]  # or a double click would hit a choice
     assert editor.path("shared").read_text() == f'{text}description = "Theirs"\n'
     editor.press("Add my changes to it")
     editor.save("shared")
@@ -188,6 +190,9 @@ def test_other_spellings_are_shown_for_what_they_mean(editor):
     editor.field("Max steps").fill("6")
     model = {"name": "openai:m", "seed": 7}
     assert editor.save("PartsDesk") == {"format": 1, "pattern": "ReAct", "max-steps": 6, "model": model}
+
+    editor.open("endless", 'pattern = "direct"\nlimits = { seconds = inf }')
+    expect(editor.field("File")).to_be_visible()
 
     editor.open("stormy", 'pattern = "storm"\nperspectives = 4')
     expect(editor.field("Perspectives")).to_have_value("4")
@@ -271,10 +276,13 @@ def test_members_follow_the_pattern_and_a_removal_is_undone_by_keyboard(editor):
 
 
 def test_steps_by_name_keep_the_order_that_is_shown(editor):
-    editor.open("line", 'pattern = "chain"\n[steps.draft]\npattern = "react"  # first\n[steps.check]\npattern = "direct"\n')
+    editor.open(
+        "line", 'pattern = "chain"\n[steps.draft]\npattern = "react"  # first\n[steps.check]\npattern = "direct"\n'
+    )
     editor.press("Move up")
     editor.save("line")
     assert [step.name for step in agentfile.load(editor.path("line")).steps] == ["check", "draft"]
+    assert "[[steps]]" in editor.path("line").read_text()
 
 
 def test_the_agent_inside_a_vote_is_in_view(editor):

@@ -13,7 +13,7 @@ from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
-from tomlkit.items import AoT, InlineTable, Item, SingleKey, String, StringType, Trivia
+from tomlkit.items import AoT, InlineTable, Item, SingleKey, String, StringType, Table, Trivia
 
 from patternry.core.base.errors import ConfigError
 from patternry.core.base.text import clean
@@ -101,6 +101,9 @@ def _revise(parent: Any, key: str | int, old: Any, new: Any, *, inline: bool) ->
         _revise_table(parent[key], old, new, inline=inline)
     elif isinstance(old, list) and isinstance(new, list) and (_is_tables(new) or not isinstance(parent[key], AoT)):
         _revise_list(parent[key], old, new)
+    elif _is_tables(new) and isinstance(parent[key], Table):
+        del parent[key]
+        parent[key] = _item(new, inline=inline)
     else:  # on its own line, where its comment is
         parent[key] = _item(new, inline=inline or isinstance(new, dict | list))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 import threading
 from collections.abc import Mapping, Sequence
@@ -25,6 +26,7 @@ from patternry.web.inflight import write_whole
 
 NAME = r"[a-z0-9][a-z0-9_-]{0,63}"
 """Of a new agent. A file that somebody put in the folder may have any name."""
+_FILE = re.compile(r"[^.].*\.toml", re.IGNORECASE)
 _MOST_BROKEN_LINES = 10
 
 
@@ -65,8 +67,10 @@ class AgentFolder:
         self.path, self._policy = path, policy
         self._changing = threading.Lock()
 
-    def files(self) -> dict[str, Path]:
-        found = sorted(self.path.glob("[!.]*.[tT][oO][mM][lL]"))
+    def files(self, start: str = "") -> dict[str, Path]:
+        """By name. A name is looked up among them and never made into a path, so it cannot lead out of the folder."""
+        names = os.listdir(self.path) if self.path.is_dir() else []
+        found = [self.path / name for name in sorted(names) if name.startswith(start) and _FILE.fullmatch(name)]
         return {path.stem: path for path in found if path.stem.isprintable() and path.is_file()}
 
     def opened(self, path: Path) -> dict[str, Any]:

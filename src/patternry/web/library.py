@@ -133,7 +133,11 @@ class Library:
             return bool(ours["agent"] == name)
         if source.get("file"):
             return Path(source["folder"], source["file"]).resolve() == (self._folder.path / f"{name}.toml").resolve()
-        return bool(ours.get("restricted")) and past.start["agent"] == name  # sent as a definition
+        if not ours.get("restricted"):
+            return False
+        # It was sent as a definition, as the page does when a goal serves as the task.
+        own = self.describe(name).get("definition") or {}
+        return past.start["agent"] == name or _but_goals(source.get("data") or {}) == _but_goals(own)
 
     def save(self, name: str, content: Mapping[str, Any] | str, saving: Saving) -> None:
         self._require_editable(name)
@@ -152,9 +156,13 @@ class Library:
             raise Refusal(409, f"The server was started with {name!r}, so it has no file here to change.")
 
     def _saved(self, name: str) -> Path:
-        if path := self._folder.files().get(name):
+        if path := self._folder.files(name).get(name):
             return path
         raise Refusal(404, unknown_name("agent", name[:100], self.names()))
+
+
+def _but_goals(definition: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in definition.items() if field_name(key) != "goals"}
 
 
 def _given(definition: Mapping[str, Any], name: str) -> Any:

@@ -58,11 +58,11 @@ class Handoff(Agent[Output]):
         transfers, lent = [_transfer_to(ctx, member) for member in team.values()], await ctx.tools()
         lasting, speakers = carried(ctx), list[str]()
         name = lasting["speaker"] if lasting.get("speaker") in team else next(iter(team))
-        ctx.note(speakers=speakers)
         turn, said = task, [*task.messages]
 
         for _ in range(self.max_turns):
             speakers.append(name)
+            ctx.note(speakers=speakers)
             lasting["speaker"] = name
             tools = lent | {transfer.name: transfer for transfer in transfers if transfer.to != name}
             member, tools = self._equipped(team[name], tools)

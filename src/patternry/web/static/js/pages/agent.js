@@ -57,7 +57,7 @@ function actions(name, path) {
   ];
 }
 
-function taskForm({ name, definition }, catalog) {
+function taskForm({ name, label, definition }, catalog) {
   const goals = asList(valueIn(definition, "goals"));
   const placeholder = goals.length ? "Optional: one more goal, for this run" : "What should it do?";
   const task = h("textarea", { rows: 5, required: !goals.length, placeholder, "data-first": true });
@@ -69,7 +69,7 @@ function taskForm({ name, definition }, catalog) {
     const body = { agent: name, task: task.value, model: model.value || null, limits: limits.read() };
     // A run needs a task, so the first goal serves as one.
     if (!task.value.trim() && goals.length)
-      Object.assign(body, { agent: changed(definition, { name, goals: goals.slice(1) }), task: goals[0] });
+      Object.assign(body, { agent: changed(definition, { name: label, goals: goals.slice(1) }), task: goals[0] });
     const run = await post("runs", { ...body, images: await Promise.all([...images.files].map(dataUrl)) });
     go(runLink(run.run_id));
   }

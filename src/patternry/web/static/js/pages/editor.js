@@ -14,11 +14,15 @@ const NEW = { definition: { pattern: "react" }, text: 'pattern = "react"\n', mis
 const NAME_RULE = "Lower-case letters, digits, - and _.";
 const pathOf = (name) => `agents/${encodeURIComponent(name)}`;
 
+/** TOML has no null, so one stands for a value that JSON could not bring here, such as `inf`. */
+const isWhole = (value) => value != null && (typeof value !== "object" || Object.values(value).every(isWhole));
+const fitsForm = ({ definition }) => isWhole(definition);
+
 export async function editorPage({ name, query, signal }) {
   const [catalog, saved] = await Promise.all([api("catalog", { signal }), name ? api(pathOf(name), { signal }) : NEW]);
   if (name && !saved.editable) throw new Error(`The server was started with ${name}, so it cannot be changed here.`);
   if (saved.text === null) throw new Error(saved.problem);
-  const asText = query.has("text") || !saved.definition;
+  const asText = query.has("text") || !fitsForm(saved);
   const draft = draftOf(name, asText);
   const holder = h("div.stack");
   const startOf = ({ text, definition, version }) => ({ version, content: asText ? text : definition });
@@ -55,7 +59,7 @@ export async function editorPage({ name, query, signal }) {
     heading(
       name ? `Edit ${name}` : "New agent",
       "It is saved as an agent file, which the command line and Python can use too.",
-      saved.definition && otherWay,
+      fitsForm(saved) && otherWay,
     ),
     holder,
   );
@@ -79,8 +83,9 @@ function editor({ name, asText, catalog, draft, start, discard, merge }, file, e
     { href: name ? agentLink(name) : "#/agents", onclick: () => ((isOver = true), draft.drop()) },
     "Cancel",
   );
-  const conflict = h("div");
-  const element = form("form.card.stack", save, agent.element, conflict, h("div.row", submit, rename, cancel));
+  const conflict = h("div.stack");
+  // A conflict's choices come below Save, so that a second click on that cannot hit one.
+  const element = form("form.card.stack", save, agent.element, h("div.row", submit, rename, cancel), conflict);
   let isOver = false;
 
   function update() {
@@ -133,11 +138,11 @@ function editor({ name, asText, catalog, draft, start, discard, merge }, file, e
   function showConflict(message, newest, event) {
     const choice = (label, onclick) => h("button", { type: "button", onclick }, label);
     const choices = [
-      !asText && newest.definition && choice("Add my changes to it", () => merge(newest, read())),
+      !asText && fitsForm(newest) && choice("Add my changes to it", () => merge(newest, read())),
       choice(newest.version ? "Replace it with mine" : "Save it again", () => save(event, newest.version ?? null)),
       newest.version &&
         choice("Discard mine", () =>
-          newest.definition || asText ? discard(newest) : (draft.drop(), location.reload()),
+          fitsForm(newest) || asText ? discard(newest) : (draft.drop(), location.reload()),
         ),
     ];
     const now = newest.version && h("details", h("summary", "The file as it is now"), h("pre", newest.text));
