@@ -310,9 +310,14 @@ def fork(
         at: The first step to take anew, as `patternry show` numbers it.
         new_id: Name the new run.
     """
-    kept = {name: value for name, value in _read(store, run_id).metadata.items() if name != "cluster"}
-    agent, metadata = (changes or Changes()).applied_to(kept)
+    past, changes = _read(store, run_id), changes or Changes()
+    agent, metadata = changes.applied_to({name: value for name, value in past.metadata.items() if name != "cluster"})
     higher = limits.build() if limits else None
-    new_id = asyncio.run(copy_until(store, run_id, at, new_id=new_id, metadata=metadata))
+    one_model = bool(changes.model) or past.has_one_model
+    new_id = asyncio.run(
+        copy_until(store, run_id, at, new_id=new_id, metadata=metadata, one_model=one_model, with_files=not workspace)
+    )
+    if files := _read(store, new_id).fact("files"):
+        say(files["warning"], "yellow")
     stream = agent.stream(run_id=new_id, store=store, limits=higher, workspace=workspace, approve=terminal_approver())
     return watch(stream, as_json=as_json, store=store)

@@ -13,8 +13,6 @@ from patternry.core.base.errors import MissingExtra
 from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store
 from patternry.stores import entry_rows, rows
 
-_CONDITIONS = {"status": "status = %(status)s", "words": "strpos(words, %(words)s) > 0"}
-_CONDITIONS |= {"started": "started < %(started)s"}
 _THE_RUN = "id = %(id)s AND summary IS NOT NULL"
 _BATCHES = f"""SELECT seq, checksum, records FROM patternry.runs JOIN patternry.batches ON run = number WHERE {_THE_RUN}
     AND seq >= coalesce((SELECT max(seq) FROM patternry.batches WHERE run = number AND seq <= %(start)s), 0)
@@ -72,8 +70,8 @@ class PostgresStore(Store):
     async def runs(
         self, *, status: str | None = None, search: str | None = None, before: float | None = None, limit: int = 50
     ) -> list[RunSummary]:
-        given = rows.filters(status, search, before)
-        where = " AND ".join(["started IS NOT NULL", *(_CONDITIONS[name] for name in given)])
+        conditions, given = rows.filters(status, search, before, marker="%({})s", find="strpos")
+        where = " AND ".join(["started IS NOT NULL", *conditions])
         query = f"SELECT summary FROM patternry.runs WHERE {where} ORDER BY started DESC LIMIT %(n)s"
         return [rows.summary_of(summary) for (summary,) in await self._read(query, **given, n=max(limit, 0))]
 

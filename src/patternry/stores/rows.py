@@ -10,8 +10,9 @@ import msgspec
 
 from patternry.core.base.errors import RunBusy, RunNotFound, StoreError
 from patternry.core.base.text import clean
-from patternry.core.journal.store import Record, RunSummary
+from patternry.core.journal.store import Record, RunSummary, searchable
 
+_MOST_WORDS = 100
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[tuple[str, str, float, float, dict[str, Any]]]).decode
 
@@ -54,13 +55,10 @@ def unpack(run_id: str, batches: Iterable[Sequence[Any]], start: int = 0) -> lis
     return records
 
 
-def listing(summary: RunSummary) -> Listing:
-    words = "\n".join(map(searchable, (summary.run_id, summary.agent, summary.task)))
+def listing(summary: RunSummary, text: str) -> Listing:
+    """`words` is the id, and after a line break the `text` in which words are looked for."""
+    words = storable(f"{searchable(summary.run_id)}\n{text}")
     return Listing(summary.status, summary.started, words, _encode(summary).decode())
-
-
-def searchable(text: str) -> str:
-    return storable(text.casefold())
 
 
 def storable(text: str) -> str:
@@ -75,10 +73,25 @@ def summary_of(text: str | bytes) -> RunSummary:
         raise StoreError("The list of runs is damaged. Restore the store from a backup.") from None
 
 
-def filters(status: str | None, search: str | None, before: float | None) -> dict[str, object]:
-    """The filters that were given, by the name of the column that each applies to."""
-    given = {"status": status and storable(status), "words": search and searchable(search), "started": before}
-    return {name: value for name, value in given.items() if value not in (None, "")}
+def filters(
+    status: str | None, search: str | None, before: float | None, *, marker: str, find: str
+) -> tuple[list[str], dict[str, object]]:
+    """Conditions, and their values. `marker` formats a value's name, and `find` is the SQL for a text's place."""
+    conditions, values = [], dict[str, object]()
+
+    def given(value: object) -> str:
+        values[name := f"v{len(values)}"] = value
+        return marker.format(name)
+
+    if status:
+        conditions.append(f"status = {given(storable(status))}")
+    if before is not None:
+        conditions.append(f"started < {given(before)}")
+    if words := [*dict.fromkeys((text := storable(searchable(search or ""))).split())][:_MOST_WORDS]:
+        # A short word is part of many a random id, so only the whole search may match there.
+        each = " AND ".join(f"{find}(substr(words, length(id) + 2), {given(word)}) > 0" for word in words)
+        conditions.append(f"({find}(words, {given(text)}) > 0 OR {each})")
+    return conditions, values
 
 
 def not_found(run_id: str, place: object) -> RunNotFound:

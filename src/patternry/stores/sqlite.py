@@ -20,7 +20,6 @@ from patternry.stores.sqlite_file import explained, patiently
 from patternry.stores.sqlite_writer import FileWriter, number_of, records_of
 
 T = TypeVar("T")
-_CONDITIONS = {"status": "status = :status", "words": "instr(words, :words)", "started": "started < :started"}
 
 _opening = threading.Lock()
 
@@ -63,8 +62,8 @@ class SQLiteStore(Store):
     async def runs(
         self, *, status: str | None = None, search: str | None = None, before: float | None = None, limit: int = 50
     ) -> list[RunSummary]:
-        given = rows.filters(status, search, before)
-        where = " AND ".join(_CONDITIONS[name] for name in given) or "1"
+        conditions, given = rows.filters(status, search, before, marker=":{}", find="instr")
+        where = " AND ".join(conditions) or "1"
         return await self._summaries(f"WHERE {where} ORDER BY started DESC LIMIT :n", given | {"n": max(limit, 0)})
 
     async def delete(self, run_id: str) -> None:

@@ -14,6 +14,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
+from patternry.core.journal.recording import searched_text
 from patternry.core.journal.store import Lease, Record, RunSummary, require_next
 from patternry.stores import rows
 
@@ -48,7 +49,7 @@ class RowLease(Lease):
         self.records = []
         self._writer = writer
         self._summary: RunSummary | None = None
-        self._appended = 0
+        self._appended, self._text = 0, ""
         self._holder = asyncio.current_task()
         self._cancellations = self._holder.cancelling() if self._holder else 0
 
@@ -64,7 +65,9 @@ class RowLease(Lease):
         before = self._summary or RunSummary(run_id=self.run_id).after(self.records)
         after = before.after(records)
         changed = after is not before or records[0].seq == 0
-        await self._writer.submit(Append(self, rows.pack(records), rows.listing(after) if changed else None))
+        if changed and not self._text:
+            self._text = searched_text(self.records or records)
+        await self._writer.submit(Append(self, rows.pack(records), rows.listing(after, self._text) if changed else None))
         self._summary = after
         self._appended += len(records)
 

@@ -12,11 +12,12 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 import msgspec
 
+from patternry.agentfile.policy import allowed
 from patternry.agentfile.source import AgentSource
 from patternry.cluster.decisions import unpacked
 from patternry.core.agents.life_cycle import Host, launch
@@ -54,6 +55,14 @@ class OwnFolder:
         folder = AgentSource.from_metadata(metadata).folder
         return cls(folder, metadata) if os.path.isdir(folder) and not os.path.samefile(folder, ".") else None
 
+    def with_model(self, name: str | None, offered: Mapping[str, object]) -> OwnFolder:
+        if name is None:
+            return self
+        if allowed("model", name, offered) != name:
+            raise ConfigError(f"This run works in {self.folder}, where only the server knows the model {name!r}.")
+        source = replace(AgentSource.from_metadata(self.metadata), model=name)
+        return replace(self, metadata=self.metadata | source.metadata())
+
     async def launch(
         self,
         store: Store,
@@ -71,7 +80,7 @@ class OwnFolder:
             "batch": host.batch,
         }
         given = {name: value for name, value in options.items() if name not in ("store", "approve", "deps")}
-        job |= {"task": task and task.text, "options": given}
+        job |= {"task": task and task.text, "options": given, "raises": host.raises}
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", __name__),
@@ -140,7 +149,8 @@ async def _work(orders: BinaryIO, tell: Callable[[object], None]) -> None:
     options = job["options"] | {"store": job["store"]}
     options["limits"] = options.get("limits") and Limits(**options["limits"])
     options["budget"] = options.get("budget") and budget_from(options["budget"])
-    host = Host(listener=tell, handover=handover, batch=job["batch"] and budget_from(job["batch"]), follows_up=False)
+    batch = job["batch"] and budget_from(job["batch"])
+    host = Host(listener=tell, handover=handover, batch=batch, follows_up=False, raises=job["raises"])
     agent = AgentSource.from_metadata(options["metadata"]).build()
     await launch(agent, job["task"], job["run_id"], unpacked(job["decisions"]), options, host)
 

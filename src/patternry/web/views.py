@@ -25,6 +25,7 @@ from patternry.stores.folders import own_workspace
 from patternry.web.feed import frame
 from patternry.web.guards import Refusal
 from patternry.web.locks import Locks
+from patternry.web.raising import reached
 
 ROOT = "root"
 """The root step's key in a URL. In the journal it is empty."""
@@ -80,11 +81,13 @@ class View:
             "pending": [pending for pending in self.trace.result.pending if pending.id not in made],
             "decisions": [_decided(self._asked[name], data) for name, data in made.items() if name in self._asked],
             "limits": self._limits(),
+            "reached": self._reached,
             "per_tool": self._per_tool(),
             "active": active,
             "started": (past.latest("fork") or self.records[0]).at,
             "seconds": last.clock + (max(0.0, now - last.at) if active else 0.0),
             "as_of": now,
+            "updated": last.at,
             "forked_from": past.fact("fork"),
             "warnings": list(dict.fromkeys(r.data["warning"] for r in self.records if "warning" in r.data)),
         }
@@ -98,6 +101,10 @@ class View:
     def _made(self) -> dict[str, dict[str, Any]]:
         past = self.trace.past
         return {name: data | {"at": past.facts["decision", name].at} for name, data in past.decisions.items()}
+
+    @cached_property
+    def _reached(self) -> dict[str, float]:
+        return reached(self.trace)
 
     def _limits(self) -> dict[str, Any]:
         """The agent's own, except where the run has set others."""

@@ -24,7 +24,7 @@ from patternry.core.runtime import registry
 from patternry.core.runtime.frame import Frame
 from patternry.core.runtime.run import Run
 from patternry.core.steps.approval import require_no_deps, take_decisions
-from patternry.core.types.agent_spec import AgentSpec
+from patternry.core.types.agent_spec import AgentSpec, with_numbers
 from patternry.core.types.budget import Budget
 from patternry.core.types.events import Listener
 from patternry.core.types.hooks import Blocked, RunInfo
@@ -52,6 +52,8 @@ class Host:
     """Whether a message that came too late for a session's turn starts the next one here. Else the host sees to it."""
     holds_session: bool = False
     """Whether the host has taken the lock of the run's session."""
+    raises: Mapping[str, float] = dataclasses.field(default_factory=dict)
+    """Higher numbers for the resumed agent, by place, such as `.members.0.max_steps`. The run keeps them."""
 
 
 _NO_HOST = Host()
@@ -134,9 +136,12 @@ async def _open(
         resume.check_same_owner(run_id, past, options.get("session") or session, options.get("user"))
         if options.get("deps") is None:
             require_no_deps(past, decisions)
+        agent = with_numbers(agent, raised := past.raised | dict(host.raises))
         journal = await resume.reopen(
             agent, past, lease, decisions, resume.settings_for(past, options, host.batch), hooks
         )
+        if raised != past.raised:
+            journal.write("raised", "", raised)
         resume.keep_metadata(journal, hooks.scrub(options.get("metadata")))
         task, settings, user = past.task, journal.past.settings, past.start.get("user")
         if log and not journal.offline:

@@ -10,7 +10,8 @@ from patternry.core.agents.driving import drive, root_frame
 from patternry.core.agents.options import RunOptions, StoreLike, check_options, check_run_id, new_run_id
 from patternry.core.agents.resume import hooks_of, keep_metadata
 from patternry.core.base.errors import ConfigError, Diverged, PatternryError
-from patternry.core.base.threads import block_on
+from patternry.core.base.threads import block_on, in_thread
+from patternry.core.types.agent_spec import with_numbers
 from patternry.core.journal.divergence import contrast
 from patternry.core.journal.recording import STEP_KINDS, Recording, ancestors, place_in_tree
 from patternry.core.journal.session_log import inline_history, read_whole
@@ -39,7 +40,7 @@ async def replay_records(
             f"Run {run_id!r} was cut off or is still running, so it has no ending to replay. Resume it first."
         )
     try:
-        result = await drive(root_frame(run, agent, past.task, past.settings))
+        result = await drive(root_frame(run, with_numbers(agent, past.raised), past.task, past.settings))
     except PatternryError as error:
         if (error.fatal and not isinstance(error, PolicyStop)) or error.result is None:
             raise
@@ -67,9 +68,19 @@ def replay(
 
 
 async def copy_until(
-    store: StoreLike, run_id: str, at: str, *, new_id: str | None = None, metadata: Mapping[str, Any] | None = None
+    store: StoreLike,
+    run_id: str,
+    at: str,
+    *,
+    new_id: str | None = None,
+    metadata: Mapping[str, Any] | None = None,
+    one_model: bool = False,
+    with_files: bool = True,
 ) -> str:
-    """Store what came before step `at` as a new run, ready to resume, and return its id."""
+    """Store what came before step `at` as a new run, ready to resume, and return its id.
+
+    With `one_model`, the top agent's model takes every new call, also of members and roles that have their own.
+    """
     opened = registry.resolve_store(store)
     records = await read_whole(opened, run_id)
     past = Recording(records)
@@ -90,6 +101,16 @@ async def copy_until(
         journal.write("resume", "", past.settings)
         journal.write("fork", "", {"run": run_id, "at": at})
         keep_metadata(journal, past.metadata if metadata is None else metadata)
+        if one_model != journal.past.has_one_model:
+            journal.write("one_model", "", {"value": one_model})
+        if past.raised != journal.past.raised:
+            journal.write("raised", "", past.raised)
+        if with_files and past.settings["workspace"] is None:
+            fork = journal.reread()
+            if doubtful := await in_thread(lambda: registry.copy_files(past, run_id, fork, new_id, opened.folder)):
+                names = ", ".join(doubtful[:10]) + (f" and {len(doubtful) - 10} more" if doubtful[10:] else "")
+                warning = f"Later steps changed these files, so they may not be as they were at step {at}: {names}."
+                journal.write("files", "", {"warning": warning})
         await lease.append([*kept, *journal.unsaved])
     return new_id
 
@@ -133,7 +154,8 @@ async def afork(
     check_options(None, run_id, options)
     if (store := options.get("store")) is None:
         raise ConfigError("Pass the store that holds the run.")
-    new_id = await copy_until(store, run_id, at, new_id=new_id, metadata=options.get("metadata"))
+    metadata, with_files = options.get("metadata"), not options.get("workspace")
+    new_id = await copy_until(store, run_id, at, new_id=new_id, metadata=metadata, with_files=with_files)
     return await agent.aresume(new_id, **options)
 
 

@@ -13,13 +13,16 @@ from patternry.core.agents.options import RunOptions
 from patternry.core.agents.sending import redaction_record
 from patternry.core.base.errors import ConfigError, RunNotFound
 from patternry.core.base.json_data import fingerprint, plain
-from patternry.core.journal.recording import Recording
+from patternry.core.journal.recording import TITLE_LENGTH, Recording
 from patternry.core.journal.store import EDITION, FORMAT, Lease
 from patternry.core.journal.trace import build_trace
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.steps.approval import take_decisions
-from patternry.core.types.agent_spec import AgentSpec
+from patternry.core.types.agent_spec import AgentSpec, descendants, settings_of
+from patternry.core.types.model import Model
+from patternry.core.runtime import registry
+from patternry.core.budget.tree import required_price
 from patternry.core.types.budget import Budget, budget_from, current_period
 from patternry.core.types.hooks import Hook
 from patternry.core.types.limits import NO_LIMITS, Limits
@@ -86,7 +89,7 @@ async def begin(
         "edition": EDITION,
         "agent": agent.label,
         "pattern": agent.pattern,
-        "title": task.text[:300],
+        "title": task.text[:TITLE_LENGTH],
         **settings,
     }
     data |= {
@@ -121,12 +124,32 @@ async def reopen(
     if past.has_settled and (allowances == allowances_of(past) or (past.end or {})["status"] == "done"):
         return Journal(past, None)
     require_hooks(past, hooks.all)
+    if _limits_money(settings) and not _limits_money(past.settings):
+        _require_prices(agent, past)
     if (since := _supersede_from(past, allowances)) is not None:
         journal.write("supersede", "", {"from": since})
     changed = {"allowances": allowances} if allowances != allowances_of(past) else {}
     journal.write("resume", "", settings | changed | {"edition": EDITION})
     await journal.sync()
     return Journal(journal.reread(), lease, ended=past.end)
+
+
+def _limits_money(settings: Mapping[str, Any]) -> bool:
+    return any(holder["limits"].get("usd") is not None for holder in (settings, settings.get("budget", settings)))
+
+
+def _require_prices(agent: AgentSpec, past: Recording) -> None:
+    """Before the limit is recorded: a run keeps its limits, so it would fail in the same way at every resume."""
+    models = [agent.model]
+    for member in () if past.has_one_model else descendants(agent):
+        named = (member.model, *member.models.values())
+        models += [*filter(None, named), *(held for held in settings_of(member).values() if isinstance(held, Model))]
+    for given in models:
+        try:
+            model = registry.resolve_model(given)
+        except ConfigError:
+            continue  # it says so itself, if it is ever called
+        required_price(model)
 
 
 def keep_metadata(journal: Journal, metadata: Mapping[str, Any] | None) -> None:

@@ -54,6 +54,15 @@ class Reservation(msgspec.Struct, frozen=True):
     """What siblings must leave free: more than `worst`, until the model has shown how it counts input."""
 
 
+def required_price(model: Model) -> Price:
+    if (price := model.pricing()) is None and (price := model.list_price()) is None:
+        raise ConfigError(
+            f"Limits(usd=...) needs a price for {model.name}, and none is known. Give the model one, in dollars "
+            "per million tokens: price=Price(input=..., output=...). Or limit tokens instead."
+        )
+    return price
+
+
 class BudgetNode:
     """One agent run's share of the tree."""
 
@@ -154,13 +163,7 @@ class BudgetNode:
             budget.add(agent, "", _ONE_TOOL_CALL, tool)
 
     def price_of(self, model: Model) -> Price | None:
-        price = model.pricing()
-        if price is None and self.limits_money and (price := model.list_price()) is None:
-            raise ConfigError(
-                f"Limits(usd=...) needs a price for {model.name}, and none is known. Give the model one, in dollars "
-                "per million tokens: price=Price(input=..., output=...). Or limit tokens instead."
-            )
-        return price
+        return required_price(model) if self.limits_money else model.pricing()
 
     def calibrate(self, claim: Claim, input_tokens: int) -> None:
         self._counting[claim.model].observe(claim.estimate, input_tokens)

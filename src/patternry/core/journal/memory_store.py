@@ -11,7 +11,8 @@ import msgspec
 
 from patternry.core.base.errors import RunBusy, RunNotFound
 from patternry.core.base.json_data import plain
-from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store, require_next
+from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store, require_next, searchable
+from patternry.core.journal.recording import searched_text
 
 
 class MemoryStore(Store):
@@ -49,9 +50,13 @@ class MemoryStore(Store):
             for run in list(self._summaries.values())
             if status in (None, run.status)
             and (before is None or run.started < before)
-            and any((search or "").casefold() in text.casefold() for text in (run.run_id, run.agent, run.task))
+            and (not search or self._matches(run.run_id, searchable(search)))
         ]
         return sorted(found, key=lambda run: run.started, reverse=True)[: max(limit, 0)]
+
+    def _matches(self, run_id: str, search: str) -> bool:
+        text = searched_text(records) if (records := self._records.get(run_id)) else ""
+        return search in searchable(run_id) or all(word in text for word in search.split())
 
     async def delete(self, run_id: str) -> None:
         await self.summary(run_id)

@@ -10,12 +10,13 @@ from typing import Any
 import msgspec
 
 from patternry.core.base.errors import StoreError
-from patternry.core.journal.store import FORMAT, Record
+from patternry.core.journal.store import FORMAT, Record, searchable
 from patternry.core.types.messages import Message, Task
 from patternry.core.types.result import Pending
 from patternry.core.types.usage import Usage
 
 STEP_KINDS = frozenset({"agent", "model", "line", "intent", "tool", "step", "question", "limit", "failure"})
+TITLE_LENGTH = 300
 _VERDICTS = frozenset({"limit", "failure", "timeout", "cancel"})
 
 
@@ -154,6 +155,16 @@ class Recording:
     def session(self) -> str | None:
         """A fork sees its original's history, but is no turn of the session."""
         return None if self.forked_at else self.start.get("session")
+
+    @cached_property
+    def has_one_model(self) -> bool:
+        """Whether it is a fork whose top agent's model takes the calls of every member and role."""
+        return bool((self.fact("one_model") or {}).get("value"))
+
+    @property
+    def raised(self) -> dict[str, float]:
+        """The agent's numbers that a resume has raised, by place."""
+        return self.fact("raised") or {}
 
     @cached_property
     def sent(self) -> dict[str, str]:
@@ -297,6 +308,14 @@ class Recording:
 
 NO_PAST = Recording(())
 """A new run's."""
+
+
+def searched_text(records: Sequence[Record]) -> str:
+    """What a search for words looks in. A summary has only the start of the task."""
+    start = records[0].data
+    is_cut = len(start["title"]) >= TITLE_LENGTH and "task" in start
+    task = Recording(records).last_of(start["task"]).text if is_cut else start["title"]
+    return " ".join(dict.fromkeys(searchable(f"{start['agent']} {task}").split()))
 
 
 def _is_verdict(record: Record) -> bool:

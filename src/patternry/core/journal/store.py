@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -134,7 +135,10 @@ class Store(ABC):
     async def runs(
         self, *, status: str | None = None, search: str | None = None, before: float | None = None, limit: int = 50
     ) -> list[RunSummary]:
-        """Newest first. `search` is text in the id, agent or task, in any case; `before` bounds `started`."""
+        """Newest first. `before` bounds `started`.
+
+        `search` is text in the id, or words that are all in the agent's name or the task, in any order and case.
+        """
 
     @abstractmethod
     async def delete(self, run_id: str) -> None:
@@ -159,6 +163,10 @@ class Store(ABC):
             f"{type(self).__name__} keeps only runs. Sessions, memory, budgets and send need a store that has "
             "`entries` and `change_entries`."
         )
+
+
+def searchable(text: str) -> str:
+    return unicodedata.normalize("NFC", text).casefold()
 
 
 def entry_key(*parts: str) -> str:

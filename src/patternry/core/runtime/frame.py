@@ -144,7 +144,8 @@ class Frame:
         return folder
 
     def model(self, role: str | None = None) -> Model:
-        return self.run.model(self._model_for(role))
+        is_for_all = self.journal.past.has_one_model
+        return self.run.model(self.root.agent.model if is_for_all else self._model_for(role))
 
     def _model_for(self, role: str | None) -> Model | str | None:
         return self.agent.models.get(role, self._model) if role else self._model

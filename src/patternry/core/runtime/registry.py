@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.base.imports import load, plugins
+from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Store
 from patternry.core.journal.writer import Journal
 from patternry.core.types.embedder import Embedder
@@ -93,6 +94,10 @@ def tracer(journal: Journal) -> Listener | None:
 
 def make_workspace(path: str | os.PathLike[str] | None, run_id: str, beside: Path | None) -> Path:
     return cast("Path", load("patternry.stores.folders:make_workspace")(path, run_id, beside))
+
+
+def copy_files(original: Recording, run_id: str, kept: Recording, new_id: str, beside: Path | None) -> list[str]:
+    return cast("list[str]", load("patternry.stores.forked_files:copy_files")(original, run_id, kept, new_id, beside))
 
 
 def open_store(place: str | os.PathLike[str]) -> Store:

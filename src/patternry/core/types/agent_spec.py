@@ -164,6 +164,22 @@ def with_children(agent: A, children: Mapping[str, AgentSpec]) -> A:
     return replace(agent, **{name: _changed(getattr(agent, name), name, put) for name in names})
 
 
+def with_numbers(holder: Any, least: Mapping[str, float], path: str = "") -> Any:
+    """A copy of an agent whose numbers at these places, as `_numbers` names them, are at least these."""
+
+    def put(place: str, old: Any) -> Any:
+        here = f"{path}.{place}"
+        if type(old) in (int, float):
+            return max(old, least.get(here, old))
+        if isinstance(old, AgentSpec | Limits):
+            return with_numbers(old, least, here)
+        return replace(old, agent=with_numbers(old.agent, least, here)) if _agent_in(old) else old
+
+    names = {place.removeprefix(f"{path}.").partition(".")[0] for place in least if place.startswith(f"{path}.")}
+    names &= {setting.name for setting in fields(holder) if setting.init}
+    return replace(holder, **{name: _changed(getattr(holder, name), name, put) for name in names}) if names else holder
+
+
 def _numbers_in(holder: AgentSpec | Limits, path: str, depth: int = 0) -> Iterator[tuple[str, object]]:
     """Every number among the settings of a tree of agents: `max_steps`, `rounds`, their limits and so on."""
     if depth > 2 * MAX_NESTING:  # running them is refused sooner, but a deep branch may never run

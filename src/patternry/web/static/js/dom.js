@@ -41,16 +41,22 @@ export function refill(element, data, draw) {
   restore();
 }
 
-/** What is unfolded stays so, and what is scrolled stays there, or at its end if it was at its end. */
+/** What is unfolded, pressed or focused stays so, and what is scrolled stays there, or at its end if it was at its end. */
 function readersPlace(element) {
   const all = (selector) => [...element.querySelectorAll(selector)];
   const open = all("details").map((each) => each.open);
+  const pressed = all('[data-key][aria-pressed="true"]').map(({ dataset }) => dataset.key);
+  const focused = element.contains(document.activeElement) && document.activeElement.dataset.key;
   const places = all(SCROLLERS).map(({ scrollLeft, scrollTop, scrollHeight, clientHeight }) => ({
     left: scrollLeft,
     top: scrollTop + clientHeight >= scrollHeight - 2 ? 1e9 : scrollTop,
   }));
   return () => {
     all("details").forEach((each, index) => (each.open = open[index] ?? false));
+    for (const each of all("[data-key]")) {
+      if (pressed.includes(each.dataset.key)) each.click();
+      if (each.dataset.key === focused) each.focus({ preventScroll: true });
+    }
     all(SCROLLERS).forEach((each, index) => places[index] && each.scrollTo(places[index]));
   };
 }

@@ -32,7 +32,7 @@ export function diagram(nodes) {
     ];
     return h(
       `button.node.${node.tone}.${node.strong ? "strong" : ""}`,
-      { style, onclick, "aria-pressed": "false" },
+      { style, onclick, "aria-pressed": "false", "data-key": node.id },
       content,
     );
   }

@@ -4,13 +4,14 @@ import { api, runPath } from "../api.js";
 import { every, h, perFrame, refill } from "../dom.js";
 import { drawing } from "../drawings/index.js";
 import { decisionList, showRequests } from "../requests.js";
-import { offerFork, runActions } from "../run/actions.js";
+import { actionFacts, offerFork, runActions } from "../run/actions.js";
 import { filesCard } from "../run/files.js";
-import { inspect } from "../run/inspector.js";
+import { inspect, unloaded } from "../run/inspector.js";
 import { meters } from "../run/meters.js";
+import { silenceNotice } from "../run/silence.js";
 import { StepTree } from "../run/steps.js";
 import { Watcher } from "../run/watcher.js";
-import { action, badge, page, runLink, tag, toast, tone, when } from "../widgets.js";
+import { action, badge, page, runLink, tag, tone, when } from "../widgets.js";
 
 export async function runPage({ name: id, query, signal }) {
   const view = new RunView(id, query.get("step"), signal);
@@ -47,13 +48,15 @@ class RunView {
       watcher: new Watcher(id, signal, redraw),
       tree: new StepTree((key) => this.select(key)),
     });
+    this.silence = silenceNotice(this.watcher);
     const header = h("header.heading", h("div.stack.tight", this.title, this.about), this.actions);
     this.trace = h("div.trace", this.tree.element, this.inspector);
     this.element = page(
       "full",
       header,
-      this.callouts,
       this.requests,
+      this.callouts,
+      this.silence.element,
       this.meters,
       this.answer,
       this.decisions,
@@ -74,12 +77,12 @@ class RunView {
   draw() {
     const { id, watcher } = this;
     const { run, live, files } = watcher;
-    const { status, active, limits } = run;
+    const { status, active } = run;
     const reload = () => watcher.load();
     document.title = `${run.task.slice(0, 60) || id} · Patternry`;
     refill(this.title, run.task || id, (task) => task);
     refill(this.about, [status, active, run.follow_up], () => about(run));
-    refill(this.actions, { id, status, active, limits }, (facts) => runActions(facts, reload));
+    refill(this.actions, actionFacts(run), (facts) => runActions(facts, reload, this.signal));
     refill(this.callouts, callouts(watcher), (list) => list.map(([kind, text]) => h(`p.callout.${kind}`, text)));
     showRequests(
       this.requests,
@@ -90,7 +93,7 @@ class RunView {
     refill(this.files, files, () => filesCard(id, files, this.preview));
 
     const state = status === "running" ? { ...run.state, ...live.states.get("") } : run.state;
-    refill(this.drawing, { state, text: run.text }, drawing);
+    refill(this.drawing, { state: active ? state : asStopped(state), text: run.text }, drawing);
     const isDrawn = Boolean(this.drawing.querySelector(".article"));
     const streamed = { text: live.answer, spoken: live.spoken, working: live.answer ? "" : live.working.slice(-2000) };
     refill(
@@ -107,6 +110,7 @@ class RunView {
     const { run, seconds } = this.watcher;
     refill(this.meters, [run.usage, run.limits, run.per_tool, seconds], () => meters(run, seconds));
     this.tree.tick(seconds);
+    this.silence.draw();
   }
 
   drawSteps() {
@@ -122,36 +126,52 @@ class RunView {
     }
     const row = rows.find(({ key }) => key === this.tree.selected) ?? rows[0];
     if (!row.isLive) this.fetchDetail(row);
-    const step = row.isLive ? row : this.detail;
-    if (!step) return;
+    const step = row.isLive ? row : this.detail?.key === row.key && this.detail;
+    if (!step) return this.drawUnloaded(row);
     const streamed = step.isLive && live.texts.get(step.key);
     refill(this.inspector, [step.isLive ? [step.key, step.status] : step, streamed], () =>
       inspect(
         step,
         streamed,
-        action(() => offerFork(this.id, step.key)),
+        action(() => offerFork(this.id, step.key, this.signal)),
       ),
     );
     const state = step.key && step.kind === "agent" ? (step.details?.state ?? live.states.get(step.key)) : null;
-    refill(this.nested, { state, text: step.output, owner: step.name }, drawing);
+    const isWorking = run.active && step.status === "running";
+    refill(this.nested, { state: isWorking ? state : asStopped(state), text: step.output, owner: step.name }, drawing);
+  }
+
+  drawUnloaded(row) {
+    const retry = () => {
+      this.wanted = null;
+      this.redraw();
+    };
+    refill(this.inspector, [row.key, row.status, this.failure], () => unloaded(row, this.failure, retry));
+    refill(this.nested, null, () => null);
   }
 
   async fetchDetail({ key, status, tokens }) {
     const wanted = JSON.stringify([key, status, tokens]);
     if (wanted === this.wanted) return;
-    this.wanted = wanted;
+    Object.assign(this, { wanted, failure: null });
     try {
       const detail = await api(`${runPath(this.id)}/steps/${encodeURIComponent(key || "root")}`, {
         signal: this.signal,
       });
       if (wanted !== this.wanted) return;
       this.detail = detail;
-      this.redraw();
     } catch (error) {
-      if (wanted === this.wanted) this.wanted = null;
-      if (error.status) toast(error.message);
+      if (wanted === this.wanted) Object.assign(this, { detail: null, failure: error.message });
     }
+    this.redraw();
   }
+}
+
+/** A plan's state is as it was when the work stopped, so it would show what had yet to end as being under way. */
+function asStopped(state) {
+  const stop = (item) => (["pending", "running"].includes(item?.status) ? { ...item, status: "not_finished" } : item);
+  const plans = ["calls", "subtasks"].filter((key) => Array.isArray(state?.[key]));
+  return state && { ...state, ...Object.fromEntries(plans.map((key) => [key, state[key].map(stop)])) };
 }
 
 function about(run) {
@@ -173,17 +193,16 @@ function about(run) {
 function callouts({ run, live, trouble }) {
   const isStalled = run.status === "running" && !run.active;
   return [
-    trouble && [
-      "warn",
-      trouble.status === 401
-        ? "The server has a new token. Open the link that it printed."
-        : `${trouble.message} Trying again.`,
-    ],
+    trouble?.status === 404 && ["warn", "This run has been deleted."],
+    trouble?.status >= 500 && run.status === "running" && ["warn", trouble.message],
+    run.status === "waiting" && !run.pending.length && ["plain", "Its requests are decided, and it has yet to go on."],
     isStalled && !trouble && ["warn", "No process is working on this run. Resume it to go on from its last step."],
     run.reason && run.status !== "waiting" && [tone(run.status), run.reason],
     ...(run.follow_up ? [] : run.unread).map((text) => ["warn", `Sent too late to be read: ${text}`]),
     ...run.warnings.map((text) => ["warn", text]),
-    ...live.notices.filter((text) => !run.warnings.includes(text)).map((text) => ["plain", text]),
+    ...live.notices
+      .filter(({ text, isPassing }) => !run.warnings.includes(text) && (run.active || !isPassing))
+      .map(({ text }) => ["plain", text]),
   ].filter(Boolean);
 }
 

@@ -12,14 +12,19 @@ const part = (title, ...content) => h("div.stack.tight", h("h3", title), content
 const block = (value) => (value == null || value === "" ? null : h("pre", asText(value)));
 const call = ({ name, arguments: values }) => h("div.stack.tight.call", h("code", `→ ${name}`), exactArguments(values));
 
+const headOf = ({ name, kind, status }, ...buttons) =>
+  h("div.row.spread.inspector-head", h("div.row", h("h2", name || KINDS[kind]), badge(status)), buttons);
+
+/** A step whose details are on their way, or could not be fetched. */
+export function unloaded(row, failure, onRetry) {
+  if (!failure) return [headOf(row), h("p.faint", "Loading…")];
+  return [headOf(row, h("button.small", { onclick: onRetry }, "Load again")), h("p.callout.bad", failure)];
+}
+
 /** `streamed` is the text so far of a model call that has not ended. */
 export function inspect(step, streamed, onFork) {
   const fork = step.key && !step.isLive && h("button.small", { onclick: onFork }, "Fork from here");
-  const head = h(
-    "div.row.spread.inspector-head",
-    h("div.row", h("h2", step.name || KINDS[step.kind]), badge(step.status)),
-    fork,
-  );
+  const head = headOf(step, fork);
   if (step.isLive)
     return [
       head,

@@ -3,6 +3,7 @@
 import { tokensOf } from "../format.js";
 
 const KEPT_NOTICES = 5;
+const RETRY = /Trying again in [\d.]+ s\.$/;
 
 export class Live {
   #merged = null;
@@ -16,8 +17,10 @@ export class Live {
     this.texts = new Map();
     this.states = new Map();
     this.notices = [];
+    this.calls = new Map();
     this.answerStep = this.workingStep = null;
     this.spoken = "";
+    this.isElsewhere = false;
   }
 
   get answer() {
@@ -47,6 +50,7 @@ export class Live {
       const row = this.steps.get(step);
       if (row) Object.assign(row, { status, seconds: at - row.at, tokens: tokensOf(data.usage) });
     };
+    this.#listen({ kind, step, data, at, replayed });
     switch (kind) {
       case "text":
       case "aside":
@@ -68,8 +72,11 @@ export class Live {
         return false;
       case "notice":
       case "warning":
-        this.notices = [...this.notices, text].slice(-KEPT_NOTICES);
+        this.notices = [...this.notices, { text, step, isPassing: RETRY.test(text) }].slice(-KEPT_NOTICES);
         return false;
+      case "progress":
+        this.isElsewhere = true;
+        break;
       case "reset":
         this.reset();
         break;
@@ -100,6 +107,16 @@ export class Live {
     }
     this.#merged = null;
     return true;
+  }
+
+  /** Keeps the model calls under way, each with the time at which it was last heard from. */
+  #listen({ kind, step, data, at, replayed }) {
+    if (kind === "model_start" && !replayed) this.calls.set(step, { model: data.model, at });
+    else if (this.calls.has(step)) this.calls.get(step).at = at;
+    if (kind !== "model_end" && kind !== "agent_end") return;
+    const isOver = (key) => !step || key === step || key.startsWith(`${step}.`);
+    for (const key of this.calls.keys()) if (isOver(key)) this.calls.delete(key);
+    this.notices = this.notices.filter((notice) => !(notice.isPassing && isOver(notice.step)));
   }
 
   #addTurn(step, turn) {

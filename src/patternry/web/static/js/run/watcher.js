@@ -25,6 +25,16 @@ export class Watcher {
     return this.run.seconds + (this.run.active && !this.trouble ? (performance.now() - this.loadedAt) / 1000 : 0);
   }
 
+  /** The call that has been silent longest. Of a run in another process, only the time since its last step is known. */
+  get silence() {
+    const { run, live } = this;
+    if (!run.active || this.trouble) return null;
+    const now = run.as_of + (performance.now() - this.loadedAt) / 1000;
+    const [call] = [...live.calls.values()].sort((a, b) => a.at - b.at);
+    if (call) return { model: call.model, seconds: now - call.at };
+    return live.isElsewhere && !run.pending.length ? { seconds: now - run.updated } : null;
+  }
+
   /** A long run shows its answer first, and its steps once they have come. */
   async open() {
     const run = await api(runPath(this.id), { signal: this.signal });
@@ -40,7 +50,7 @@ export class Watcher {
     const loadedAt = performance.now();
     const files = await api(`${runPath(this.id)}/files`, { signal });
     if (turn !== this.#turn && this.run) return;
-    Object.assign(this, { run, files, loadedAt });
+    Object.assign(this, { run, files, loadedAt, trouble: null });
     if (run.status === "running" && !this.#isFollowing) this.#follow();
     this.onChange();
   }
@@ -58,6 +68,7 @@ export class Watcher {
     };
     await follow(this.id, { signal: this.signal, onEvent, onTrouble });
     this.#isFollowing = false;
+    if (!this.trouble) this.#catchUp(); // it may have been resumed already
   }
 
   /** The longer a load takes, the longer the pause after it, so that a huge run leaves the server time to run it. */
@@ -77,7 +88,13 @@ export class Watcher {
   /** A run that has stopped has no events, but somebody else may resume it. */
   async #poll() {
     if (!this.run || this.#isFollowing || this.run.status === "done") return;
-    const { status, seconds } = await api(runPath(this.id), { signal: this.signal });
-    if (status !== this.run.status || seconds !== this.run.seconds) await this.load();
+    try {
+      const { updated } = await api(runPath(this.id), { signal: this.signal });
+      if (updated !== this.run.updated) await this.load();
+    } catch (error) {
+      if (error.status !== 404) throw error;
+      this.trouble = error;
+      this.onChange();
+    }
   }
 }
