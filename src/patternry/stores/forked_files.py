@@ -69,7 +69,9 @@ def _writes(past: Recording) -> dict[str, list[_Write]]:
         if record.kind == "tool" and record.data["tool"] in _WRITERS and record.key in intents:
             arguments = intents[record.key]["arguments"]
             if isinstance(path := arguments.get("path"), str) and not past.message(record.data["message"]).is_error:
-                writes[os.path.normpath(path.removeprefix(_SANDBOX_PATH))].append(_Write(record.key, record.at, arguments))
+                writes[os.path.normpath(path.removeprefix(_SANDBOX_PATH))].append(
+                    _Write(record.key, record.at, arguments)
+                )
     return writes
 
 

@@ -67,7 +67,9 @@ class RowLease(Lease):
         changed = after is not before or records[0].seq == 0
         if changed and not self._text:
             self._text = searched_text(self.records or records)
-        await self._writer.submit(Append(self, rows.pack(records), rows.listing(after, self._text) if changed else None))
+        await self._writer.submit(
+            Append(self, rows.pack(records), rows.listing(after, self._text) if changed else None)
+        )
         self._summary = after
         self._appended += len(records)
 

@@ -19,11 +19,13 @@ from patternry.cluster.decisions import packed, redactions_of, unpacked
 from patternry.cluster.turns import FollowUp, follow_up_of
 from patternry.core.agents.life_cycle import Host, launch
 from patternry.core.agents.options import RunOptions
+from patternry.core.agents.replay import copy_until
 from patternry.core.agents.resume import mark_ended, record_decisions
 from patternry.core.agents.sending import deliver, stored_redactions
 from patternry.core.base.errors import ConfigError, PatternryError, RunBusy, RunNotFound, StoreError
 from patternry.core.journal.recording import Recording
 from patternry.core.journal.store import Store
+from patternry.core.journal.trace import usage_under
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime.hooks import Hooks
 from patternry.core.steps.approval import decision_data, is_same_decision, pass_on, take_decisions
@@ -83,6 +85,14 @@ class Live:
 def _are_denials(past: Recording, decisions: Mapping[str, Decision]) -> bool:
     calls = {request.id for request in past.open_requests if request.question is None}
     return all(name in calls and decision_data(each)["value"] is not True for name, each in decisions.items())
+
+
+def _check_for_cluster(past: Recording, limits: Limits | None, *, changes_agent: bool) -> None:
+    if changes_agent:
+        raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
+    is_new = limits and limits.usd is not None and past.settings["limits"].get("usd") is None
+    if is_new and usage_under(past, "").unpriced_calls:  # only the workers have the models to ask
+        raise ConfigError("A dollar limit needs prices, and some of this run's calls had none. Limit tokens instead.")
 
 
 class Manager:
@@ -147,18 +157,18 @@ class Manager:
         limits: Limits | None = None,
         agent: str | None = None,
         budget: Budget | None = None,
+        raises: Mapping[str, float] | None = None,
     ) -> None:
         """Decisions for a run that is working are held until it asks, so nobody waits for its other branches."""
         self._check_budget(budget)
         session = (await self.store.summary(run_id)).session
-        is_only_deciding = bool(decisions) and limits is None and agent is None and budget is None
+        is_only_deciding = bool(decisions) and limits is None and agent is None and budget is None and not raises
         async with self._in_turn(None if run_id in self.live else session), self._runs[run_id]:
             past = Recording(await self.store.read(run_id))
             if decisions and past.end and past.end["status"] in _STOPPED:
                 raise Refusal(409, f"This run {_STOPPED[past.end['status']]}, so it asks nothing. Resume it first.")
             if cluster := Cluster._of_run(self.store, past.metadata):
-                if agent:
-                    raise Refusal(409, "A cluster's run goes on with its workers' agent. To use another, fork it.")
+                _check_for_cluster(past, limits, changes_agent=bool(agent or raises))
                 await cluster.aresume(run_id, decisions=decisions, limits=limits, budget=budget)
                 return
             if is_only_deciding and await self._pass_to_terminal(run_id, past, decisions):
@@ -172,7 +182,7 @@ class Manager:
                 if is_only_deciding and (live := self.live.get(run_id)):
                     self._hold(live.note, given)
                 else:
-                    await self._begun(self._spawn(Note(run_id, given), built, None, options))
+                    await self._begun(self._spawn(Note(run_id, given), built, None, options, raises))
             except (Refusal, ConfigError) as obstacle:
                 if not is_only_deciding or run_id in self.live or not _are_denials(past, decisions):
                     raise
@@ -228,6 +238,17 @@ class Manager:
     def rebuild(self, past: Recording, agent: str | None, model: str | None = None) -> Built:
         built = self._library.with_model(self._library.rebuild(past, agent), model)
         return Wishes.of_run(past.metadata).applied_to(built)
+
+    async def fork(self, run_id: str, at: str, agent: str | None, model: str | None) -> str:
+        past = Recording(await self.store.read(run_id))
+        away = None if agent else OwnFolder.of(past.metadata)
+        built = away.with_model(model, self._library.policy.models) if away else self.rebuild(past, agent, model)
+        self.require_room()
+        metadata = {name: value for name, value in built.metadata.items() if name != "cluster"}  # a fork runs here
+        one_model = bool(model) or past.has_one_model
+        new_id = await copy_until(self.store, run_id, at, metadata=metadata, one_model=one_model)
+        await self.resume(new_id, {})
+        return new_id
 
     async def cancel(self, run_id: str) -> None:
         async with self._runs[run_id]:  # a decision comes before it or is refused
@@ -310,7 +331,14 @@ class Manager:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _spawn(self, note: Note, built: Built | OwnFolder, task: Task | None, options: RunOptions) -> Live:
+    def _spawn(
+        self,
+        note: Note,
+        built: Built | OwnFolder,
+        task: Task | None,
+        options: RunOptions,
+        raises: Mapping[str, float] | None = None,
+    ) -> Live:
         if note.run_id in self.live:
             raise RunBusy(f"Run {note.run_id!r} is running. Wait for it to stop, or cancel it.")
         self.require_room()
@@ -324,7 +352,7 @@ class Manager:
             "approve": live.answer,
             "deps": self._deps,
         }
-        host = Host(listener=live.hear, handover=live.handover, follows_up=False)
+        host = Host(listener=live.hear, handover=live.handover, follows_up=False, raises=raises or {})
         if self._budget and (own := options.get("budget")) and own.name != self._budget.name:
             host = replace(host, batch=self._budget)  # a client's budget comes on top of the server's
         elif self._budget:

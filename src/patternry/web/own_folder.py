@@ -10,7 +10,7 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
@@ -55,7 +55,7 @@ class OwnFolder:
         folder = AgentSource.from_metadata(metadata).folder
         return cls(folder, metadata) if os.path.isdir(folder) and not os.path.samefile(folder, ".") else None
 
-    def with_model(self, name: str | None, offered: Mapping[str, object]) -> OwnFolder:
+    def with_model(self, name: str | None, offered: Collection[str]) -> OwnFolder:
         if name is None:
             return self
         if allowed("model", name, offered) != name:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from patternry.core.agents.resume import allowances_of
 from patternry.core.base.errors import ConfigError, unknown_name
@@ -65,7 +66,9 @@ def check(trace: Trace, limits: Limits | None, settings: Mapping[str, float], *,
 def split(past: Recording, settings: Mapping[str, float]) -> tuple[dict[str, float], Budget | None]:
     """The agent's numbers as the journal names them, and the run's budget if it is among the settings."""
     own = {f".{place}": value for place, value in settings.items() if not place.startswith(BUDGET)}
-    shared = {place.removeprefix(BUDGET): value for place, value in settings.items() if place.startswith(BUDGET)}
+    shared: dict[str, Any] = {
+        place.removeprefix(BUDGET): value for place, value in settings.items() if place.startswith(BUDGET)
+    }
     if not shared:
         return own, None
     budget = budget_from(past.settings["budget"])

@@ -120,6 +120,9 @@ class Resumption(Body):
         default=None, description="A saved agent to go on with, such as one with a higher `max_steps`."
     )
     budget: Budget | None = Field(default=None, description="Replaces the one that the run had.")
+    settings: dict[str, Count | Amount] = Field(
+        default={}, description="Higher numbers by place, as in a run's `reached`: `max_steps`, `members.0.limits.usd`."
+    )
 
     def to_decisions(self) -> dict[str, result.Decision]:
         return {name: each.build() if isinstance(each, Verdict) else each for name, each in self.decisions.items()}
@@ -183,6 +186,10 @@ class RunSummary(BaseModel):
     pending: list[Pending]
     session: str | None
     user: str | None
+
+
+class ListedRun(RunSummary):
+    active: bool = Field(description="Whether some process is working on it.")
 
 
 class SessionEntry(BaseModel):
@@ -261,6 +268,7 @@ class Run(BaseModel):
     state: dict[str, Any]
     usage: Usage
     limits: dict[str, float]
+    reached: dict[str, float] = Field(description="At a limit: the settings that stopped it, by place.")
     per_tool: list[ToolLimit]
     pending: list[Pending]
     decisions: list[Decided]
@@ -272,6 +280,7 @@ class Run(BaseModel):
     started: float
     seconds: float = Field(description="Working time, at the Unix time `as_of`.")
     as_of: float
+    updated: float = Field(description="When its latest record was written.")
     forked_from: dict[str, str] | None
     warnings: list[str] = Field(description="About settings that had no effect.")
     steps: list[StepRow] | None = None

@@ -11,7 +11,6 @@ from patternry.core.agents.options import RunOptions, StoreLike, check_options, 
 from patternry.core.agents.resume import hooks_of, keep_metadata
 from patternry.core.base.errors import ConfigError, Diverged, PatternryError
 from patternry.core.base.threads import block_on, in_thread
-from patternry.core.types.agent_spec import with_numbers
 from patternry.core.journal.divergence import contrast
 from patternry.core.journal.recording import STEP_KINDS, Recording, ancestors, place_in_tree
 from patternry.core.journal.session_log import inline_history, read_whole
@@ -19,6 +18,7 @@ from patternry.core.journal.store import Record
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
 from patternry.core.runtime.run import Run
+from patternry.core.types.agent_spec import with_numbers
 from patternry.core.types.hooks import Hook
 from patternry.core.types.model import PolicyStop
 from patternry.core.types.result import Output, Result

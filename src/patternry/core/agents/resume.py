@@ -13,20 +13,20 @@ from patternry.core.agents.options import RunOptions
 from patternry.core.agents.sending import redaction_record
 from patternry.core.base.errors import ConfigError, RunNotFound
 from patternry.core.base.json_data import fingerprint, plain
+from patternry.core.budget.tree import required_price
 from patternry.core.journal.recording import TITLE_LENGTH, Recording
 from patternry.core.journal.store import EDITION, FORMAT, Lease
 from patternry.core.journal.trace import build_trace
 from patternry.core.journal.writer import Journal
+from patternry.core.runtime import registry
 from patternry.core.runtime.hooks import NO_HOOKS, Hooks
 from patternry.core.steps.approval import take_decisions
 from patternry.core.types.agent_spec import AgentSpec, descendants, settings_of
-from patternry.core.types.model import Model
-from patternry.core.runtime import registry
-from patternry.core.budget.tree import required_price
 from patternry.core.types.budget import Budget, budget_from, current_period
 from patternry.core.types.hooks import Hook
 from patternry.core.types.limits import NO_LIMITS, Limits
 from patternry.core.types.messages import Task, assistant
+from patternry.core.types.model import Model
 from patternry.core.types.result import Decision, Result
 
 Allowances = dict[str, Any]

@@ -11,8 +11,8 @@ import msgspec
 
 from patternry.core.base.errors import RunBusy, RunNotFound
 from patternry.core.base.json_data import plain
-from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store, require_next, searchable
 from patternry.core.journal.recording import searched_text
+from patternry.core.journal.store import Entry, Lease, Record, RunSummary, Store, require_next, searchable
 
 
 class MemoryStore(Store):

@@ -13,14 +13,13 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Response
 
 from patternry.core.agents.options import RunOptions, new_run_id
-from patternry.core.agents.replay import copy_until
 from patternry.core.agents.resume import check_same_owner, check_same_task
 from patternry.core.base.errors import RunNotFound, StoreError
 from patternry.core.base.text import clean
 from patternry.core.journal.posted import posted_requests
 from patternry.core.journal.session_log import history_of
 from patternry.core.types.result import Pending
-from patternry.web import schemas
+from patternry.web import raising, schemas
 from patternry.web.chat.turn import turn_of
 from patternry.web.feed import KEEP_ALIVE, EventStream, frame, in_portions
 from patternry.web.guards import Refusal
@@ -45,18 +44,19 @@ async def _overview(
     return json_response(run | {"steps": await asyncio.to_thread(lambda: view.rows) if steps else None}, status)
 
 
-@router.get("/runs", response_model=list[schemas.RunSummary])
+@router.get("/runs", response_model=list[schemas.ListedRun])
 async def list_runs(
     server: Server,
     status: schemas.RunStatus | None = None,
-    search: Annotated[str, Query(max_length=200, description="Text in the id, agent or task.")] = "",
+    search: Annotated[str, Query(max_length=200, description="An id, or words of the agent or task.")] = "",
     before: Annotated[float | None, Query(allow_inf_nan=False, description="The last page's last `started`.")] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
 ) -> Response:
     """Every run in the store, whoever started it, newest first."""
     search = clean(search).replace("\0", "").strip()
     runs = await server.store.runs(status=status, search=search or None, before=before, limit=limit)
-    return json_response([in_brief(run) for run in runs])
+    active = {run.run_id for run in runs if run.status == "running" and await server.manager.is_active(run.run_id)}
+    return json_response([in_brief(run) | {"active": run.run_id in active} for run in runs])
 
 
 @router.post("/runs", status_code=201, response_model=schemas.Run)
@@ -151,9 +151,15 @@ async def resume_run(server: Server, run_id: RunId, body: schemas.Resumption | N
     """Go on: with decisions, with higher limits, or after a crash, a failure or a cancel."""
     body = body or schemas.Resumption()
     limits, budget = body.limits.build() if body.limits else None, body.budget.build() if body.budget else None
+    before = (await server.views.open(run_id)).trace
+    raising.check(before, limits, body.settings, has_other_change=bool(body.agent or budget))
+    raises, higher_budget = raising.split(before.past, body.settings)
+    budget = budget or higher_budget
     if server.workers:
         server.workers.check_budget(budget)
-    await server.manager.resume(run_id, body.to_decisions(), limits, body.agent, budget)
+    await server.manager.resume(run_id, body.to_decisions(), limits, body.agent, budget, raises)
+    if limits and before.result.status == "limit" and (await server.views.open(run_id)).trace is before:
+        raise Refusal(409, f"That leaves the run where it is. {before.result.reason}")
     return await _overview(server, run_id)
 
 
@@ -176,11 +182,7 @@ async def cancel_run(server: Server, run_id: RunId) -> Response:
 @router.post("/runs/{run_id:path}/fork", status_code=201, response_model=schemas.Run)
 async def fork_run(server: Server, run_id: RunId, body: schemas.Fork) -> Response:
     """A new run that keeps the steps before `at` and goes on live."""
-    built = server.manager.rebuild((await server.views.open(run_id)).trace.past, body.agent, body.model)
-    server.manager.require_room()
-    metadata = {name: value for name, value in built.metadata.items() if name != "cluster"}  # a fork runs here
-    new_id = await copy_until(server.store, run_id, body.at, metadata=metadata)
-    await server.manager.resume(new_id, {})
+    new_id = await server.manager.fork(run_id, body.at, body.agent, body.model)
     return await _overview(server, new_id, status=201)
 
 
