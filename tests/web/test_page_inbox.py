@@ -30,6 +30,11 @@ def paying(request):
 PAYER = ReAct([pay], name="payer", model=ScriptedModel(paying))
 
 
+@pytest.fixture
+def page(tab):
+    return tab
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     return tmp_path_factory.mktemp("inbox")
@@ -68,7 +73,7 @@ def fits_the_screen(page):
 
 def without_updates(page):
     """As in a tab that is in the background, or between two polls."""
-    page.evaluate("() => Object.defineProperty(document, 'hidden', { value: true })")
+    page.evaluate("() => Object.defineProperty(document, 'hidden', { value: true, configurable: true })")
 
 
 @pytest.mark.parametrize("width", [1400, 360])
@@ -159,6 +164,19 @@ def test_an_outdated_link_signs_nobody_out_and_sign_out_does(page, client):
     expect(page.get_by_role("link", name="payer")).to_be_visible()
 
 
+def test_a_request_is_denied_without_its_agent(page, client, home):
+    stranger = ReAct([pay], name="stranger", model=ScriptedModel(paying))
+    run_id = stranger.run("Ann", store=home / "runs.db").run_id
+    visit(page, client, "inbox")
+    press(page, "Approve")
+    expect(region(page, "Approval").get_by_role("alert")).to_contain_text("has no agent 'stranger'")
+    page.get_by_label("Reason for denying").fill("Not today")
+    press(page, "Deny")
+    expect(region(page, "Closed request")).to_contain_text("Denied")
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+    assert ("Not today" in stranger.resume(run_id, store=home / "runs.db").text, PAID) == (True, [])
+
+
 def test_the_inbox_does_not_claim_to_be_empty_when_it_cannot_know(page, tmp_path):
     nothing, notice = page.get_by_text("Nothing is waiting"), page.locator("#connection")
     with site(tmp_path) as client:
@@ -176,19 +194,6 @@ def test_the_inbox_does_not_claim_to_be_empty_when_it_cannot_know(page, tmp_path
         page.keyboard.press("Enter")
         expect(card(page, "Ann")).to_be_visible()
         expect(notice).to_be_hidden()
-
-
-def test_a_request_is_denied_without_its_agent(page, client, home):
-    stranger = ReAct([pay], name="stranger", model=ScriptedModel(paying))
-    run_id = stranger.run("Ann", store=home / "runs.db").run_id
-    visit(page, client, "inbox")
-    press(page, "Approve")
-    expect(region(page, "Approval").get_by_role("alert")).to_contain_text("has no agent 'stranger'")
-    page.get_by_label("Reason for denying").fill("Not today")
-    press(page, "Deny")
-    expect(region(page, "Closed request")).to_contain_text("Denied")
-    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
-    assert ("Not today" in stranger.resume(run_id, store=home / "runs.db").text, PAID) == (True, [])
 
 
 def test_a_request_is_denied_on_a_full_server_and_its_run_goes_on_later(page, tmp_path):

@@ -121,6 +121,11 @@ def agents():
 AGENTS = agents()
 
 
+@pytest.fixture
+def page(tab):
+    return tab
+
+
 @pytest.fixture(scope="module")
 def home(tmp_path_factory):
     return tmp_path_factory.mktemp("runs")
@@ -139,21 +144,18 @@ def status(page):
 
 def test_a_silent_model_is_pointed_out_and_tried_again(page, client):
     GATES["silent"] = Gate()
-    page.clock.install()
     run_id = client.start("silent")
     GATES["silent"].wait()
     visit(page, client, f"runs/{run_id}")
     expect(page.locator(".model-step.running")).to_be_visible()
     expect(page.get_by_text("No text has come")).to_be_hidden()
-
-    def has_noticed():
-        page.clock.fast_forward(60_000)
-        return page.get_by_text(re.compile(r"No text has come from sloth for \d+m \d+s")).is_visible()
-
-    until(has_noticed)
+    # Time passes a minute at each look, since a reload of the run starts the count anew.
+    page.evaluate("() => { let now = performance.now(); performance.now = () => (now += 60_000) }")
+    expect(page.get_by_text(re.compile(r"No text has come from sloth for \d+[mh] \d+"))).to_be_visible()
     page.get_by_role("button", name="Try again").press("Enter")
     expect(page.locator(".answer")).to_have_text("At last.")
     expect(page.get_by_text("No text has come")).to_be_hidden()
+    page.evaluate("() => delete performance.now")
 
 
 @pytest.mark.parametrize("agent", ["members", "roles"])

@@ -12,11 +12,12 @@ export function silenceNotice(watcher) {
   const sentence = h("span");
   const retry = action(() => tryAgain(watcher.id).then(() => watcher.load()));
   const button = h("button.small", { onclick: retry, title: "Cuts off every call under way" }, "Try again");
-  const element = h("div.row.spread.callout.warn", { hidden: true }, sentence, button);
+  const element = h("div.row.spread.silence", { hidden: true }, sentence, button);
   const draw = () => {
     const { model, seconds = 0 } = watcher.silence ?? {};
     const time = duration(Math.floor(seconds));
     element.hidden = seconds < PATIENCE;
+    if (element.hidden) return;
     button.hidden = !model;
     sentence.textContent = model
       ? `No text has come from ${model} for ${time}.`
