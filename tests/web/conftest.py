@@ -47,6 +47,8 @@ def tab(lasting_page):
     yield opened
     opened.unroute_all()
     opened.set_viewport_size(VIEWPORT)
-    opened.evaluate("() => { delete document.hidden; localStorage.removeItem('patternry-name'); location.hash = '#/none' }")
+    opened.evaluate(
+        "() => { delete document.hidden; localStorage.removeItem('patternry-name'); location.hash = '#/none' }"
+    )
     found, errors[:] = errors[:], []
     assert not found

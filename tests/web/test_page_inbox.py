@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from patternry import Direct, ReAct, tool
 from patternry.testing import ScriptedModel, call
+from patternry.tools import files
 from tests.web.rig import TOKEN, Client, Gate, site
 from tests.web.test_page import press, region, show_run, visit
 from tests.web.test_runs import decide, held
@@ -42,7 +43,9 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def server(home):
-    with site(home, agents={"payer": PAYER}) as client:
+    writes = [call("write_file", path="a.txt", content=text) for text in ("one\ntwo\n", "one\n<b>2\n")]
+    scribe = ReAct([files(approval=True)], model=ScriptedModel(writes))
+    with site(home, agents={"payer": PAYER, "scribe": scribe}) as client:
         yield client
 
 
@@ -147,6 +150,14 @@ def test_arguments_are_edited_before_approving(page, client):
     expect(region(page, "Closed request")).to_contain_text(re.compile(f"with changed arguments.*{LONG}"))
     expect(page.locator(".answer")).to_contain_text("paid")
     assert PAID == [("Ann", LONG, False)]
+
+
+def test_a_write_shows_what_it_would_change(page, client):
+    show_run(page, client, "scribe", "Go")
+    press(page, "Approve")
+    expect(region(page, "Approval").locator(".diff")).to_contain_text("one\n-two\n+<b>2")
+    press(page, "Edit arguments")
+    expect(region(page, "Approval").locator(".diff")).to_have_count(0)
 
 
 def test_an_outdated_link_signs_nobody_out_and_sign_out_does(page, client):

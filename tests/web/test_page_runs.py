@@ -11,7 +11,7 @@ from patternry.core.base.threads import block_on
 from patternry.core.types.model import ModelError
 from patternry.testing import ScriptedModel, call
 from patternry.tools import calculator, files
-from tests.web.rig import Gate, site, until
+from tests.web.rig import Gate, site
 from tests.web.test_page import MARKUP, Noting, assert_inert, press, region, show_run, visit
 from tests.web.test_page_inbox import fits_the_screen
 

@@ -54,7 +54,7 @@ def runs(
 
     Args:
         status: Only runs with this status. `running` includes those whose process died.
-        search: Only runs with this text in their id, agent or task.
+        search: Only runs with this text in their id, or all these words in their agent or task.
         session: Only the turns of this session.
         limit: At most this many.
     """
@@ -64,7 +64,10 @@ def runs(
         if session is None:
             found = await opened.runs(status=status, search=search, limit=min(limit, _ALL))
         else:
-            found = [run for run in reversed(await Session(session, opened).aruns()) if _fits(run, status, search)]
+            found = [run for run in reversed(await Session(session, opened).aruns()) if status in (None, run.status)]
+            if search:
+                matching = {run.run_id for run in await opened.runs(search=search, limit=_ALL)}
+                found = [run for run in found if run.run_id in matching]
         return [(run, run.status == "running" and await opened.is_owned(run.run_id)) for run in found[:limit]]
 
     found = asyncio.run(find(resolve_store(store)))
@@ -74,11 +77,6 @@ def runs(
         _print_table(found)
     else:
         say("No runs match." if status or search or session else "No runs yet. Start one with `patternry run`.")
-
-
-def _fits(run: RunSummary, status: str | None, search: str | None) -> bool:
-    wanted = (search or "").casefold()
-    return status in (None, run.status) and any(wanted in text.casefold() for text in (run.run_id, run.agent, run.task))
 
 
 def _print_table(found: list[tuple[RunSummary, bool]]) -> None:

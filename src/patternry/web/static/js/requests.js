@@ -165,7 +165,7 @@ function question(pending, decide) {
 }
 
 function approval(pending, decide) {
-  const call = h("div", callArguments(pending));
+  const call = h("div.stack", callArguments(pending));
   const reason = h("input", {
     "aria-label": "Reason for denying",
     placeholder: "A reason for denying, which the agent reads",
