@@ -177,7 +177,7 @@ def test_a_fork_has_the_files_as_its_kept_steps_left_them(page, client, home):
     page.get_by_role("dialog").get_by_label("Model", exact=True).select_option("new")
     press(page, "Fork")
     expect(page.locator(".answer")).to_have_text("New: first")
-    expect(page.locator(".callout.warn")).to_contain_text("may not be as they were at step 7: late.bin, log.txt.")
+    expect(page.locator(".callout.warn")).to_contain_text("may not be as they were at step 7: late.bin, log.txt, notes")
     folder = home / "workspaces" / page.url.rpartition("/")[2]
     assert [(folder / name).read_text() for name in ("notes/a.txt", "early.bin")] == ["first", "early"]
     assert not (folder / "later.txt").exists()
