@@ -39,5 +39,7 @@ def test_approve_restart_search_fork_and_delete(tmp_path):
             fork = client.ok("POST", f"/api/runs/{run_id}/fork", {"at": run["steps"][-1]["key"]})["run_id"]
             assert client.settled(fork)["text"] == "Written."
             client.ok("DELETE", f"/api/runs/{run_id}")
-            assert [found["run_id"] for found in client.ok("GET", "/api/runs", params={"search": "NOTE take"})] == [fork]
+            assert [found["run_id"] for found in client.ok("GET", "/api/runs", params={"search": "NOTE take"})] == [
+                fork
+            ]
         open_store(postgres.url()).close()
