@@ -7,8 +7,9 @@ from patternry.agentfile import Policy
 from patternry.cluster import Cluster
 from patternry.testing import ScriptedModel
 from patternry.web import create_app
-from tests.web.rig import TOKEN, serving, until
+from tests.web.rig import TOKEN, chromium, serving, until
 from tests.web.test_agui import Thread
+from tests.web.test_page_chat import say
 
 
 def test_the_web_server_steers_runs_that_workers_do(url, temporal, tmp_path):
@@ -35,10 +36,16 @@ def test_with_temporal_new_runs_and_turns_go_to_the_workers(url, temporal, tmp_p
         refused = web.post("/api/runs", json=turn)
         assert (refused.status_code, web.ok("GET", "/api/runs")) == (409, []) and "patternry worker" in refused.text
         with Worker(url, temporal.address) as worker:
-            until(lambda: web.post("/api/runs", json=turn | {"run_id": "turn"}).is_success)
-            [request] = web.settled("turn")["pending"]
-            web.ok("POST", "/api/runs/turn/resume", {"decisions": {request["id"]: True}})
-            assert web.settled("turn")["text"] == "0 1 paid"
+            until(lambda: web.post("/api/runs", json=turn | {"task": clerk.task(log)}).is_success)
+            with chromium() as browser:
+                page = browser.new_page()
+                page.set_default_timeout(60_000)
+                page.goto(f"{web.url}/#token={TOKEN}")
+                page.get_by_role("link", name="Chat", exact=True).click()
+                page.get_by_label("Agent", exact=True).select_option("clerk")
+                say(page, turn["task"])
+                page.get_by_role("button", name="Approve", exact=True).click()
+                page.get_by_text("0 1 paid").wait_for()
 
             thread = Thread(web, "clerk").say(clerk.task(log, steps=1, pays=True))
             assert thread.answer(thread.run().outcome.interrupts[0], {"approved": True}).result == "0 paid"

@@ -393,7 +393,7 @@ class Manager:
                 if not decisions:
                     break
                 live.feed.add({"kind": "reset"})  # the steps so far are about to be told again
-            if result.unread:
+            if result.unread or (live.session and task is None):  # it may have left some when it was stopped
                 following = await self._unstarted_follow_up(run_id, Recording(await self.store.read(run_id)))
         except Suspended:
             is_left = True

@@ -5,6 +5,7 @@ import { every, fill } from "./dom.js";
 import { agentPage } from "./pages/agent.js";
 import { agentsPage } from "./pages/agents.js";
 import { comparePage } from "./pages/compare.js";
+import { chatPage } from "./pages/chat.js";
 import { editorPage } from "./pages/editor.js";
 import { inboxPage } from "./pages/inbox.js";
 import { reportPage, reportsPage } from "./pages/reports.js";
@@ -20,6 +21,7 @@ const ROUTES = [
   [/^\/new$/, "agents", editorPage],
   [/^\/agents\/([^/]+)$/, "agents", agentPage],
   [/^\/agents\/([^/]+)\/edit$/, "agents", editorPage],
+  [/^\/chat(?:\/(.+))?$/, "chat", chatPage],
   [/^\/runs$/, "runs", runsPage],
   [/^\/runs\/(.+)$/, "runs", runPage],
   [/^\/inbox$/, "inbox", inboxPage],

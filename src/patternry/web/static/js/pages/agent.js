@@ -27,9 +27,10 @@ export async function agentPage({ name, signal }) {
     [path, "catalog", `${path}/runs`].map((each) => api(each, { signal })),
   );
   const about = h("div.row", agent.pattern && tag(agent.pattern), agent.description);
+  const chat = h("a.button", { href: `#/chat?agent=${encodeURIComponent(name)}` }, "Chat");
   return page(
     "",
-    heading(name, about, agent.editable && actions(name, path)),
+    heading(name, about, !agent.problem && chat, agent.editable && actions(name, path)),
     draftNotice(name),
     agent.problem ? h("p.callout.bad", agent.problem) : taskForm(agent, catalog),
     runs.length > 0 && [h("h2", "Latest runs"), runsTable(runs)],

@@ -1,6 +1,7 @@
 // One run, live or stored.
 
 import { api, runPath } from "../api.js";
+import { chatLink } from "../chat/conversations.js";
 import { every, h, perFrame, refill } from "../dom.js";
 import { drawing } from "../drawings/index.js";
 import { decisionList, showRequests } from "../requests.js";
@@ -182,7 +183,7 @@ function about(run) {
     tag(pattern),
     h("span", when(started)),
     h("span.mono", id),
-    session && h("span", `Session ${session}`),
+    session && h("a", { href: chatLink(session) }, `Session ${session}`),
     user && h("span", `User ${user}`),
     run.follow_up && h("a", { href: runLink(run.follow_up) }, "Next turn"),
     origin &&
