@@ -168,7 +168,7 @@ function approval(pending, decide) {
   const call = h("div.stack", callArguments(pending));
   const reason = h("input", {
     "aria-label": "Reason for denying",
-    placeholder: "A reason for denying, which the agent reads",
+    placeholder: "Why you deny, for the agent",
   });
   const name = nameField();
   let editor = null;
@@ -216,6 +216,6 @@ function nameField() {
     localStorage.setItem(NAME, value);
     for (const other of document.querySelectorAll("input.decider")) if (other.value !== value) other.value = value;
   };
-  const label = { "aria-label": "Decided by", placeholder: "Your name, for the record" };
+  const label = { "aria-label": "Decided by", placeholder: "Your name" };
   return h("input.decider", { ...label, maxlength: 200, value: localStorage.getItem(NAME), oninput });
 }
