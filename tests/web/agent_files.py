@@ -41,13 +41,16 @@ def respelt(name):
     return st.sampled_from([name, name.replace("_", "-"), name.title()])
 
 
-def values(hint, folder, depth):
+def values(hint, folder, depth, nesting=2):
+    def inner(of):
+        return values(of, folder, depth, nesting - 1)
+
     agent = st.sampled_from(["direct", "ReAct"]) | OTHER_AGENTS
     ways = [
         (hint.takes_agent and depth, agents(folder, depth - 1)),
         (hint.takes_agent, agent),
-        (hint.items, st.deferred(lambda: st.lists(values(hint.items, folder, depth), min_size=1, max_size=3))),
-        (hint.values, st.deferred(lambda: st.dictionaries(NAMES, values(hint.values, folder, depth), max_size=3))),
+        (nesting and hint.items, st.deferred(lambda: st.lists(inner(hint.items), min_size=1, max_size=3))),
+        (nesting and hint.values, st.deferred(lambda: st.dictionaries(NAMES, inner(hint.values), max_size=3))),
         (hint.has(Tools), TOOLS),
         (hint.first(Model), MODELS),
         (hint.takes_function, st.just("parts.py:rule")),
@@ -64,13 +67,13 @@ def values(hint, folder, depth):
 @st.composite
 def agents(draw, folder, depth=1):
     """Each key stays only if the loader accepts it, so the loader decides what a valid file is."""
-    name = draw(st.sampled_from(pattern_names()))
+    name = draw(st.sampled_from(pattern_names()[::-1]))  # early ones are drawn most, and direct has no fields
     kind = pattern_class(name)
     table = {draw(respelt("pattern")): draw(st.sampled_from([name, kind.__name__]))}
     own = {key: values(field.hint, folder, depth) for key, field in fields_of(kind).items()}
     own |= COMMON | {"models": st.dictionaries(st.sampled_from(kind.roles or ["none"]), MODELS, max_size=2)}
     for key in own:
-        if draw(st.integers(0, 3)) > (2 if key in COMMON else 0):
+        if draw(st.integers(0, 3)) < (2 if key in COMMON else 3):
             more = table | {draw(respelt(key)): draw(own[key])}
             try:
                 agentfile.from_data(more, folder=folder)

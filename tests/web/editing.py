@@ -1,5 +1,6 @@
 """A tab with the editor in it, and the folder that it saves to."""
 
+import re
 import tomllib
 from urllib.parse import quote
 
@@ -55,9 +56,9 @@ class Editor:
 
     def save(self, name, button="Save"):
         self.press(button)
-        done = self.page.get_by_role("heading", name=name, exact=True, level=1)
-        expect(done.or_(self.mistakes).first).to_be_visible()
-        assert not self.mistakes.all_inner_texts()
+        title = self.page.get_by_role("heading", level=1).filter(has_not_text=re.compile("^(Edit |New agent)"))
+        expect(title.or_(self.mistakes).first).to_be_visible()
+        assert (self.mistakes.all_inner_texts(), title.all_inner_texts()) == ([], [name])
         return self.saved(name)
 
     @property

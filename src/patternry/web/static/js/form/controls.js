@@ -112,7 +112,10 @@ const eachOf = (names, maker) => Object.fromEntries(names.map((name) => [name, m
 export function limitsControl(value, inForce = {}, legend = "Limits") {
   const names = Object.keys(LIMITS);
   const limit = (name) => {
-    const options = { whole: name !== "usd" && name !== "seconds", placeholder: valueIn(inForce, name) ?? "None" };
+    const options = {
+      whole: name !== "usd" && name !== "seconds",
+      placeholder: asText(valueIn(inForce, name) ?? "None"),
+    };
     return orKept(name, Number.isFinite, (given) => numberControl(LIMITS[name], given, options));
   };
   const { elements, others, read } = tableControls(value, eachOf(names, limit));
