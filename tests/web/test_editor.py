@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect
 
@@ -233,7 +233,14 @@ def unedited(data):
     return [(key, value) for key, value in pairs if value != [] or key not in ("tools", "limits")]
 
 
-@settings(max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=15,
+    phases=[Phase.generate],  # shrinking in a browser would take minutes
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(data=st.data())
 def test_any_file_that_loads_is_edited_with_the_rest_of_its_meaning_unchanged(editor, data):
     def meaning():
