@@ -1,5 +1,6 @@
 """The embedded model, with real weights: the 135M SmolLM2, converted from its safetensors."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -9,11 +10,12 @@ import urllib.request
 from contextlib import ExitStack
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
 from typing import Literal
 
 import pytest
 
-from patternry import ConfigError, Direct, Image, ReAct, Task
+from patternry import ConfigError, Direct, Image, Message, ReAct, Request, Task
 from patternry.models import LocalModel
 from patternry.models.local import server, weights
 from tests.support import local_model, patternry
@@ -42,20 +44,20 @@ def test_decoding_is_constrained_to_the_output_type(model):
     assert Direct(model=model, output=Pick).run("Say hello.").output in (Pick("zq7"), Pick("xk9"))
 
 
-def test_tools_go_in_the_prompt_and_every_reply_is_a_valid_turn(model):
+def test_tools_go_in_the_prompt_and_a_reply_begins_with_a_thought(model):
     def stock(part: Literal["chain", "tyre"]) -> int:
         """How many of a part are in stock."""
         return 14
 
     with ReAct([stock], model=model, max_steps=1).stream("How many chains are in stock?") as stream:
         first = next(event.text for event in stream if event.kind == "model_end")
-    assert first.replace(" ", "").replace("\n", "").startswith(('{"tool":"stock","arguments":{"part":"', '{"answer":'))
+    assert first.startswith('{"thought": "')
 
 
 def test_its_port_refuses_whoever_lacks_the_key(model):
     Direct(model=model).run("Hi")
     body = json.dumps({"messages": [{"role": "user", "content": "Hi"}]}).encode()
-    url = server.running(model.source, model.window).url
+    url = server.running(model.source, model.window, model.slots).url
     assert url.startswith("http://127.0.0.1:")
     with pytest.raises(urllib.error.HTTPError, match="401"):
         urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{url}/chat/completions", body)
@@ -66,8 +68,8 @@ def test_an_image_is_refused_and_not_ignored(model):
         Direct(model=model).run(Task("What is this?", images=[Image(url="data:image/png;base64,AAAA")]))
 
 
-def test_a_refused_default_falls_back_with_a_notice_and_then_needs_no_hub(model, tmp_path):
-    """The fallback's place is taken by the small model, as if it had been fetched in the first run."""
+def test_a_refused_default_is_an_error_unless_an_earlier_one_is_on_disk(model, tmp_path):
+    """The small model takes the place of each default, as if it had been fetched."""
     env = {"PATTERNRY_CACHE": str(tmp_path / "cache"), "HF_HOME": str(tmp_path / "hub"), "NO_PROXY": "127.0.0.1"}
     asked = []
 
@@ -81,16 +83,16 @@ def test_a_refused_default_falls_back_with_a_notice_and_then_needs_no_hub(model,
         cleanup.callback(hub.shutdown)
         env["HF_ENDPOINT"] = f"http://127.0.0.1:{hub.server_port}"
         first = patternry("run", "Hi", cwd=tmp_path, env=env)
-        assert f"The hub would not give {weights.DEFAULT}, so the embedded model is {weights.FALLBACK}" in first.stderr
         assert first.returncode == 2 and "name a hosted model" in first.stderr
-        assert asked == [f"/api/models/{weights.DEFAULT}", f"/api/models/{weights.FALLBACK}"]
+        assert asked == [f"/api/models/{weights.DEFAULT}"]
 
         (tmp_path / "cache").mkdir()
-        pointer = tmp_path / "cache" / f"{weights.FALLBACK.replace('/', '--')}.path"
-        pointer.write_text(str(weights.gguf_path(model.source)))
-        second = patternry("run", "What is the capital of France?", "--tokens", "120", cwd=tmp_path, env=env)
-    assert f"Using the embedded model, {weights.FALLBACK}" in second.stderr
-    assert second.stdout.strip() and len(asked) == 2
+        for name in (weights.EARLIER_DEFAULTS[-1], weights.DEFAULT):
+            (tmp_path / "cache" / f"{name.replace('/', '--')}.path").write_text(str(weights.gguf_path(model.source)))
+            later = patternry("run", "What is the capital of France?", "--tokens", "120", cwd=tmp_path, env=env)
+            assert f"Using the embedded model, {name}" in later.stderr and later.stdout.strip()
+            assert ("would not give" in later.stderr) == (name != weights.DEFAULT)
+    assert len(asked) == 2
 
 
 @pytest.mark.parametrize("repeats", [1, 400], ids=["while writing", "while reading"])
@@ -140,3 +142,19 @@ def test_without_the_extra_it_offers_both_ways_on(tmp_path):
     done = subprocess.run([sys.executable, "-c", hide, "run", "Hi"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2
     assert "patternry[local]" in done.stderr and "--model" in done.stderr
+
+
+def test_requests_are_written_at_the_same_time(model):
+    speakers = []
+
+    async def story(name):
+        async def note(_):
+            speakers.append(name)
+
+        await model.complete(Request(messages=[Message(role="user", text=f"Tell a long story about {name}.")]), note)
+
+    async def both():
+        await asyncio.gather(story("a fox"), story("a crow"))
+
+    asyncio.run(both())
+    assert sum(one != other for one, other in pairwise(speakers)) > 2

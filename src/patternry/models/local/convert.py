@@ -1,11 +1,11 @@
-"""Converts a Llama-architecture safetensors folder to GGUF, with NumPy alone."""
+"""Converts a Llama or SmolLM3 safetensors folder to GGUF, with NumPy alone."""
 
 from __future__ import annotations
 
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,32 +17,40 @@ from numpy.typing import NDArray
 from patternry.core.base.errors import ConfigError
 
 Weights = NDArray[np.float32]
+Tensors = Iterator[tuple[str, Weights]]
 _STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
-_QUANTISED = gguf.GGMLQuantizationType.Q8_0  # indistinguishable from the original, at half its size
+_ARCHITECTURES = {"LlamaForCausalLM": "llama", "SmolLM3ForCausalLM": "smollm3"}
+_EXACT = gguf.GGMLQuantizationType.Q8_0  # indistinguishable from the original, at half its size
+_QUICK = gguf.GGMLQuantizationType.Q4_0  # llama.cpp repacks it for the CPU's vector units
+_SENSITIVE = ("token_embd", "output", "attn_k", "attn_v")
+_LARGE_BYTES = 4e9  # of source weights; smaller models lose too much at four bits
 _BLOCK = 32
 
 
 def check_convertible(config: dict[str, Any], name: str) -> None:
-    if config.get("architectures") != ["LlamaForCausalLM"]:
+    if config.get("architectures") not in [[known] for known in _ARCHITECTURES]:
         raise ConfigError(
-            f"{name} is {config.get('architectures') or 'of no stated architecture'}, and only LlamaForCausalLM can "
-            "be converted. Name a GGUF repository or file of it instead."
+            f"{name} is {config.get('architectures') or 'of no stated architecture'}, and only "
+            f"{' and '.join(_ARCHITECTURES)} can be converted. Name a GGUF repository or file of it instead."
         )
     if (scaling := _rope(config).get("rope_type", _rope(config).get("type", "default"))) not in ("default", "llama3"):
         raise ConfigError(f"{name} scales positions by {scaling!r}, which cannot be converted. Name a GGUF of it.")
 
 
-def convert(folder: Path, target: Path) -> None:
+def convert(folder: Path, target: Path, notify: Callable[[str], None]) -> None:
     """Write `target` whole or not at all."""
     config = json.loads((folder / "config.json").read_bytes())
     check_convertible(config, folder.name)
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_suffix(f".{os.getpid()}.part")
-    writer = gguf.GGUFWriter(partial, "llama", use_temp_file=True)
+    writer = gguf.GGUFWriter(partial, _ARCHITECTURES[config["architectures"][0]], use_temp_file=True)
+    is_large = sum(path.stat().st_size for path in folder.glob("*.safetensors")) > _LARGE_BYTES
+    tensors = _read_tensors(folder)
     try:
+        writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0 if is_large else gguf.LlamaFileType.MOSTLY_Q8_0)
         _write_settings(writer, config)
         _write_tokenizer(writer, folder, config["vocab_size"])
-        _write_tensors(writer, folder, config)
+        _write_tensors(writer, _announced(tensors, config, notify) if is_large else tensors, config, is_large)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
@@ -63,7 +71,6 @@ def _head_size(config: dict[str, Any]) -> int:
 
 
 def _write_settings(writer: gguf.GGUFWriter, config: dict[str, Any]) -> None:
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_vocab_size(config["vocab_size"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -97,9 +104,17 @@ def _write_tokenizer(writer: gguf.GGUFWriter, folder: Path, size: int) -> None:
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
-def _write_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]) -> None:
+def _announced(tensors: Tensors, config: dict[str, Any], notify: Callable[[str], None]) -> Tensors:
+    layers, done = config["num_hidden_layers"], 0
+    for name, weights in tensors:
+        yield name, weights
+        if name.endswith("down_proj.weight") and (done := done + 1) % math.ceil(layers / 4) == 0:
+            notify(f"Converted {done} of {layers} layers.")
+
+
+def _write_tensors(writer: gguf.GGUFWriter, tensors: Tensors, config: dict[str, Any], is_large: bool) -> None:
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for source, weights in _read_tensors(folder):
+    for source, weights in tensors:
         if source.endswith("rotary_emb.inv_freq"):
             continue
         name = names.get_name(source, try_suffixes=(".weight", ".bias"))
@@ -108,14 +123,15 @@ def _write_tensors(writer: gguf.GGUFWriter, folder: Path, config: dict[str, Any]
         if ".attn_q." in name or ".attn_k." in name:
             weights = _interleave_halves(weights, _head_size(config))
         if weights.ndim == 2 and weights.shape[1] % _BLOCK == 0:
-            writer.add_tensor(name, quantize(weights, _QUANTISED), raw_dtype=_QUANTISED)
+            kind = _QUICK if is_large and name.split(".")[-2] not in _SENSITIVE else _EXACT
+            writer.add_tensor(name, quantize(weights, kind), raw_dtype=kind)
         else:
             writer.add_tensor(name, weights)
     if _rope(config).get("rope_type") == "llama3":
         writer.add_tensor("rope_freqs.weight", _long_context_factors(_rope(config), _head_size(config)))
 
 
-def _read_tensors(folder: Path) -> Iterator[tuple[str, Weights]]:
+def _read_tensors(folder: Path) -> Tensors:
     """A safetensors file is a length, a JSON index and raw arrays. The library's NumPy reader lacks bfloat16."""
     for path in sorted(folder.glob("*.safetensors")):
         data = np.memmap(path, dtype=np.uint8, mode="r")

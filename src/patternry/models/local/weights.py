@@ -12,8 +12,8 @@ from patternry.core.base.cache import cache_folder
 from patternry.core.base.errors import ConfigError
 from patternry.core.base.json_data import fingerprint
 
-DEFAULT = "Qwen/Qwen3-1.7B-GGUF"
-FALLBACK = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DEFAULT = "HuggingFaceTB/SmolLM3-3B"
+EARLIER_DEFAULTS = ("Qwen/Qwen3-1.7B-GGUF", "HuggingFaceTB/SmolLM2-1.7B-Instruct")
 _BEST_FIRST = ("q4_k_m", "q8_0", "q5_k_m", "q6_k", "q4_0")
 _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w./-]+))?")
 
@@ -25,15 +25,15 @@ class Unavailable(ConfigError):
 
 
 def default_weights(notify: Notify) -> tuple[str, Path]:
-    """Whichever default is on disk already, so that later runs need no network; else the first that the hub gives."""
-    for name in (DEFAULT, FALLBACK):
-        if path := _fetched(name):
-            return name, path
+    """Without the hub, an earlier release's default serves if it is on disk."""
     try:
         return DEFAULT, gguf_path(DEFAULT, notify)
     except Unavailable:
-        notify(f"The hub would not give {DEFAULT}, so the embedded model is {FALLBACK}.")
-        return FALLBACK, gguf_path(FALLBACK, notify)
+        for name in EARLIER_DEFAULTS:
+            if path := _fetched(name):
+                notify(f"The hub would not give {DEFAULT}, so the embedded model is {name}.")
+                return name, path
+        raise
 
 
 def gguf_path(source: str, notify: Notify = lambda _: None) -> Path:
@@ -69,21 +69,19 @@ def _fetched(source: str) -> Path | None:
 
 def _from_hub(repository: str, wanted: str, notify: Notify) -> Path:
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the client reads it when it is imported
-    from huggingface_hub import HfApi, hf_hub_download, snapshot_download
+    from huggingface_hub import HfApi, hf_hub_download
 
     from patternry.models.local.convert import check_convertible
 
     try:
         files = [file.rfilename for file in HfApi().model_info(repository).siblings or ()]
         if chosen := _choose(files, wanted, repository):
-            notify(f"Downloading {repository} ({chosen[0]}). This happens once.")
-            return Path(snapshot_download(repository, allow_patterns=chosen), chosen[0])
+            return _download(repository, chosen, notify) / chosen[0]
         if "config.json" not in files or not any(name.endswith(".safetensors") for name in files):
             raise ConfigError(f"{repository} holds neither GGUF nor safetensors weights.")
         check_convertible(json.loads(Path(hf_hub_download(repository, "config.json")).read_bytes()), repository)
-        notify(f"Downloading {repository}. This happens once.")
         needed = [name for name in files if "/" not in name and name.endswith((".json", ".jinja", ".safetensors"))]
-        folder = Path(snapshot_download(repository, allow_patterns=needed))
+        folder = _download(repository, needed, notify)
     except ConfigError:
         raise
     except Exception as error:  # the hub's client lets its HTTP library's own errors through
@@ -93,6 +91,16 @@ def _from_hub(repository: str, wanted: str, notify: Notify) -> Path:
             "Check the name and the network, give a file with local:PATH, or name a hosted model."
         ) from error
     return _from_folder(folder, notify)
+
+
+def _download(repository: str, files: list[str], notify: Notify) -> Path:
+    """On a terminal, the hub's client draws a bar of the bytes."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url, snapshot_download
+
+    size = sum(get_hf_file_metadata(hf_hub_url(repository, name)).size or 0 for name in files)
+    amount = f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+    notify(f"Downloading {repository}: {amount}. This happens once.")
+    return Path(snapshot_download(repository, allow_patterns=files))
 
 
 def _choose(files: list[str], wanted: str, place: str) -> list[str]:
@@ -121,7 +129,7 @@ def _from_folder(folder: Path, notify: Notify) -> Path:
 
         notify("Converting the model to GGUF. This happens once, and takes up to a few minutes.")
         try:
-            convert(folder, target)
+            convert(folder, target, notify)
         except ConfigError:
             raise
         except (OSError, ValueError, KeyError, IndexError) as error:
