@@ -5,7 +5,7 @@ UV := $(or $(shell command -v uv),$(CURDIR)/.tools/bin/uv)
 BIN := $(VENV)/bin
 INSTALL := "$(UV)" pip install --quiet --python $(BIN)/python --constraints constraints.txt
 
-.PHONY: demo test floors check format bench docs interface constraints
+.PHONY: demo test floors check format bench quality docs interface constraints
 
 demo: $(VENV)/.demo  ## The embedded model answers a question by calling a tool
 	$(BIN)/patternry run "What is 1234 * 5678?" --tools calculator
@@ -28,6 +28,9 @@ format: $(VENV)/.dev
 
 bench: | $(VENV)/pyvenv.cfg  ## Overhead beside six peers, in one run
 	UV="$(UV)" $(BIN)/python benchmarks/overhead/bench.py $(ARGS)
+
+quality: $(VENV)/.demo  ## How often each pattern is right on a real model. It takes hours, and resumes
+	$(BIN)/python benchmarks/quality/run.py $(ARGS)
 
 docs: $(VENV)/.dev  ## List each pattern's prompt steps on its page
 	$(BIN)/python -m tests.prompt_steps
