@@ -97,7 +97,10 @@ def test_auto_gives_a_model_without_native_tools_constrained_json():
         assert ReAct([add], model=model).run("Go").text == "3"
     first, second = model.requests
     assert not first.tools and "add(a: integer, b: integer): Add two integers." in first.messages[0].text
-    assert [list(form["properties"]) for form in first.schema["anyOf"]] == [["tool", "arguments"], ["answer"]]
+    assert [list(form["properties"]) for form in first.schema["anyOf"]] == [
+        ["thought", "tool", "arguments"],
+        ["thought", "answer"],
+    ]
     assert second.messages[-1].text == "add returned: 3"
     assert "invented" not in model.prompts[1]
 

@@ -9,16 +9,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from agent_patterns._bridge.llms import ForeignModel
 from agent_patterns._bridge.pattern_agent import PatternAgent
 from agent_patterns._bridge.prompts import Overrides
 from agent_patterns._bridge.script import Script
 from agent_patterns._bridge.tools import Functions, describe, text_tools
 from agent_patterns.core.base_agent import LLMConfigs
 from patternry import Agent, Context, Message, ReAct, Result, Task, Tool, ToolCall
+from patternry.core.agents.context import retraces_first_edition
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import read_labels
 from patternry.patterns.common.actions import Actions, Turn
+from patternry.patterns.common.protocols import JsonProtocol
 from patternry.patterns.common.written_calls import read_text_turn
 
 PROMPTS = {
@@ -32,6 +35,7 @@ Action Input: the tool's input as text (as JSON if it has several parameters), o
         "Write the next Thought, Action and Action Input for: {input}",
     ),
 }
+_ONE_INPUT = 'Each of your tools takes {"input": TEXT}: its argument, or JSON if it has several.'
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,25 +51,53 @@ class ScriptedReAct(ReAct):
         tools = await ctx.tools(self.tools)
         actions, history = Actions(ctx, tools), list[str]()
         results: list[Message] = []
+        added = self._added_instructions(ctx) if tools else None
+        guided = None if added is None else _Guided(ctx, task, tools, self.descriptions, added)
         for number in range(1, self.max_steps + 1):
-            system, user = self.script.prompt(
-                "ThoughtStep",
-                input=task.text,
-                history="\n\n".join(history) or "(nothing)",
-                available_tools=self.descriptions,
-            )
-            reply = await ctx.ask(ctx.conversation(user, system=system), read=partial(_read_turn, tools), quiet=True)
-            turn = _unless_cut_off(reply.value, is_cut_off=reply.finish == "length")
+            turn = await (guided.next_turn() if guided else self._next_turn(task, ctx, tools, history))
             ctx.note(thought=turn.thought, iterations=number)
             if not turn.calls:
                 ctx.note(answer=turn.answer)
                 return turn.answer
             await actions.perform(turn, results.extend)
+            if guided:
+                guided.observe(results[-1:])
             action = f"Action: {turn.calls[0].name}\nAction Input: {turn.calls[0].arguments.get('input', '')}"
             history.append(f"Thought: {turn.thought}\n{action}\nObservation: {results[-1].text}")
         reason = f"There was no final answer within max_iterations={self.max_steps}."
         seen = [result.text for result in results if not result.is_error]
         ctx.stop("limit", reason, f"{reason} Last observation: {seen[-1]}" if seen else reason)
+
+    async def _next_turn(self, task: Task, ctx: Context, tools: Mapping[str, Tool], history: list[str]) -> Turn:
+        so_far = "\n\n".join(history) or "(nothing)"
+        system, user = self.script.prompt(
+            "ThoughtStep", input=task.text, history=so_far, available_tools=self.descriptions
+        )
+        reply = await ctx.ask(ctx.conversation(user, system=system), read=partial(_read_turn, tools), quiet=True)
+        return _unless_cut_off(reply.value, is_cut_off=reply.finish == "length")
+
+    def _added_instructions(self, ctx: Context) -> str | None:
+        """What a program has added to the default prompt. None if that prompt has to be sent as it is."""
+        if not ctx.is_small() or isinstance(self.model, ForeignModel) or retraces_first_edition(ctx):
+            return None
+        (system, user), prompt = PROMPTS["ThoughtStep"], self.script.load("ThoughtStep")
+        is_default = prompt.get("user") == user and prompt.get("system", "").startswith(system)
+        return prompt["system"].removeprefix(system).strip() if is_default else None
+
+
+class _Guided(JsonProtocol):
+    """Left to write free text, a small model invents results and repeats calls that have failed."""
+
+    def __init__(self, ctx: Context, task: Task, tools: Mapping[str, Tool], descriptions: str, added: str) -> None:
+        self._explanations = [ctx.prompt("json_protocol", tools=descriptions), _ONE_INPUT, added]
+        super().__init__(ctx, task, tools)
+
+    def explanations(self) -> list[str]:
+        return list(filter(None, self._explanations))
+
+    def read(self, text: str) -> Turn:
+        turn = super().read(text)
+        return replace(turn, calls=[_with_text_input(call, self.tools) for call in turn.calls])
 
 
 def _read_turn(tools: Mapping[str, Tool], text: str) -> Turn:

@@ -16,7 +16,6 @@ from agent_patterns.patterns.self_discovery_agent import marked
 from patternry import STORM, Agent, ConfigError, Result
 from patternry.core.parsing.replies import Unreadable, labelled_parts
 from patternry.patterns.common.workers import bullets
-from patternry.patterns.planning.citations import Bibliography
 from patternry.patterns.planning.sources import distinct, numbered, retrieve
 from patternry.patterns.planning.storm import (
     PERSPECTIVES,
@@ -118,7 +117,7 @@ class ScriptedSTORM(STORM):
         section.text, section.sources = without_heading(text, section.heading), sources
 
     async def _compile(self, research: Research) -> str:
-        ctx, bibliography = research.ctx, Bibliography()
+        ctx, bibliography = research.ctx, research.bibliography()
         body = research.body(bibliography)
         ctx.draft(research.finish(body, bibliography))
         report = await self.script.text(ctx, "CompileReport", "writer", topic=research.task.text, sections=body)

@@ -131,7 +131,7 @@ def test_a_model_without_native_tools_plans_in_constrained_json(pattern, mark):
     plan = {"calls": [{"tool": "echo", "arguments": {"value": 3}}, {"tool": "echo", "arguments": {"value": [mark]}}]}
     model = ScriptedModel([plan, "Done."], native_tools=False)
     assert results(pattern([echo], model=model).run("Go."))["2"] == "[3]"
-    allowed = model.requests[0].schema["properties"]["calls"]["items"]["anyOf"]
+    allowed = model.requests[0].schema["$defs"]["call"]["anyOf"]
     assert [call["properties"]["tool"]["const"] for call in allowed] == ["echo"]
 
 

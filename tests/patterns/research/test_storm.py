@@ -223,3 +223,21 @@ def test_tools_that_cannot_search_are_refused():
 def test_wrong_settings_are_refused(fields):
     with pytest.raises(ConfigError):
         STORM(**fields)
+
+
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        ("It began in 1962 [1]. It grew.", "It began in 1962 [1]. It grew."),
+        ("It began in 1962 [1]. It ended in 1970 [1].", "It began in 1962 [1]. It ended in 1970 (not in the sources)."),
+        ("It began in 1962 [2].", "It began in 1962 (not in the sources)."),
+        ("It began in 1841. [1]", "It began in 1841 (not in the sources)."),
+        ("It is run by the Sea Trust.", "It is run by the Sea Trust (not in the sources)."),
+        ("10. It has 2 decks [1].\n```\nx = 99\n```", "10. It has 2 decks [1].\n```\nx = 99\n```"),
+    ],
+)
+def test_a_figure_or_name_that_the_cited_source_lacks_is_marked(written, kept):
+    model = Author(write=lambda prompt: written if 'section "History"' in prompt else "More.")
+    result = STORM([search], ["critic"], model=model).run("The ferry")
+    assert f"## History\n\n{kept}\n" in result.text
+    assert len(result.state["unsupported"]) == (written != kept)

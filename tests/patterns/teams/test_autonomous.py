@@ -114,7 +114,7 @@ def test_it_stays_inside_its_working_memory(memory, window):
 def test_a_small_models_reply_is_constrained_to_a_valid_call():
     model = ScriptedModel([use("finish", response="5")], native_tools=False)
     Autonomous([add], model=model).run("Add")
-    thoughts = dict.fromkeys(("text", "reasoning", "plan", "criticism", "speak"), "")
+    thoughts = {"text": ""}
     calls = [{"name": "add", "args": {"a": 1, "b": 2}}, {"name": "add", "args": {}}, {"name": "rm", "args": {}}]
     valid = [jsonschema_rs.is_valid(model.requests[0].schema, {"thoughts": thoughts, "tool": call}) for call in calls]
     assert valid == [True, False, False]

@@ -298,10 +298,10 @@ def test_wrong_members_are_refused(members, advice):
 
 
 def test_a_small_model_must_first_hand_out_work_and_must_answer_once_a_result_repeats():
-    order, answer = {"selected": "ann", "task": "Go"}, {"complete": True, "answer": "A"}
+    order, answer = {"reasoning": "", "selected": "ann", "task": "Go"}, {"reasoning": "", "answer": "A"}
     model = ScriptedModel([order, order, answer], native_tools=False)
     assert Supervisor([says("ann", "A", "A")], model=model).run("Job").text == "A"
-    replies = [order, answer, *(order | answer | {"complete": False, "needs": [number]} for number in (1, 2))]
+    replies = [order, answer, *(order | {"needs": [number]} for number in (1, 2))]
     allowed = [[jsonschema_rs.is_valid(request.schema, reply) for reply in replies] for request in model.requests]
     assert allowed == [[True, False, False, False], [False, True, True, False], [False, True, False, False]]
 

@@ -16,12 +16,12 @@ from patternry.evals.outcomes import Outcome
 from patternry.evals.scoring.base import accepted
 from patternry.evals.tuning.slots import is_template
 
-# With no example value, which small models copy.
-_FORM = 'Reply as a JSON object whose one key, "prompt", holds the exact words that the assistant will be given.'
+# With no example value, which small models copy. Asked for a "prompt", they write a task.
+_FORM = 'Reply as a JSON object whose one key, "instructions", holds the exact words for the assistant.'
 _SCHEMA = {
     "type": "object",
-    "properties": {"prompt": {"type": "string"}},
-    "required": ["prompt"],
+    "properties": {"instructions": {"type": "string"}},
+    "required": ["instructions"],
     "additionalProperties": False,
 }
 _LONGEST_PROMPT = 8000
@@ -37,7 +37,8 @@ class PromptWriter(Agent):
         return str((await ctx.ask(task, schema=_SCHEMA, read=self._read)).value)
 
     def _read(self, reply: str) -> str:
-        given = [value["prompt"] for value in json_values(reply) if isinstance(value, dict) and "prompt" in value]
+        objects = [value for value in json_values(reply) if isinstance(value, dict)]
+        given = [value[key] for value in objects for key in ("instructions", "prompt") if key in value]
         text = given[0] if given else "" if reply.lstrip().startswith(("{", "```json")) else reply
         if not isinstance(text, str) or not (text := text.strip()):
             raise ValueError(f"it holds no prompt. {_FORM}")
@@ -59,7 +60,10 @@ def _role(name: str) -> str:
 def _rules(name: str, current: str) -> str:
     slots = _braced(placeholders(current)) if is_template(name) else ""
     keep = f" Keep the placeholders {slots}, and the form of reply that it asks for." if slots else ""
-    return f"It must suit every task of this kind, so do not copy these tasks or answers into it.{keep} {_FORM}"
+    return (
+        "Write general instructions, not a task: they must suit every task of this kind, so do not copy these tasks "
+        f"into them. Say what form the answer must have, going by the right answers above.{keep} {_FORM}"
+    )
 
 
 def _example(case: Case) -> str:

@@ -12,6 +12,8 @@ from patternry.core.base.json_data import fingerprint
 from patternry.core.types.messages import Message, ToolCall
 from patternry.core.types.tool import Tool, ToolFinder
 
+_MISSES = ("KeyError", "LookupError", "IndexError", "ValueError")
+
 
 class Turn(msgspec.Struct, frozen=True, kw_only=True):
     """What the model decided: calls to make, or else the answer."""
@@ -32,6 +34,11 @@ class _Action(msgspec.Struct):
 def may_change_things(tool: Tool | None) -> bool:
     """Whether a cached result can be out of date once this tool has run."""
     return tool is not None and (tool.read_only is False or not (tool.read_only or tool.cache))
+
+
+def is_miss(tool: str | None, error: str) -> bool:
+    """Whether a tool could not look its argument up. A refusal or a limit is no reason to try another tool."""
+    return error.startswith(tuple(f"{tool} failed with {kind}" for kind in _MISSES))
 
 
 class Actions:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from functools import partial
 from typing import Any, ClassVar
 
 from msgspec.structs import replace
@@ -15,16 +14,19 @@ from patternry.core.base.json_data import as_text
 from patternry.core.parsing.schemas import schema_of
 from patternry.core.types.messages import Message, Task, assistant, user
 from patternry.core.types.tool import Tool, describe_tools
-from patternry.patterns.common.actions import Turn
+from patternry.patterns.common.actions import Turn, is_miss
+from patternry.patterns.common.worked_example import FAILED, worked_example
 from patternry.patterns.common.written_calls import read_json_turn, read_text_turn, turn_schema
 
 PROMPTS = {
-    "json_protocol": """\
-You have these tools:
-{tools}
-
-To use a tool, reply {"tool": NAME, "arguments": {...}} and its result comes back.
-When you can answer, or no tool fits, reply {"answer": TEXT}.""",
+    "json_protocol": 'Work one step at a time. Reply {"thought": TEXT, "tool": NAME, "arguments": {...}} to use a '
+    "tool, and its result comes back. Arguments are plain values from the task or from a result. When a result holds "
+    'the answer, or no tool fits, reply {"thought": TEXT, "answer": TEXT}.\n\n'
+    + worked_example(
+        '{"thought": "{thought}", "tool": "{tool}", "arguments": {"{argument}": "{value}"}}\n{tool} returned: {result}',
+        '{"thought": "{thought}", "answer": "{answer}"}',
+    )
+    + "\n\nYour tools:\n{tools}",
     "text_protocol": """\
 You have these tools:
 {tools}
@@ -38,6 +40,7 @@ An Observation comes back. When you know the answer, write:
 Thought: why you are sure
 Final Answer: the answer""",
     "json_result": "{tool} returned: {result}",
+    "json_failed": FAILED,
     "text_result": "Observation: {result}",
     "answer_format": "Give your final answer as JSON that matches this schema:\n{schema}",
     "repeated": "{result}\n\nYou have made this exact call before, and that was its result. Answer now.",
@@ -110,8 +113,10 @@ class TextProtocol(NativeProtocol):
         return turn
 
     def observe(self, results: Sequence[Message]) -> None:
-        fill = partial(self.ctx.prompt, f"{self.form}_result")
-        self.conversation.add(*(user(fill(tool=result.name, result=result.text)) for result in results))
+        self.conversation.add(*(user(self.shown(result)) for result in results))
+
+    def shown(self, result: Message) -> str:
+        return self.ctx.prompt(f"{self.form}_result", tool=result.name, result=result.text)
 
     async def answer_now(self) -> str:
         self._cue_answer()
@@ -134,7 +139,13 @@ class JsonProtocol(TextProtocol):
 
     def write(self, turn: Turn) -> str:
         # Spaced as models write it, so that a local server can reuse what it has just generated.
-        return json.dumps({"tool": turn.calls[0].name, "arguments": turn.calls[0].arguments}, ensure_ascii=False)
+        thought = {"thought": turn.thought} if turn.thought and not retraces_first_edition(self.ctx, skip=-1) else {}
+        call = {"tool": turn.calls[0].name, "arguments": turn.calls[0].arguments}
+        return json.dumps(thought | call, ensure_ascii=False)
+
+    def shown(self, result: Message) -> str:
+        is_hinted = is_miss(result.name, result.text) and not retraces_first_edition(self.ctx, skip=-1)
+        return super().shown(result) + (f"\n{self.ctx.prompt('json_failed')}" if is_hinted else "")
 
 
 PROTOCOLS = {"native": NativeProtocol, "json": JsonProtocol, "text": TextProtocol}

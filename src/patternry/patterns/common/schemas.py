@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 TEXT: dict[str, Any] = {"type": "string"}
+THOUGHT: dict[str, Any] = TEXT | {"maxLength": 400}
+"""A small model chooses far better after a sentence or two, and unbounded it can go on to its output cap."""
 
 
 def object_schema(**properties: object) -> dict[str, Any]:

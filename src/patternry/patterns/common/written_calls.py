@@ -15,7 +15,7 @@ from patternry.core.parsing.schemas import schema_of
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool
 from patternry.patterns.common.actions import Turn
-from patternry.patterns.common.schemas import object_schema, with_definitions
+from patternry.patterns.common.schemas import THOUGHT, object_schema, with_definitions
 
 _THOUGHTS, _ACTIONS, _INPUTS = ("Thought", "Reasoning"), ("Action", "Tool"), ("Action Input", "Input", "Tool Input")
 _ANSWERS = ("Final Answer", "Answer")
@@ -28,11 +28,13 @@ _BRACKETS = re.compile(r"[\[\]()]")
 
 
 def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]:
-    """A JSON Schema that allows one valid call, or an answer: text, or a value of the type `output`."""
-    calls = [object_schema(tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()]
+    """A JSON Schema that allows a thought and then one valid call, or an answer: text, or an `output`."""
+    calls = [
+        object_schema(thought=THOUGHT, tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()
+    ]
     answer = schema_of(output or str)
     parts = [answer, *(tool.parameters for tool in tools.values())]
-    return with_definitions({"anyOf": [*calls, object_schema(answer=answer)]}, parts)
+    return with_definitions({"anyOf": [*calls, object_schema(thought=THOUGHT, answer=answer)]}, parts)
 
 
 def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:

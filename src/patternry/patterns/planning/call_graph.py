@@ -36,14 +36,25 @@ class Notation:
             for item in value.values() if isinstance(value, dict) else value:
                 yield from self.references(item)
 
-    def substitute(self, value: Any, result_of: Callable[[str], Any]) -> Any:
-        """Replace references at any depth, in one pass. One that is a whole value keeps its result's type."""
+    def substitute(self, value: Any, result_of: Callable[[str], Any], *, fields: bool = False, key: str = "") -> Any:
+        """Replace references at any depth, in one pass. One that is a whole value keeps its result's type.
+
+        With `fields`, a whole value such as `$1.name` is that field of a result that has it. A planner cannot
+        see which results are records, so for the argument `name` it is also a plain result itself.
+        """
         if isinstance(value, dict):
-            return {key: self.substitute(item, result_of) for key, item in value.items()}
+            return {name: self.substitute(item, result_of, fields=fields, key=name) for name, item in value.items()}
         if isinstance(value, list):
-            return [self.substitute(item, result_of) for item in value]
+            return [self.substitute(item, result_of, fields=fields) for item in value]
         if not isinstance(value, str):
             return value
+        head, _, name = value.partition(".")
+        if fields and (start := self.pattern.fullmatch(head)) and start.lastindex:
+            record = result_of(start[start.lastindex])
+            if isinstance(record, dict) and name in record:
+                return record[name]
+            if name == key and isinstance(record, str | int | float):
+                return record
         if self.keeps_types and (whole := self.pattern.fullmatch(value)) and whole.lastindex:
             return result_of(whole[whole.lastindex])
         return self.pattern.sub(lambda m: as_text(result_of(m[m.lastindex])) if m.lastindex else m[0][0], value)
@@ -198,7 +209,7 @@ class CallGraph:
         if twin := self._restated(node, twin, tool):
             self._written[planned.id] = twin
             return
-        node.handle = self.ctx.spawn(self._run(node, self._order.join(tool)))
+        node.handle = self.ctx.spawn(self._run(node, self._order.join(tool), fields=not self._is_old))
         self._changes += [node] * may_change_things(tool)
         self.nodes[name] = self._written[planned.id] = self._by_identity[identity] = node
         self._note(node)
@@ -221,18 +232,18 @@ class CallGraph:
         )
         return twin if is_fresh and (tool.cache or self._is_repair or twin.status == "pending") else None
 
-    async def _run(self, node: Node, place: Place) -> ToolResult | None:
+    async def _run(self, node: Node, place: Place, *, fields: bool) -> ToolResult | None:
         with place:
-            return await self._call(node, place)
+            return await self._call(node, place, fields)
 
-    async def _call(self, node: Node, place: Place) -> ToolResult | None:
+    async def _call(self, node: Node, place: Place, fields: bool) -> ToolResult | None:
         values = {}
         for name, source in node.inputs.items():
             result = await source.handle
             if result is None or result.is_error:
                 return None
             values[name] = result.value
-        arguments = node.planned.notation.substitute(node.planned.arguments, values.__getitem__)
+        arguments = node.planned.notation.substitute(node.planned.arguments, values.__getitem__, fields=fields)
         if tool := self.tools.get(node.planned.tool):
             arguments = _with_text_where_due(arguments, tool)
         return await call_in_place(self.ctx, ToolCall(name=node.planned.tool, arguments=arguments), self.tools, place)
@@ -274,6 +285,11 @@ def _dangling(blocked: Sequence[Planned], known: Collection[str]) -> list[str]:
         for call in blocked
         for name in call.needs
         if name not in defined
+    ]
+    unknown += [
+        f"{call.notation.mark.format(call.id)} uses its own result: give it a value, or an earlier call's result"
+        for call in blocked
+        if call.id in call.needs
     ]
     marks = ", ".join(call.notation.mark.format(call.id) for call in blocked)
     return unknown or ([f"there is a cycle among {marks}"] if blocked else [])

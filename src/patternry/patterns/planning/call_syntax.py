@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -30,6 +31,8 @@ _CALL = re.compile(
 )
 _QUOTED = r""""(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
 _MOST_CONSTRAINED_CALLS = 8
+_THOUGHT = {"type": "string", "pattern": r'^I want [^"\\\n.]{1,100}[.] I have [^"\\\n]{1,400}$'}
+"""Begun as the example's is, it goes on like it, through to the last call."""
 
 
 class PlanReader:
@@ -135,9 +138,32 @@ class PlanReader:
         raise ValueError("not a call")
 
 
-def plan_schema(tools: Mapping[str, Tool], notation: Notation) -> dict[str, Any]:
+def plan_example(notation: Notation) -> str:
+    """How a small model is to write a plan."""
+    first, second, third = map(notation.mark.format, "123")
+    thought = (
+        "I want a depth. I have only a boat's name. The tool that takes a boat's name is hull_number, which gives a "
+        "hull number. The tool that takes a hull number is mooring, which gives a record with the berth. The tool "
+        "that takes a berth is depth, which gives what I want."
+    )
+    calls = [
+        {"id": first, "tool": "hull_number", "arguments": {"boat": "Petrel"}},
+        {"id": second, "tool": "mooring", "arguments": {"hull_number": first}},
+        {"id": third, "tool": "depth", "arguments": {"berth": f"{second}.berth"}},
+    ]
+    return (
+        f"Plan all the calls that a task needs at once, as JSON. In a later call, "
+        f"{first} stands for the result of call {first}, and {first}.NAME for one field of it. "
+        "A name is not an id or a number: look that up first.\n\n"
+        "An example, with other tools:\nTask: How deep is the berth of the Petrel?\n"
+        + json.dumps({"thought": thought, "number_of_calls": len(calls), "calls": calls})
+    )
+
+
+def plan_schema(tools: Mapping[str, Tool], notation: Notation, first: int = 1) -> dict[str, Any]:
     """A JSON Schema that allows only calls to `tools`, with a reference in place of any argument."""
-    reference = {"type": "string", "pattern": "^" + notation.mark.replace("$", "[$]").format("[1-9][0-9]?") + "$"}
+    mark = notation.mark.replace("$", "[$]").format("[1-9][0-9]?")
+    reference = {"type": "string", "pattern": "^" + mark + "([.][A-Za-z_][A-Za-z0-9_]*)?$"}
 
     def arguments(tool: Tool) -> dict[str, Any]:
         if "$defs" in tool.parameters:
@@ -147,5 +173,17 @@ def plan_schema(tools: Mapping[str, Tool], notation: Notation) -> dict[str, Any]
         either = {name: form if is_text[name] else {"anyOf": [form, reference]} for name, form in forms.items()}
         return tool.parameters | {"properties": either}
 
-    calls = [object_schema(tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
-    return object_schema(calls={"type": "array", "items": {"anyOf": calls}, "maxItems": _MOST_CONSTRAINED_CALLS})
+    numbers = range(first, first + _MOST_CONSTRAINED_CALLS)
+    own = {
+        "enum": list(map(notation.mark.format, numbers))
+    }  # a model that has to count its calls refers to the wrong one
+    calls = [object_schema(id=own, tool={"const": name}, arguments=arguments(tool)) for name, tool in tools.items()]
+    plans = [  # a model that has not said how many there are stops after the first
+        object_schema(
+            thought=_THOUGHT,
+            number_of_calls={"const": count},
+            calls={"type": "array", "items": {"$ref": "#/$defs/call"}, "minItems": count, "maxItems": count},
+        )
+        for count in range(_MOST_CONSTRAINED_CALLS + 1)
+    ]
+    return {"anyOf": plans, "$defs": {"call": {"anyOf": calls}}}

@@ -9,8 +9,10 @@ from typing import Any
 from urllib.parse import quote
 
 from patternry.patterns.planning.sources import Source
+from patternry.patterns.planning.support import unsupported
 
 NO_SOURCES = "No sources were retrieved. This report rests on the model's own knowledge and has not been checked."
+UNSUPPORTED = "(not in the sources)"
 NONE_CITED = "The text cites none of the sources. These were retrieved and shown to its writers:"
 
 _MARKS = re.compile(
@@ -24,13 +26,20 @@ OWN_LIST = re.compile(
     r"^[#*_ ]{0,12}+(?:references|sources|bibliography|citations|works cited)[*_: \r]{0,8}+$",
     re.IGNORECASE | re.MULTILINE,
 )
+_SENTENCE = re.compile(
+    r"```(?:[^`]|`(?!``))*+(?:```)?|^#.*+|^ *+\d++[.)] |"
+    r"(?P<sentence>(?=\S)(?:[^.!?\n`]|`(?!``)|[.!?](?=[^\s\[]))++[.!?]?(?: ?\[[^\[\]\n]{1,40}+\])*+)",
+    re.MULTILINE,
+)
 _MARKUP = re.compile(r"[\\`*\[\]<>]")
 
 
 class Bibliography:
     """Numbers sources in the order in which the report first cites them."""
 
-    def __init__(self) -> None:
+    def __init__(self, topic: str, *, checks_support: bool) -> None:
+        self._topic, self._checks_support = topic, checks_support
+        self.unsupported: list[dict[str, Any]] = []
         self.cited: list[Source] = []
         self.removed: list[str] = []
         """Citations and links that led to nothing retrieved."""
@@ -53,7 +62,25 @@ class Bibliography:
             self.removed.append(address)
             return mark["space"] + mark["label"] if mark["target"] else mark["address"].removeprefix(address)
 
-        return _MARKS.sub(checked, _without_own_list(text)).strip()
+        text = _without_own_list(text)
+        if shown and self._checks_support:
+            text = _SENTENCE.sub(
+                lambda found: self._supported(found[0], shown) if found["sentence"] else found[0], text
+            )
+        return _MARKS.sub(checked, text).strip()
+
+    def _supported(self, sentence: str, shown: Sequence[Source]) -> str:
+        """With a figure or a name that its sources lack, it loses its citations and says so."""
+        numbers = [n for mark in _MARKS.finditer(sentence) if mark["numbers"] for n in _numbers(mark["numbers"])]
+        sources = [shown[n - 1] for n in numbers if 1 <= n <= len(shown)] or shown
+        evidence = "\n".join([self._topic, *(f"{source.title}\n{source.text}" for source in sources)])
+        missing = unsupported(_MARKS.sub(lambda mark: f" {mark['label'] or ''}", sentence), evidence)
+        if not missing or UNSUPPORTED in sentence:
+            return sentence
+        bare = _MARKS.sub(lambda mark: "" if mark["numbers"] else mark[0], sentence)
+        self.unsupported.append({"sentence": bare, "missing": missing})
+        claim = bare.rstrip(".!? ")
+        return f"{claim} {UNSUPPORTED}{bare[len(claim) :]}"
 
     def _number(self, source: Source) -> int:
         if source not in self.cited:
@@ -70,7 +97,9 @@ class Bibliography:
 
     def to_state(self) -> dict[str, Any]:
         sources = [{"number": number, **asdict(source)} for number, source in enumerate(self.cited, 1)]
-        return {"sources": sources, "removed_citations": self.removed}
+        return {"sources": sources, "removed_citations": self.removed} | (
+            {"unsupported": self.unsupported} if self._checks_support else {}
+        )
 
 
 def _numbers(written: str) -> list[int]:

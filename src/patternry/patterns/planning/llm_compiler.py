@@ -26,7 +26,7 @@ from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.verdicts import fields_of
 from patternry.patterns.common.written_calls import signatures
 from patternry.patterns.planning.call_graph import CallGraph
-from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_schema
+from patternry.patterns.planning.call_syntax import DOLLAR, PlanReader, plan_example, plan_schema
 
 PROMPTS = {
     "plan": """\
@@ -44,21 +44,14 @@ An example with other tools:
 
 {earlier}Write only the plan, for this task:
 {task}""",
-    "plan_json": """\
-Tools:
-{tools}
-
-Plan the fewest calls that the task needs, as JSON. $1 stands for the first call's result. An example with other tools:
-Task: How old is the owner of the Petrel?
-{"calls": [{"tool": "owner", "arguments": {"boat": "Petrel"}}, {"tool": "age", "arguments": {"person": "$1"}}]}
-
-{earlier}Task: {task}""",
+    "plan_json": plan_example(DOLLAR) + "\n\nYour tools:\n{tools}\n\n{earlier}Task: {task}",
     "replan": """\
 These calls were made already:
 {calls}
 
 That was not enough: {reason}
-Plan only the new calls, numbered from {next}. They may use the results above.
+Plan only the new calls, numbered from {next}. They may use the results above. A call that failed will fail again: \
+its argument may be of the wrong kind, which another tool can look up.
 
 """,
     "fix_plan": "Part of that plan cannot run: {problem}. These calls stand:\n{calls}\n\n"
@@ -80,7 +73,7 @@ Give the answer as JSON: {"answer": TEXT}. Only if it takes another call, reply 
 These calls were made, and no more can be:
 {calls}
 
-Give your best answer to this task:
+With no account of the calls, give your best answer to this task:
 {task}""",
     **finding.PROMPTS,
 }
@@ -132,11 +125,12 @@ class LLMCompiler(Agent[Output]):
     async def _plan(self, task: Task, ctx: Context, graph: CallGraph, reason: str, *, may_search: bool) -> None:
         """Start each call as its line arrives. Whatever cannot run goes back to the planner."""
         offered = for_planner(ctx, graph.tools, may_search=may_search)
-        schema = plan_schema(offered, DOLLAR) if ctx.is_small("planner") else None
+        is_small = ctx.is_small("planner")
         earlier = reason and ctx.prompt("replan", calls=graph.report(), reason=reason, next=graph.next_number)
         values = {"task": task.text, "tools": describe_tools(offered), "earlier": earlier}
-        conversation = ctx.conversation(ctx.prompt("plan_json" if schema else "plan", **values))
+        conversation = ctx.conversation(ctx.prompt("plan_json" if is_small else "plan", **values))
         for _ in range(READ_ATTEMPTS):
+            schema = plan_schema(offered, DOLLAR, graph.next_number) if is_small else None
             reader = PlanReader({**graph.tools, **offered}, DOLLAR)
             is_inherited = retraces_first_edition(ctx)
             start = partial(_start_line, graph, reader, is_inherited)

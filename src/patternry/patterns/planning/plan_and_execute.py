@@ -31,7 +31,8 @@ PROMPTS = {
 {resources}Task:
 {task}
 
-Do not solve it yet. Split it into the fewest steps that will do, {count} at most, each a short instruction. \
+Do not solve it yet. Split it into the fewest steps that will do, {count} at most, each a short instruction \
+in plain words. \
 Reply as JSON: {"steps": [{form}]}""",
     "execute": """\
 The whole task: {task}
@@ -58,7 +59,7 @@ What next? Reply with one of these, as JSON:
 Done so far:
 {done}
 
-From these results, give the final answer to this task:
+From these results, and without retelling the steps, give the final answer to this task:
 {task}""",
 }
 

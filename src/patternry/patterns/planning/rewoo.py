@@ -16,7 +16,7 @@ from patternry.core.types.tool import FIND_TOOLS, Tool, ToolLike, describe_tools
 from patternry.patterns.common import finding
 from patternry.patterns.common.finding import can_search, find_tools, for_planner
 from patternry.patterns.planning.call_graph import CallGraph, Planned, check_plan
-from patternry.patterns.planning.call_syntax import EVIDENCE, PlanReader, plan_schema
+from patternry.patterns.planning.call_syntax import EVIDENCE, PlanReader, plan_example, plan_schema
 from patternry.patterns.reasoning.direct import Direct
 
 PROMPTS = {
@@ -34,21 +34,13 @@ Plan: Pick out the year.
 
 Write only the plan, for this task:
 {task}""",
-    "plan_json": """\
-Plan the fewest calls that a task needs, as JSON. #E1 stands for the first call's result. An example with other tools:
-Task: How old is the owner of the Petrel?
-{"calls": [{"tool": "owner", "arguments": {"boat": "Petrel"}}, {"tool": "age", "arguments": {"person": "#E1"}}]}
-
-Your tools:
-{tools}
-
-Task: {task}""",
+    "plan_json": plan_example(EVIDENCE) + "\n\nYour tools:\n{tools}\n\nTask: {task}",
     "solve": """\
 These calls were made to gather evidence. Some of it may be wrong or beside the point.
 
 {evidence}
 
-Give the answer to this task:
+Give only the answer to this task, with no account of the calls, or say that the evidence lacks it:
 {task}""",
     **finding.PROMPTS,
 }

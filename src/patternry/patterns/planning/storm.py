@@ -7,7 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, ReplyError, require_count
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.replies import Unreadable
@@ -30,12 +30,13 @@ PERSPECTIVES = {
     "critic": "a critic, who looks for limits, risks and objections",
 }
 _BASIC_FACTS = "a reporter, who wants the basic facts"
+_HEADING_CHARS = 50  # given more, a small model writes the section, from memory
 
 PROMPTS = {
     "outline": """\
 Topic: {task}
 
-Outline a report on it: {count} short section headings at most, with no introduction or conclusion. \
+Outline a report on it: at most {count} section headings, of a few words each, with no introduction or conclusion. \
 Reply as JSON: {"sections": ["..."]}""",
     "perspectives": """\
 Topic: {task}
@@ -79,7 +80,7 @@ Sources:
 
 Write the section "{section}" of a report on: {task}
 Use only these sources, and give only the text, with no heading and no list of sources. \
-Cite a source after every sentence, in this form: "A fact from the first source [1]. A fact from the second [2]."\
+State nothing that they do not. End every sentence with the number of its source in square brackets, such as [1].\
 """,
     "write_unsourced": """\
 Readers ask:
@@ -144,6 +145,9 @@ class Research:
         keys = {source.key for talk in talks for turn in talk.exchanges for source in turn.sources}
         ranked = sorted(self.sources, key=lambda source: source.key not in keys)  # of equals, its own come first
         return most_relevant(ranked, " ".join([str(section), *questions]), count), questions
+
+    def bibliography(self) -> Bibliography:
+        return Bibliography(self.task.text, checks_support=not retraces_first_edition(self.ctx))
 
     def body(self, bibliography: Bibliography) -> str:
         written = [section for section in self.sections if section.text]
@@ -212,7 +216,9 @@ class STORM(Agent[Output]):
         return report
 
     async def _outline(self, research: Research, step: str = "outline", **values: str) -> list[Section]:
-        ctx, schema = research.ctx, list_of("sections", TEXT, self.max_sections)
+        ctx = research.ctx
+        heading = TEXT | {"maxLength": _HEADING_CHARS} if ctx.is_small("planner") else TEXT
+        schema = list_of("sections", heading, self.max_sections)
         prompt = ctx.prompt(step, task=research.task.text, count=self.max_sections, **values)
         reply = await ctx.ask(prompt, role="planner", schema=schema, read=read_sections, quiet=True)
         return list(reply.value[: self.max_sections])
@@ -267,7 +273,7 @@ class STORM(Agent[Output]):
 
     async def _compile(self, research: Research) -> str:
         """Merge the sections' citations into one list. The lead comes last, written from the finished text."""
-        ctx, bibliography = research.ctx, Bibliography()
+        ctx, bibliography = research.ctx, research.bibliography()
         title, body = f"# {' '.join(research.task.text.split())}", research.body(bibliography)
         ctx.draft(research.finish(f"{title}\n\n{body}", bibliography))
         lead = (await ctx.ask(ctx.prompt("lead", report=f"{title}\n\n{body}"), role="writer", quiet=True)).text
@@ -278,7 +284,7 @@ class STORM(Agent[Output]):
         """With one call left: the sections that are written or, with none, one section on the whole topic."""
         if any(section.text for section in research.sections):
             return await self._compile(research)
-        bibliography, research.sections = Bibliography(), [Section(" ".join(research.task.text.split()))]
+        bibliography, research.sections = research.bibliography(), [Section(" ".join(research.task.text.split()))]
         await self._write(research, research.sections[0])
         return research.finish(research.body(bibliography), bibliography)
 

@@ -38,8 +38,8 @@ Tools:
 Steps so far:
 {trajectory}
 
-{tried}Give one next step as JSON: {"tool": "its name", "arguments": {...}}, with a "thought" first if that helps. \
-Once the steps show the answer, give {"answer": TEXT}.""",
+{tried}Give one next step as JSON: {"thought": "what you have, and which tool takes that", "tool": "its name", \
+"arguments": {...}}. Once the steps show the answer, give {"answer": TEXT}.""",
     "think": """\
 {reflections}Task:
 {task}

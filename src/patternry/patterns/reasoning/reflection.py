@@ -24,7 +24,8 @@ Task:
 {earlier}Draft to review:
 {draft}
 
-Approve the draft if it does the task fully and correctly. If not, say exactly what to change. Reply as JSON: \
+Approve the draft if it does the task fully and correctly. Taste is no reason to refuse it. \
+Otherwise say exactly what to change. Reply as JSON: \
 {"critique": "brief", "verdict": "approve" or "revise"}""",
     "revise": """\
 {earlier}Write a better answer that deals with the critique. Give only the answer to this task:

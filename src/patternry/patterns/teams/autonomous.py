@@ -16,8 +16,9 @@ from patternry.core.parsing.replies import Unreadable
 from patternry.core.runtime.toolsets import check_tools, flatten
 from patternry.core.types.messages import Message, Task, user
 from patternry.core.types.result import Output
-from patternry.core.types.tool import Tool, ToolLike, tool
-from patternry.patterns.common.actions import Actions, Turn
+from patternry.core.types.tool import Tool, ToolLike, describe_tools, tool
+from patternry.patterns.common.actions import Actions, Turn, is_miss
+from patternry.patterns.common.worked_example import FAILED, worked_example
 from patternry.patterns.teams.commands import Command, command_schema, read_command
 from patternry.patterns.teams.transcript import MEMORY, SMALLEST_MEMORY
 
@@ -33,6 +34,16 @@ Reply only with JSON in this form:
 {"thoughts": {"text": "what is known", "reasoning": "which goals are met", "plan": "the next tool, or finish", \
 "criticism": "what could be wrong", "speak": "a short update for the user"}, \
 "tool": {"name": "its name", "description": "what for", "args": {}}}""",
+    "system_briefly": "You work toward goals on your own, one tool at a time, replying in JSON. Args are plain values "
+    "from a goal or from a result. As soon as the results meet all goals, use finish.\n\n"
+    + worked_example(
+        '{"thoughts": {"text": "{thought}"}, "tool": {"name": "{tool}", "args": {"{argument}": "{value}"}}}\n'
+        "{tool} returned: {result}",
+        '{"thoughts": {"text": "{thought}"}, "tool": {"name": "finish", "args": {"response": "{answer}"}}}',
+    )
+    + "\n\nYour tools:\n{tools}",
+    "observation_briefly": "{tool} returned: {result}",
+    "failed": FAILED,
     "evaluation": "Before each step, check the last result against the goals and criticise your own work. Every step "
     "has a cost, so never repeat one. As soon as all goals are met, use finish.",
     "think": "Work out a hard puzzle, given all of its facts. Rarely needed.",
@@ -113,6 +124,9 @@ class _Mind:
         self._thoughts: list[dict[str, str]] = []
         listed = [f"{name}: {item.description} {as_text(item.parameters)}" for name, item in ctx.shown(tools).items()]
         system = ctx.prompt("system", tools=_numbered(listed), evaluation=ctx.prompt("evaluation"))
+        self._is_brief = self._is_small and not agent.prompts.keys() & {"system", "evaluation", "observation"}
+        if self._is_brief:
+            system = ctx.prompt("system_briefly", tools=describe_tools(ctx.shown(tools)))
         request = ctx.prompt("goals", time=time, goals=_numbered(goals))
         if agent.constraints:
             request += f"\n\n{ctx.prompt('constraints', constraints=_numbered(agent.constraints))}"
@@ -126,14 +140,17 @@ class _Mind:
     def _take_in_results(self) -> None:
         # The time goes in with each result: a change to the start of the prompt would undo the provider's cache.
         for result in self._results:
-            text = self._ctx.prompt("observation", time=self.time, tool=result.name, result=result.text)
+            step = "observation_briefly" if self._is_brief else "observation"
+            text = self._ctx.prompt(step, time=self.time, tool=result.name, result=result.text)
+            if self._is_brief and is_miss(result.name, result.text):
+                text += f"\n{self._ctx.prompt('failed')}"
             self._conversation.add(user(text))
         self._results.clear()
 
     async def next_command(self) -> Command:
         self._take_in_results()
         shown = self._ctx.shown(self._tools)
-        schema = command_schema(shown.values()) if self._is_small else None
+        schema = command_schema(shown.values(), is_brief=self._is_brief) if self._is_small else None
         read = partial(_read, tools={**self._tools, **shown})
         reply = await self._ctx.ask(self._conversation, schema=schema, read=read, quiet=True)
         command: Command = reply.value
@@ -146,7 +163,7 @@ class _Mind:
     async def answer_now(self) -> str:
         self._take_in_results()
         self._conversation.add(user(self._ctx.prompt("closing")))
-        schema = command_schema([finish]) if self._is_small else None
+        schema = command_schema([finish], is_brief=self._is_brief) if self._is_small else None
         read = partial(_read_closing, tools=self._tools)
         return str((await self._ctx.ask(self._conversation, schema=schema, read=read, quiet=True)).value)
 

@@ -13,7 +13,7 @@ from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import Unreadable, json_values, read_arguments
 from patternry.core.types.messages import ToolCall
 from patternry.core.types.tool import Tool
-from patternry.patterns.common.schemas import object_schema, with_definitions
+from patternry.patterns.common.schemas import THOUGHT, object_schema, with_definitions
 from patternry.patterns.common.written_calls import signatures
 
 THOUGHTS = ("text", "reasoning", "plan", "criticism", "speak")
@@ -55,8 +55,10 @@ def _lines(value: object) -> str:
     return "\n".join(map(as_text, value)) if isinstance(value, list) else as_text(value)
 
 
-def command_schema(tools: Collection[Tool]) -> dict[str, Any]:
+def command_schema(tools: Collection[Tool], *, is_brief: bool) -> dict[str, Any]:
     """For small models, which keep to the form, and keep it short, only if decoding makes them."""
     thoughts = object_schema(**{name: {"type": "string", "maxLength": _THOUGHT_CHARS} for name in THOUGHTS})
+    if is_brief:
+        thoughts = object_schema(text=THOUGHT)
     uses = [object_schema(name={"const": tool.name}, args=tool.parameters) for tool in tools]
     return with_definitions(object_schema(thoughts=thoughts, tool={"anyOf": uses}), (tool.parameters for tool in tools))

@@ -11,7 +11,8 @@ from patternry.core.base.json_data import as_text
 from patternry.core.parsing.leaks import refuse_leak
 from patternry.core.parsing.names import bare_name, match_name
 from patternry.core.parsing.replies import Unreadable, json_values, labelled_parts, read_choice
-from patternry.patterns.common.schemas import TEXT, object_schema
+from patternry.core.types.tool import Tool
+from patternry.patterns.common.schemas import TEXT, THOUGHT, object_schema, with_definitions
 
 USER, DONE = "user", "done"
 _BRIEF_TASK_CHARS = 400
@@ -38,16 +39,23 @@ def decision_schema(choices: Sequence[str]) -> dict[str, Any]:
     )
 
 
-def brief_schema(choices: Sequence[str], results: int, *, is_circling: bool) -> dict[str, Any]:
-    """For small models. Given room, they reason about results that do not exist, and answer before any work is done."""
-    order = {"selected": TEXT | {"enum": [*choices]}, "task": TEXT | {"maxLength": _BRIEF_TASK_CHARS}}
-    if not results:
-        return object_schema(**order)
-    needs = {"type": "array", "items": {"enum": [*range(1, results + 1)]}, "maxItems": min(results, 4)}
-    # They draft an answer and judge it with a yes or no: offered "done" among the names, they never pick it.
-    finished = object_schema(answer=TEXT, complete={"const": True})
-    unfinished = object_schema(answer=TEXT, complete={"const": False}, **order, needs=needs)
-    return finished if is_circling else {"anyOf": [finished, unfinished]}
+def brief_schema(
+    choices: Sequence[str], tools: Mapping[str, Tool], results: int, *, is_circling: bool
+) -> dict[str, Any]:
+    """For small models. Given the choice, they answer before any work is done, and write a tool's task in words."""
+    orders = [
+        object_schema(reasoning=THOUGHT, selected={"const": name}, task=tool.parameters) for name, tool in tools.items()
+    ]
+    if others := [name for name in choices if name not in tools]:
+        order = {"selected": TEXT | {"enum": others}, "task": TEXT | {"maxLength": _BRIEF_TASK_CHARS}}
+        needs = {"type": "array", "items": {"enum": [*range(1, results + 1)]}, "maxItems": min(results, 4)}
+        orders.append(object_schema(reasoning=THOUGHT, **order, **({"needs": needs} if results else {})))
+    finished = object_schema(reasoning=THOUGHT, answer=TEXT)
+    if is_circling:
+        return finished
+    return with_definitions(
+        {"anyOf": orders + [finished] * bool(results)}, (tool.parameters for tool in tools.values())
+    )
 
 
 def read_decision(text: str, choices: Sequence[str], results: int) -> Decision:

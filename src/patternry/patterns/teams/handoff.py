@@ -27,7 +27,7 @@ PROMPTS = {
     "transfer": "Pass the conversation to {name}. {description}",
     "transferred": "Transferred to {name}, unless an earlier call in the same reply chose another.",
     "take_over": "({sender} has passed the conversation to you, {name}. The calls above have been made, so do not "
-    "make them again. The request that you are to answer is repeated below.)",
+    "make them again. The request that you are to answer is repeated below. Answer it yourself if you can.)",
 }
 
 

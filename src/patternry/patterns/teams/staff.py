@@ -14,7 +14,7 @@ from patternry.core.base.json_data import fingerprint
 from patternry.core.parsing.replies import Unreadable, read_object
 from patternry.core.types.messages import Message, Task, ToolCall, assistant, user
 from patternry.core.types.result import Escalation, Status
-from patternry.core.types.tool import Tool
+from patternry.core.types.tool import Tool, describe_tools
 from patternry.patterns.common.endings import Gap
 from patternry.patterns.teams.code_executor import CodeExecutor
 from patternry.patterns.teams.decisions import USER, Decision
@@ -38,6 +38,7 @@ class Staff:
         self._tools = {name: member for name, member in members.items() if isinstance(member, Tool)}
         self._agents = {name: member for name, member in members.items() if not isinstance(member, Tool)}
         self._user = [USER] if ask_user and USER not in map(str.casefold, members) else []
+        self.tools = {name: member for name, member in members.items() if isinstance(member, Tool)}
         self.reports: list[Report] = []
         self._last_exchange: dict[str, list[Message]] = {}
         self._seen: set[str] = set()
@@ -73,6 +74,8 @@ class Staff:
             return self._ctx.prompt("user")
         if isinstance(member, Agent):
             return describe(member)
+        if self._ctx.is_small("supervisor") and "tool" not in self._ctx.agent.prompts:
+            return describe_tools({member.name: member}).removeprefix("- ")
         return self._ctx.prompt("tool", description=member.description, schema=member.parameters)
 
     def start_afresh(self) -> None:

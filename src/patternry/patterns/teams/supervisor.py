@@ -17,9 +17,11 @@ from patternry.core.types.conversation import Conversation
 from patternry.core.types.messages import Task, user
 from patternry.core.types.result import Output
 from patternry.core.types.tool import Tool, ToolLike
+from patternry.patterns.common.actions import is_miss
 from patternry.patterns.common.defaults import default_worker
 from patternry.patterns.common.endings import end_if_incomplete
 from patternry.patterns.common.schemas import object_schema
+from patternry.patterns.common.worked_example import FAILED, worked_example
 from patternry.patterns.teams.decisions import DONE, USER, Decision, brief_schema, decision_schema, read_decision
 from patternry.patterns.teams.members import check_list, team_of
 from patternry.patterns.teams.staff import Report, Staff
@@ -38,12 +40,16 @@ task: a complete instruction for that member, who cannot see this conversation. 
 needs: the numbers of the earlier results that the member has to see.
 progress: false if the team is stuck or going in circles, else true.
 answer: with "done", the full final answer. Otherwise leave it empty.""",
-    "supervise_briefly": """You lead a team. Its members:
-{members}
-
-Reply in JSON. "selected" is a member, and "task" is the part of the job that you ask of them.""",
-    "next_briefly": 'The job was: {task}\nWrite the "answer" from the results so far. Then set "complete" to true if '
-    "it answers the job.",
+    "supervise_briefly": 'You lead a team, one step at a time, replying in JSON. "selected" is a member. Its "task" is '
+    'a full request in words or, for a tool, its arguments. When the results complete the job, give the "answer".\n\n'
+    + worked_example(
+        '{"reasoning": "{thought}", "selected": "{tool}", "task": {"{argument}": "{value}"}}\n'
+        "Result from {tool}: {result}",
+        '{"reasoning": "{thought}", "answer": "{answer}"}',
+    )
+    + "\n\nYour members:\n{members}",
+    "next_briefly": "Go on from this result. The job was: {task}",
+    "failed": FAILED,
     "first": "Select the member who is best placed to start on this.",
     "next": 'If the results so far complete the job, select "done" and give the answer. If not, select who works next.',
     "worker": "Does any one piece of thinking or writing.",
@@ -146,7 +152,7 @@ class _Ledger:
         schema = decision_schema(choices)
         if self._is_small:
             is_circling = any(report.status == "done" and not report.is_new for report in self._staff.reports[-1:])
-            schema = brief_schema(choices, results, is_circling=is_circling)
+            schema = brief_schema(choices, self._staff.tools, results, is_circling=is_circling)
         read = partial(read_decision, choices=choices, results=results)
         reply = await self._ctx.ask(self._conversation, role="supervisor", schema=schema, read=read, quiet=True)
         decision: Decision = reply.value
@@ -158,6 +164,8 @@ class _Ledger:
     def enter(self, report: Report) -> None:
         step = "result" if report.status == "done" else "stopped"
         cue = self._ctx.prompt("next_briefly" if self._is_small else "next", task=shorten(self._task.text, _CUE_CHARS))
+        if self._is_small and is_miss(report.member, report.reason):
+            cue = self._ctx.prompt("failed")
         self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{cue}"))
         self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
         if report.text and report.status != "failed" and report.member != USER:

@@ -14,7 +14,7 @@ from patternry.core.parsing.names import match_name
 from patternry.core.parsing.replies import Unreadable, json_values, read_choice
 from patternry.core.types.messages import Task
 from patternry.patterns.common.function import Function, Worker, as_agent
-from patternry.patterns.common.schemas import object_schema
+from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.workers import roster
 
 _OTHER = "other"
@@ -35,7 +35,9 @@ async def classify(
         if classifier is None:
             label: dict[str, Any] = {"type": "string", "enum": names}
             value = label if most == 1 else {"type": "array", "items": label, "minItems": 1, "maxItems": most}
-            form = object_schema(**{field: value})
+            # A small model picks by the first word that matches, unless it has first said what is wanted.
+            first = {"what_is_asked": TEXT | {"maxLength": 80}} if ctx.is_small("classifier") else {}
+            form = object_schema(**first, **{field: value})
             return list((await ctx.ask(prompt, role="classifier", schema=form, read=read, quiet=True)).value)
         agent = as_agent(classifier)
         if isinstance(agent, Function):

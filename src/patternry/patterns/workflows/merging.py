@@ -21,7 +21,8 @@ from patternry.patterns.workflows.outcomes import (
 
 MERGE_PROMPT = (
     "Workers gave these results.\n\n{results}\n\n"
-    "Use them to give one answer to the task. Say so if a part that it needs is missing.\n\nTask: {task}"
+    "Use them to give one answer to the task. Take each part from a worker who knew it. "
+    "Say so if a part that it needs is missing.\n\nTask: {task}"
 )
 _MOST_UPDATES = 20  # each one lists every result so far
 
