@@ -9,6 +9,7 @@ import { action, runLink, tone } from "../widgets.js";
 import { entry, message } from "./entries.js";
 
 const SHORTEST_PAUSE = 150;
+const LONG_SILENCE = 20;
 const PASSING = ["text", "aside", "retract", "state", "turn", "speak"];
 const THOUGHT = /^\s*<think(?:ing)?>.*?(?:<\/think(?:ing)?>|$)/is;
 
@@ -23,6 +24,7 @@ export class Turn {
   #footer = h("footer.row.faint.small");
   #written = { step: null, text: "" };
   #doing = "";
+  #heardAt = Date.now();
   #images = [];
   #loads = 0;
   #isFollowing = false;
@@ -92,6 +94,7 @@ export class Turn {
 
   #hear({ kind, step, agent, text, data, replayed }) {
     const written = this.#written;
+    this.#heardAt = Date.now();
     if (kind === "text") this.#written = { step, text: (written.step === step ? written.text : "") + text };
     else if (kind === "reset" || (kind === "retract" && written.step === step)) this.#written = { text: "" };
     if (["speak", "notice", "warning"].includes(kind)) this.#doing = text;
@@ -119,13 +122,18 @@ export class Turn {
     // The text of a run that was stopped is a draft, which may be no more than a tool's output.
     const text = { running: written, cancelled: written, waiting: "", failed: "" }[status] ?? run.text;
     refill(this.#answer, text, markdown);
-    const isBusy = active && (this.#doing || !text) && !run.pending.length;
-    refill(this.#activity, isBusy && (this.#doing || "Working…"), (words) => words);
+    refill(this.#activity, active && !run.pending.length && this.#progress(Boolean(text)), (words) => words);
     const late = [...new Set([...(run.follow_up ? [] : run.unread), ...turn.queued])];
     const note = ["running", "waiting"].includes(status) || this.#awaitsFollowUp ? "Not read yet" : "Not read";
     refill(this.#late, [late, note], () => late.map((each) => message(each, { note })));
     refill(this.#outcome, [status, active, run.reason, this.isLatest], () => this.#ending());
     refill(this.#footer, [status, active], () => this.#about());
+  }
+
+  #progress(isWriting) {
+    const silent = Math.floor((Date.now() - this.#heardAt) / 1000);
+    const silence = silent >= LONG_SILENCE && `Nothing new for ${duration(silent)}. You can stop, and then go on.`;
+    return [this.#doing, silence].filter(Boolean).join(" ") || (isWriting ? "" : "Working…");
   }
 
   /** Each entry keeps its element, so a call that is unfolded or has the focus stays so. */
