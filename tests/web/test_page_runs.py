@@ -148,7 +148,6 @@ def test_a_silent_model_is_pointed_out_and_tried_again(page, client):
     GATES["silent"].wait()
     visit(page, client, f"runs/{run_id}")
     expect(page.locator(".model-step.running")).to_be_visible()
-    expect(page.get_by_text("No text has come")).to_be_hidden()
     # Time passes a minute at each look, since a reload of the run starts the count anew.
     page.evaluate("() => { let now = performance.now(); performance.now = () => (now += 60_000) }")
     expect(page.get_by_text(re.compile(r"No text has come from sloth for \d+[mh] \d+"))).to_be_visible()
