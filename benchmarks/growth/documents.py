@@ -17,7 +17,7 @@ _CACHE = tempfile.TemporaryDirectory()
 def search(folder: str, query: str, embeddings: str = "none") -> str:
     os.environ["PATTERNRY_CACHE"] = _CACHE.name
     model = ScriptedModel([call("search_docs", query=query), lambda request: request.messages[-1].text])
-    text = ReAct([docs(embeddings=embeddings)], model=model).run("Search", workspace=folder).text
+    text = ReAct([docs(embeddings=embeddings, embed_seconds=3600)], model=model).run("Search", workspace=folder).text
     assert text.startswith("Source:") and query in text, text
     return text
 

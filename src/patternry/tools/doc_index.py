@@ -31,15 +31,16 @@ _ASKING = {
 @dataclass(frozen=True, slots=True)
 class _File:
     version: Version
-    passages: list[Passage]
+    entries: list[Entry]
     words: Words
     problem: str = ""
 
     @classmethod
-    def of(cls, version: Version, passages: list[Passage]) -> _File:
+    def of(cls, name: str, version: Version, passages: list[Passage]) -> _File:
         gaps = " ".join(f"{passage.source}: {passage.text}." for passage in passages if passage.is_gap)
         passages = [passage for passage in passages if not passage.is_gap]
-        return cls(version, passages, Words(words(passage.searched) for passage in passages), gaps)
+        entries = [(name, passage) for passage in passages]
+        return cls(version, entries, Words(words(passage.searched) for passage in passages), gaps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +102,7 @@ class Index:
             if self._shelf:
                 self._shelf.keep_only(present)
             files = {name: changed.get(name) or self._files[name] for name in versions}
-            entries = [(name, passage) for name, file in files.items() for passage in file.passages]
+            entries = [entry for file in files.values() for entry in file.entries]
             self._files, self._entries, self._ranker = files, entries, Ranker([file.words for file in files.values()])
         return [name for name in present if name not in versions]
 
@@ -118,5 +119,5 @@ class Index:
                 problems[name] = str(error) if isinstance(error, ToolError) else f"{name}: {error}."
         if self._shelf:
             self._shelf.keep_passages(read)
-        files = {name: _File.of(versions[name], shelved.get(name) or read[name][1]) for name in versions}
+        files = {name: _File.of(name, versions[name], shelved.get(name) or read[name][1]) for name in versions}
         return files | {name: replace(files[name], problem=problem) for name, problem in problems.items()}
