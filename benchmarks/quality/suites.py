@@ -111,12 +111,12 @@ def hotpotqa(development, count):
 
 @dataclass(frozen=True)
 class WithItsTests(Agent):
-    """Reflexion, with the tests that belong to the task."""
+    """Reflexion, with the tests that belong to the task. Where none stands alone, the model writes some."""
 
     tests_of: Callable
 
     async def solve(self, task, ctx):
-        result = await ctx.run(Reflexion(tests=self.tests_of(task.text)), task)
+        result = await ctx.run(Reflexion(tests=self.tests_of(task.text) or True), task)
         return result.text
 
 

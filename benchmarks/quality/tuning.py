@@ -23,7 +23,7 @@ if __name__ == "__main__":
         sample=sum(split),
         split=split,
         rounds=2,
-        concurrency=12,
+        concurrency=6,
         folder=options.folder / name,
     )
     print(tuning)

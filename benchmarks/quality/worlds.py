@@ -72,10 +72,10 @@ class World:
     def __init__(self, name, first, links, useless):
         self.name, self.links = name, links
         draw = random.Random(name)
-        self._columns = [distinct(make, draw) for make in (first, *(link.gives for link in links))]
-        tables = [dict(zip(*self._columns[at : at + 2], strict=True)) for at in range(len(links))]
+        self.columns = [distinct(make, draw) for make in (first, *(link.gives for link in links))]
+        tables = [dict(zip(*self.columns[at : at + 2], strict=True)) for at in range(len(links))]
         self.tools = [link.tool(table, draw) for link, table in zip(links, tables, strict=True)]
-        self.tools.append(useless.tool({key: useless.gives(draw) for key in self._columns[1]}, draw))
+        self.tools.append(useless.tool({key: useless.gives(draw) for key in self.columns[1]}, draw))
         draw.shuffle(self.tools)
 
     def cases(self, calls, count):
@@ -85,10 +85,10 @@ class World:
 
     def _case(self, start, calls, row):
         *between, last = path = self.links[start : start + calls]
-        subject = path[0].given.format(self._columns[start][row])
+        subject = path[0].given.format(self.columns[start][row])
         for link in between:
             subject = link.phrase.format(subject)
-        return Case(last.question.format(subject), str(self._columns[start + calls][row]), f"{self.name}-{calls}-{row}")
+        return Case(last.question.format(subject), str(self.columns[start + calls][row]), f"{self.name}-{calls}-{row}")
 
 
 # fmt: off
