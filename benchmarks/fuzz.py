@@ -205,7 +205,7 @@ PARSERS = {
             by_answer,
             by_number,
             lambda text: final_number(text) is None,
-            lambda text: Bibliography().check(text, [Source("t", "https://a.example", "x")]),
+            lambda text: Bibliography("", checks_support=True).check(text, [Source("t", "https://a.example", "x")]),
         ),
         encoded(
             'Thought: so\nAction: g\nAction Input: {"x": [1]}\nFinal Answer: 1,200.5',
