@@ -28,7 +28,9 @@ READERS = {
     "critique": read_critique,
     "grade": read_grade,
     "sources": partial(read_sources, fallback_title="t"),
-    "citations": lambda text: Bibliography().check(text, [Source("t", "https://a.example", "x")]),
+    "citations": lambda text: Bibliography("", checks_support=True).check(
+        text, [Source("t", "https://a.example", "x")]
+    ),
 }
 PIECES = [
     *("\n1. f(", "\n#E1 = f[", "\nNODE: n1", "\nSOLVER: a", "\nTOOL: f", "\nARGS: ", "\nPARAMS: ", "\nScore: "),
