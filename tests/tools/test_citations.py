@@ -26,6 +26,9 @@ def manuals(workspace):
         ("Oil it (care.md:3 (Oil)) and wipe it [care.md:5]. Source: spec.pdf, page 2", None),
         ("Oil it (guide/Bike care (new).md:3), as in (oils.md). See (https://example.com/a.html).", None),
         ("You could keep notes in notes.txt, at 12:30.", None),
+        ("Oil it [Bike care (new).md] [see care.md] (See spec.pdf, p. 2) (or keep it in notes.txt).", None),
+        ("Oil it [Warranty terms.docx] (Price list 2026.xlsx).", "Warranty terms.docx; Price list 2026.xlsx"),
+        ("Oil it. Source: Shop rules.pdf, page 2", "Shop rules.pdf, page 2"),
         ("Pump them (care.md:1).", "care.md:1"),
         ("Oil it (care.md:30).", "care.md:30"),
         ("Oil it: `care.md, line 9`.", "care.md, line 9"),
@@ -40,6 +43,22 @@ def test_a_citation_that_no_search_returned_is_caught(manuals, caplog, answer, c
     assert [record.message.rpartition("returned: ")[2] for record in caplog.records] == (
         [f"{caught}."] if caught else []
     )
+
+
+@pytest.mark.parametrize(
+    ("cited", "status"),
+    [
+        ("Chain terms.txt", "done"),
+        ("Our Chain terms.txt", "done"),
+        ("see terms.txt", "done"),
+        ("Bell terms.txt", "needs_human"),
+    ],
+)
+def test_a_name_with_spaces_is_more_than_its_last_word(workspace, cited, status):
+    (workspace / "shop").mkdir()
+    (workspace / "shop/Chain terms.txt").write_text("A chain lasts a year.")
+    tools = [docs(workspace, embeddings="none", citations="block")]
+    assert ReAct(tools, model=ScriptedModel([SEARCH, f"A year [{cited}]."])).run("Go").status == status
 
 
 def test_it_can_hold_the_answer_back_even_if_nothing_was_searched(manuals):

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import io
 import re
-import zipfile
+from collections.abc import Iterator
 from pathlib import PurePath
+from typing import Any
 
+from patternry.core.base.errors import MissingExtra
 from patternry.tools.kit import require
-from patternry.tools.text import NotText, decode
+from patternry.tools.office_parts import left_out, spelt_out
+from patternry.tools.text import RAISED, NotText, decode
 
 HTML_SUFFIXES = (".html", ".htm", ".xhtml")
 OFFICE_SUFFIXES = (
@@ -16,22 +19,17 @@ OFFICE_SUFFIXES = (
     *(".pptx", ".pptm", ".ppt", ".odp"),
     *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
 )
+MOSTLY_PICTURE = "[This page is mostly a picture, and may be a scan.]"
+_MAX_STAMP_CHARACTERS = 200
+_MIN_SCAN_PIXELS = 400_000  # a little under a sheet of paper at 72 dots an inch
 _MAX_CHARACTERS = 20_000_000
 _TOO_LONG = f"it holds more than {_MAX_CHARACTERS:,} characters"
 _OFFICE_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"{\\rtf")
-_LEFT_OUT = (
-    ("pictures", r"(word|ppt|xl)/media/.+", b""),
-    ("page headers and footers", r"word/(header|footer)\d*\.xml", rb"<w:t[ >]"),
-    ("comments", r"(word|ppt|xl)/comments.*\.xml", rb"<(\w+:)?(comment|cm) "),
-    ("hidden sheets", r"xl/workbook\.xml", rb'state="(hidden|veryHidden)"'),
-    ("hidden or filtered rows and columns", r"xl/worksheets/[^/]+\.xml", rb' hidden="(1|true)"'),
-    ("formulas that were saved without their values", r"xl/worksheets/[^/]+\.xml", rb"</f>(<v ?/>|<v></v>)?</c>"),
-)
-"""What the converter passes over in silence: its name, the parts of the archive that hold it, and its sign there."""
 _CHARSET = re.compile(rb"""(?:charset|encoding)\s{0,9}=\s{0,9}["']?([\w-]{1,40})""", re.IGNORECASE)
 _WESTERN = ("utf-8", "utf8", "iso-8859-1", "latin1", "latin-1", "windows-1252", "us-ascii", "ascii", "utf-16")
 _HTML_TAG = re.compile(r"<(html|td)[\s>]", re.IGNORECASE)
 _HEADINGS = ("title", "h1", "h2", "h3", "h4", "h5", "h6")
+_STRUCK = ("del", "s", "strike")
 _BLOCKS = "p div br li tr pre blockquote section article header footer dt dd caption option"
 
 
@@ -64,6 +62,21 @@ def is_office(data: bytes) -> bool:
 
 def office_text(data: bytes) -> str:
     """Markdown, with a last line that names what it lacks."""
+    text = _converted(data)  # first, so that the converter's limits and messages apply
+    try:
+        plainer = spelt_out(data)
+    except MissingExtra:
+        raise
+    except Exception as error:  # a damaged archive makes zipfile raise almost anything
+        raise NotText(f"it is damaged or too large ({error})") from None
+    text = _converted(plainer) if plainer else text
+    lacking = "; ".join(left_out(data))
+    if not text.strip() and lacking:
+        raise NotText(f"it holds only what cannot be read: {lacking}")
+    return f"{text}\n[Not read: {lacking}.]" if lacking else text
+
+
+def _converted(data: bytes) -> str:
     anydoc = require("anydoc", "Reading Word, PowerPoint and Excel files")
     try:
         text: str = anydoc.to_markdown_bytes(data, ocr="reject")  # its other mode uploads the file
@@ -75,29 +88,7 @@ def office_text(data: bytes) -> str:
         raise NotText(f"it is damaged or too large ({error})") from None
     if len(text) > _MAX_CHARACTERS:
         raise NotText(_TOO_LONG)
-    left_out = "; ".join(_left_out(data))
-    if not text.strip() and left_out:
-        raise NotText(f"it holds only what cannot be read: {left_out}")
-    return f"{text}\n[Not read: {left_out}.]" if left_out else text
-
-
-def _left_out(data: bytes) -> list[str]:
-    def holds(part: str, sign: bytes) -> bool:
-        with archive.open(part) as file:
-            return not sign or bool(re.search(sign, file.read(5 * _MAX_CHARACTERS)))
-
-    if not data.startswith(b"PK"):
-        return []
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            parts = archive.namelist()
-            return [
-                what
-                for what, where, sign in _LEFT_OUT
-                if any(re.fullmatch(where, part) and holds(part, sign) for part in parts)
-            ]
-    except Exception:  # a damaged archive makes zipfile raise almost anything
-        return ["parts that are damaged"]
+    return text
 
 
 def joined_pages(pages: list[str]) -> str:
@@ -119,7 +110,7 @@ def pdf_pages(data: bytes) -> list[str]:
     size = 0
     try:
         for page in pypdf.PdfReader(io.BytesIO(data)).pages:
-            pages.append(page.extract_text())
+            pages.append(_page_text(page))
             if (size := size + len(pages[-1])) > _MAX_CHARACTERS:
                 break
     except pypdf.errors.FileNotDecryptedError:
@@ -133,6 +124,43 @@ def pdf_pages(data: bytes) -> list[str]:
     return pages
 
 
+def _page_text(page: Any) -> str:
+    text = "\n".join([page.extract_text(), *_typed_in(page)])
+    # A scanner's stamp or a page number would make a scan pass for a page that was read.
+    if 0 < len(text.strip()) <= _MAX_STAMP_CHARACTERS and _has_large_picture(page):
+        return f"{text}\n{MOSTLY_PICTURE}"
+    return text
+
+
+def _typed_in(page: Any) -> Iterator[str]:
+    """What was filled into a form or typed onto a page lies outside the page's text."""
+    notes = _entry(page, "/Annots")
+    for link in notes if isinstance(notes, list) else ():
+        note = link.get_object()
+        if _entry(note, "/Subtype") == "/FreeText" and (typed := _entry(note, "/Contents")):
+            yield f"[Typed on the page: {typed}]"
+        elif _entry(note, "/Subtype") == "/Widget" and _entry(note, "/AS") != "/Off":
+            field = note if _entry(note, "/T") else _entry(note, "/Parent")
+            value = _entry(field, "/V")
+            chosen = [each for each in (value if isinstance(value, list) else [value]) if isinstance(each, str)]
+            if filled := ", ".join(chosen).removeprefix("/"):
+                yield f"[Form field {_entry(field, '/TU') or _entry(field, '/T')}: {filled}]"
+
+
+def _has_large_picture(page: Any) -> bool:
+    objects = _entry(_entry(page, "/Resources"), "/XObject")
+    for name in objects if isinstance(objects, dict) else ():
+        width, height = (_entry(_entry(objects, name), side) for side in ("/Width", "/Height"))
+        if isinstance(width, int) and isinstance(height, int) and width * height >= _MIN_SCAN_PIXELS:
+            return True
+    return False
+
+
+def _entry(table: Any, key: str) -> Any:
+    """pypdf follows a reference on indexing, but not in `get`. Any object of a PDF may be null."""
+    return table[key] if isinstance(table, dict) and key in table else None
+
+
 def declared_charset(declaration: bytes) -> str | None:
     """Western labels are so often wrong about each other that the bytes are left to decide."""
     found = _CHARSET.search(declaration)
@@ -144,13 +172,16 @@ def html_source(data: bytes, declared: str | None = None) -> str:
 
 
 def html_text(source: str) -> str:
-    """All the visible text, a block to a paragraph, with headings marked as in Markdown."""
+    """All the text, a block to a paragraph, with headings marked as in Markdown."""
     etree = require("lxml.etree", "Reading HTML")
     parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     root = etree.fromstring(source.encode(), parser) if source.strip() else None
     if root is None:
         return ""
     etree.strip_elements(root, "script", "style", "template", with_tail=False)
+    for raised in root.xpath("//sup[not(ancestor::sup)]"):
+        for element in raised.iter():
+            element.text = element.text and element.text.translate(RAISED)
     blocks: list[list[str]] = [[]]
     breaks = {*_BLOCKS.split(), *_HEADINGS}
     for event, element in etree.iterwalk(root, events=("start", "end")):
@@ -159,6 +190,8 @@ def html_text(source: str) -> str:
             blocks.append(["# "] if is_heading else [])
         elif element.tag in ("td", "th") and event == "end":  # or an empty cell would shift those after it
             blocks[-1].append(" " if element.getnext() is None else " | " * _span(element.get("colspan", "")))
+        elif element.tag in _STRUCK:  # or an old price would run into the new
+            blocks[-1].append("~~")
         blocks[-1].append((element.text if event == "start" else element.tail) or "")
     return "\n\n".join(filter(None, (" ".join("".join(block).split()) for block in blocks)))
 

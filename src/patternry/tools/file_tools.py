@@ -14,7 +14,7 @@ from patternry.core.base.text import clean
 from patternry.core.runtime.registry import make_workspace
 from patternry.core.types.messages import Image, image_kind
 from patternry.core.types.tool import FileChange, Tool, ToolContext, tool
-from patternry.tools.documents import HTML_SUFFIXES, document_text, is_office, is_pdf
+from patternry.tools.documents import HTML_SUFFIXES, OFFICE_SUFFIXES, document_text, is_office, is_pdf
 from patternry.tools.editing import edited
 from patternry.tools.file_search import Search, regex_finder, text_finder
 from patternry.tools.kit import Approval, Count, ToolKit
@@ -23,6 +23,7 @@ from patternry.tools.workspace import Workspace, check_folder
 
 _MAX_IMAGE_BYTES = 3_750_000  # 5 MB in base64, the least that a provider allows
 _ONLY_TEXT = "[This is the page's text. To see or change its HTML, read it with start_line=1.]"
+_NEVER_TEXT = (".docx", ".docm", ".pptx", ".pptm", ".xlsx", ".xlsm", ".xlsb", ".odt", ".odp", ".ods", ".epub")
 _FIRST_EDITION = {
     "read_file": ("Read a text file.", ("path", "page")),
     "list_files": ("List the files in a folder and below it.", ("path",)),
@@ -85,8 +86,10 @@ class Files(ToolKit):
 
     def write_file(self, path: str, content: str, *, context: ToolContext) -> str:
         """Write a text file, replacing what it held."""
+        workspace = self._open(context)
         with _writing:
-            self._open(context).write(path, self._fitting(clean(content).encode()))
+            self._spare_documents(workspace, path, content)
+            workspace.write(path, self._fitting(clean(content).encode()))
         return f"Wrote {len(content)} characters to {path}."
 
     def edit_file(self, path: str, old: str, new: str, *, context: ToolContext) -> str:
@@ -112,6 +115,7 @@ class Files(ToolKit):
 
     def _change_by_writing(self, path: str, content: str, *, context: ToolContext) -> FileChange:
         workspace = self._open(context)
+        self._spare_documents(workspace, path, content)
         before: str | None = None
         try:
             if os.path.lexists(workspace.root / workspace.locate(path)):
@@ -124,6 +128,19 @@ class Files(ToolKit):
         data = self._open(context).read(path, self._max_bytes)
         after, _ = self._edited(path, data, old, new)
         return FileChange(path, decode(data), decode(after))
+
+    def _spare_documents(self, workspace: Workspace, path: str, content: str) -> None:
+        """A model that has read a workbook as text may write that text back, which would destroy it."""
+        if _is_document(clean(content[:1024]).encode()):  # PDF and RTF can be written as text
+            return
+        is_document = path.lower().endswith(_NEVER_TEXT)
+        if not is_document and path.lower().endswith((".pdf", *OFFICE_SUFFIXES)):
+            try:
+                is_document = _is_document(workspace.read(path, self._max_bytes))
+            except ToolError:
+                is_document = os.path.isfile(workspace.root / workspace.locate(path))
+        if is_document:
+            raise ToolError(f"Cannot write {path}: it is not a text file. Write a .txt, .md, .csv or .html file.")
 
     def _edited(self, path: str, data: bytes, old: str, new: str) -> tuple[bytes, int]:
         try:
@@ -149,8 +166,12 @@ class Files(ToolKit):
         return Workspace(check_folder(self.entry, self.folder) or context.workspace)
 
 
+def _is_document(data: bytes) -> bool:
+    return is_pdf(data) or is_office(data)
+
+
 def _plain_text(data: bytes) -> str:
-    if is_pdf(data) or is_office(data):
+    if _is_document(data):
         raise NotText("it is not a text file")
     return decode(data)
 

@@ -6,20 +6,23 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import groupby
 from pathlib import PurePosixPath
 
 from patternry.core.base.json_data import fingerprint
 from patternry.core.base.text import clean
-from patternry.tools.documents import HTML_SUFFIXES, OFFICE_SUFFIXES, document_text, is_pdf, pdf_pages
+from patternry.tools.documents import HTML_SUFFIXES, MOSTLY_PICTURE, OFFICE_SUFFIXES, document_text, is_pdf, pdf_pages
 
 _SIZE = 1000
 _HEADING = re.compile(r"#{1,6} +(\S.*)")
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _TABLES = (".csv", ".tsv")
-_RULE = re.compile(r"\|[ :|-]+\|")
+_RULE = re.compile(r"\|(?: *:?-+:? *\|)+")
+_CELL = re.compile(r"[^|]+")
+_FIELD = re.compile(r'"[^"]*"|[^,;|\t]+')
 _NOT_READ = re.compile(r"\n\[Not read: (.+)\.\]\Z")
 _LONGEST_HEADER = 500
+_MOST_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def _of_pages(name: str, title: str, pages: list[str]) -> list[Passage]:
         for number, page in enumerate(pages, 1)
         for _, _, text in _split(page)
     ]
-    if blank := [str(number) for number, page in enumerate(pages, 1) if not page.strip()]:
+    if blank := [str(at) for at, page in enumerate(pages, 1) if not page.strip() or page.endswith(MOSTLY_PICTURE)]:
         listed = ", ".join(blank[:10]) + (" and more" if blank[10:] else "")
         passages.append(Passage(name, "", f"its pages without text, which may be scans ({listed})", is_gap=True))
     return passages
@@ -74,16 +77,28 @@ def _of_pages(name: str, title: str, pages: list[str]) -> list[Passage]:
 
 def _headers(lines: list[str], *, is_table: bool) -> list[str]:
     """By line number, the header of the table that the line is a row of. Rows mean little without it."""
-    headers, header = ["", ""], ""
-    for above, line in pairwise(lines):
-        if is_table:
-            header = header or above.strip()
-        elif not line.startswith("|"):
-            header = ""
-        elif _RULE.fullmatch(line):
-            header = above
-        headers.append(f"{header[:_LONGEST_HEADER]}\n" if header else "")
+    headers = [""]
+    for is_rows, group in groupby(lines, lambda line: is_table or line.startswith("|")):
+        rows = list(group)
+        has_header = is_table or (is_rows and any(map(_RULE.fullmatch, rows[1:2])))
+        height, header = _header(rows, _FIELD if is_table else _CELL) if has_header else (len(rows), "")
+        headers += [""] * height + [header] * (len(rows) - height)
     return headers
+
+
+def _header(rows: list[str], cell: re.Pattern[str]) -> tuple[int, str]:
+    """The number of rows down to the columns' names, and their text. A row of one cell above those is a title."""
+    filled = {
+        at: count
+        for at, row in enumerate(rows[:_MOST_TITLE_ROWS])
+        if (count := sum(bool(each.strip(' "')) for each in cell.findall(row))) and not _RULE.fullmatch(row)
+    }
+    if not filled:
+        return len(rows), ""
+    last = next((at for at, count in filled.items() if count > 1), min(filled))
+    titles = "".join(f"{rows[at].strip()}\n" for at in filled if at < last)
+    names = rows[last].strip()[:_LONGEST_HEADER]
+    return last + 1, f"{titles if len(titles) <= _LONGEST_HEADER else ''}{names}\n"
 
 
 def _cite(place: str, heading: str) -> str:

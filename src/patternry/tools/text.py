@@ -8,6 +8,7 @@ from patternry.core.base.errors import ToolError
 from patternry.core.base.text import LENIENT, decoded
 
 PAGE = 12_000
+RAISED = str.maketrans("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻")
 
 _CONTROL = re.compile(r"[\x00-\x06\x0e-\x19\x1c-\x1f]")
 _BINARY = re.compile(

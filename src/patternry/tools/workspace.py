@@ -17,6 +17,7 @@ SANDBOX_PATH = "/sandbox/workspace"
 Skip = Callable[[Path, bool], bool]
 """Takes a place and whether it is a folder, and says whether to pass over it."""
 
+_HIDDEN = (".", "~$")  # the second is the lock beside a document that is open in Office
 _SKIPPED = {"node_modules", "__pycache__"}
 _HAS_DESCRIPTORS = os.open in os.supports_dir_fd  # Windows has none
 _NO_LINKS = getattr(os, "O_NOFOLLOW", 0)
@@ -117,7 +118,7 @@ class Workspace:
     def _names(self, place: Path) -> list[str]:
         with suppress(OSError), self._inside(place) as (folder, prefix):
             names = os.listdir(prefix if folder is None else folder)
-            return sorted(name for name in names if not name.startswith(".") and name not in _SKIPPED)
+            return sorted(name for name in names if not name.startswith(_HIDDEN) and name not in _SKIPPED)
         return []
 
     def _status(self, place: Path) -> os.stat_result:
