@@ -86,6 +86,7 @@ def test_a_request_shows_its_diff_and_keeps_it_across_a_wait(menu):
         "\\ No newline at end of file\n"
     )
     assert "\n-  tea: 3\n+  tea: 2\n" in describe_pending(pending)
+    assert describe_pending(pending, with_id=True).endswith(f"[{pending.id}]\n{pending.diff.rstrip()}")
     agent = ReAct([files(approval=True)], model=ScriptedModel(["Done."]))
     assert agent.resume("r", store=store).pending == [pending]
     assert agent.resume("r", store=store, decisions={pending.id: True}).status == "done"

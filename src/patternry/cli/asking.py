@@ -18,13 +18,14 @@ _POLL_SECONDS = 0.1
 _CAN_POLL = os.name != "nt"
 
 
-def describe_pending(pending: Pending) -> str:
+def describe_pending(pending: Pending, *, with_id: bool = False) -> str:
+    label = f"  [{pending.id}]" if with_id else ""
     if pending.question is not None:
-        return f"{pending.agent} asks: {pending.question}"
+        return f"{pending.agent} asks: {pending.question}{label}"
     wish = f"{pending.agent} wants to run {pending.tool} with {as_text(pending.arguments)}"
     wish += f" and, by default, {as_text(pending.defaults)}" if pending.defaults else ""
     caution = "This call was cut off once already, and may have taken effect." if pending.interrupted else ""
-    return "\n".join(filter(None, [wish, pending.diff.removesuffix("\n"), pending.reason, caution]))
+    return "\n".join(filter(None, [wish + label, pending.diff.removesuffix("\n"), pending.reason, caution]))
 
 
 class Keyboard:

@@ -185,7 +185,7 @@ def report(result: Result, *, as_json: bool = False, store: str = DEFAULT_STORE,
 
 def report_open(run_id: str, requests: Sequence[Pending], store: str) -> None:
     for pending in requests:
-        say(f"{describe_pending(pending)}  [{pending.id}]", "yellow")
+        say(describe_pending(pending, with_id=True), "yellow")
     if requests:
         say(f"Go on with: {_command('approve' if requests[0].question is None else 'resume', run_id, store)}")
 

@@ -36,7 +36,7 @@ def print_run(trace: Trace, *, active: bool, full: bool) -> None:
     for line in _tree(trace.root, "", width, active):
         print(line)
     for pending in trace.past.open_requests:  # also of a run that was stopped while it asked
-        print(printable(f"\n{describe_pending(pending)}  [{pending.id}]"))
+        print(printable(f"\n{describe_pending(pending, with_id=True)}"))
     if result.text and result.status != "waiting":
         print(printable(f"\n{result.text}"))
 
@@ -58,7 +58,7 @@ def print_session(name: str, turns: Sequence[RunSummary], messages: Sequence[Mes
             print(line)
     for turn in turns:
         for pending in turn.pending:
-            print(printable(f"\nRun {turn.run_id}: {describe_pending(pending)}  [{pending.id}]"))
+            print(printable(f"\nRun {turn.run_id}: {describe_pending(pending, with_id=True)}"))
 
 
 def _owner(session: str | None, user: str | None) -> str:
