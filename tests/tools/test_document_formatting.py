@@ -128,6 +128,7 @@ TABLES = {
     "title.xlsx": xlsx(["Price list"], [], ["Item", "Euros"], *ROWS),
     "gap.xlsx": xlsx(["Item", "Euros"], ["Hub", "9"], [], *ROWS),
     "dashes.xlsx": xlsx(["Item", "Euros"], ["Hub", "9"], ["-", "-"], *ROWS),
+    "groups.xlsx": xlsx(["Details", None, "Values"], ["Item", "Euros", "Tax"], *ROWS),
     "excel.csv": f"sep=;\r\nItem;Euros\r\n{CSV}".encode(),
     "title.csv": f'"Prices, 2026";\r\n;\r\nItem;Euros\r\n{CSV}'.encode(),
 }

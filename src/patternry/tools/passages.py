@@ -96,6 +96,9 @@ def _header(rows: list[str], cell: re.Pattern[str]) -> tuple[int, str]:
     if not filled:
         return len(rows), ""
     last = next((at for at, count in filled.items() if count > 1), min(filled))
+    below = next((at for at in filled if at > last), last)
+    if filled[below] > filled[last] and not re.search(r"\d", rows[below]):  # that was a row of merged group names
+        last = below
     titles = "".join(f"{rows[at].strip()}\n" for at in filled if at < last)
     names = rows[last].strip()[:_LONGEST_HEADER]
     return last + 1, f"{titles if len(titles) <= _LONGEST_HEADER else ''}{names}\n"
