@@ -102,6 +102,48 @@ def test_edits_outlast_a_link_back_and_a_reload(editor):
     expect(editor.field("Description").first).to_have_value("")
 
 
+def test_the_form_and_the_text_never_hold_different_edits(editor):
+    page = editor.page
+    editor.open("both", 'pattern = "direct"\ninstructions = "Old."\n')
+    editor.field("Instructions").fill("New.")
+    page.get_by_role("link", name="Edit as text").press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("not saved")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    editor.visit("runs", "Runs")
+    expect(page.locator("#toast")).to_be_visible()
+    editor.visit("agents/both/edit?text", "Edit both")
+    expect(editor.field("Instructions")).to_have_value("New.")
+    assert page.locator("#toast").is_hidden()
+    page.get_by_role("link", name="Edit as text").click()
+    editor.press("Discard them")
+    editor.field("File").fill('pattern = "direct"\ninstructions = "Typed."\n')
+    editor.save("both")
+    editor.open("both")
+    expect(editor.field("Instructions")).to_have_value("Typed.")
+
+
+def test_a_task_is_kept_until_it_is_run(editor):
+    editor.visit("agents/included", "included")
+    editor.field("Task").fill("A long task")
+    editor.page.reload()
+    expect(editor.field("Task")).to_have_value("A long task")
+    editor.press("Run")
+    expect(editor.page.get_by_role("heading", name="A long task")).to_be_visible()
+    editor.visit("agents/included", "included")
+    expect(editor.field("Task")).to_have_value("")
+
+
+def test_a_page_that_is_slow_to_come_dims_the_last(editor):
+    held, main = [], editor.page.locator("main")
+    editor.page.route("**/api/catalog*", lambda route: held.append(route))
+    editor.page.evaluate("location.hash = '#/new'")
+    expect(main).to_have_css("opacity", "0.45")
+    held[0].continue_()
+    editor.page.unroute("**/api/catalog*")
+    expect(main).to_have_css("opacity", "1")
+
+
 def test_a_broken_file_is_mended_as_text(editor):
     text = '# Mine.\r\npattern = "react"\r\nmax_steps = = 3\r\nhooks = ["parts.py:audit"]\r\n'
     editor.open("broken", text)

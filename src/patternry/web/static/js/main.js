@@ -38,6 +38,7 @@ async function show() {
   visit?.abort();
   const { signal } = (visit = new AbortController());
   let content;
+  main.ariaBusy = "true";
   try {
     await takeLinkedToken();
     const [path, search] = location.hash.slice(1).split("?");
@@ -59,6 +60,7 @@ async function show() {
   if (signal.aborted) return;
   for (const dialog of document.querySelectorAll("dialog")) dialog.close(); // it was about the page that is going
   fill(main, content);
+  main.ariaBusy = null;
   scrollTo(0, history.state?.top ?? 0);
   const followed = [...main.querySelectorAll("a")].find(({ href }) => href === history.state?.followed);
   (followed ?? main.querySelector("[data-first]") ?? main).focus({ preventScroll: true });

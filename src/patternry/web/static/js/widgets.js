@@ -65,12 +65,14 @@ export function exactArguments(values, defaults = {}) {
 
 let toastTimer;
 
+export const hideToast = () => (document.querySelector("#toast").hidden = true);
+
 export function toast(message) {
   const element = document.querySelector("#toast");
   element.textContent = message;
   element.hidden = false;
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (element.hidden = true), 8000);
+  toastTimer = setTimeout(hideToast, 8000);
 }
 
 /** A handler that ignores a second press while it works, and reports a failure. */
@@ -90,7 +92,7 @@ export function action(work, report = toast) {
   };
 }
 
-/** A form that shows the server's refusal above its last child, and keeps what was typed. */
+/** A form that shows the server's refusal above its last child until the next edit, and keeps what was typed. */
 export function form(selector, submit, ...content) {
   const problem = h("p.callout.bad", { role: "alert", hidden: true });
   const report = (message) => {
@@ -103,7 +105,8 @@ export function form(selector, submit, ...content) {
     if (event.target.matches("button")) event.target.click(); // on Close, it must not mean Delete
     else event.currentTarget.requestSubmit();
   };
-  return h(selector, { onsubmit: action(submit, report), onkeydown }, content.slice(0, -1), problem, content.at(-1));
+  const oninput = () => (problem.hidden = true);
+  return h(selector, { onsubmit: action(submit, report), onkeydown, oninput }, content.slice(0, -1), problem, content.at(-1));
 }
 
 export const table = (columns, body) =>

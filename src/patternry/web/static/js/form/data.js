@@ -9,12 +9,14 @@ import { readAll, textControl } from "./controls.js";
 const dataPath = (name) => `data/${encodeURIComponent(name)}`;
 const inCases = (number) => `${count(number)} ${number === 1 ? "case" : "cases"}`;
 
-export function dataControl(names, maxRequestBytes) {
-  const chosen = select(names, names[0]);
+/** `earlier` is what its `read` gave on the last visit. */
+export function dataControl(names, maxRequestBytes, earlier) {
+  const given = names.includes(earlier.data) ? earlier : { data: names[0] };
+  const chosen = select(names, given.data);
   const picker = h("input", { type: "file", "data-first": true, accept: ".csv,.tsv,.txt,.json,.jsonl,.ndjson,.xlsx,.gz" });
   const columns = {
-    task_column: textControl("Task column", null, { placeholder: "Found by its name" }),
-    answer_column: textControl("Answer column", null, { placeholder: "Found by its name" }),
+    task_column: textControl("Task column", given.task_column, { placeholder: "Found by its name" }),
+    answer_column: textControl("Answer column", given.answer_column, { placeholder: "Found by its name" }),
   };
   const preview = h("div.stack.tight", { role: "status" });
   const refuse = (message) => fill(preview, h("p.callout.bad", message));
@@ -30,7 +32,7 @@ export function dataControl(names, maxRequestBytes) {
   async function upload() {
     const [file] = picker.files;
     if (!file) return;
-    const earlier = chosen.value;
+    const last = chosen.value;
     chosen.value = ""; // if this one is refused, Start must not take the last one for it
     try {
       const most = (maxRequestBytes - 100) * 0.75;
@@ -38,11 +40,11 @@ export function dataControl(names, maxRequestBytes) {
       await api(dataPath(file.name), { method: "PUT", body: { content: await base64(file) } });
     } finally {
       picker.value = "";
-      details.hidden = !earlier && !chosen.length;
+      details.hidden = !last && !chosen.length;
     }
     if (![...chosen.options].some(({ value }) => value === file.name)) chosen.append(h("option", { value: file.name }, file.name));
     chosen.value = file.name;
-    await show();
+    chosen.dispatchEvent(new Event("change", { bubbles: true }));
   }
   async function remove() {
     await api(dataPath(chosen.value), { method: "DELETE" });

@@ -3,22 +3,24 @@
 import { parse } from "../api.js";
 import { agentLink } from "../widgets.js";
 
-const keyOf = (name, asText) => `patternry-draft:${asText ? "text" : "form"}:${name}`;
+const draftAt = (key) => ({
+  read: () => parse(sessionStorage.getItem(`patternry-draft:${key}`) ?? "null"),
+  keep: (draft) => sessionStorage.setItem(`patternry-draft:${key}`, JSON.stringify(draft)),
+  drop: () => sessionStorage.removeItem(`patternry-draft:${key}`),
+});
 
 /** The draft of a saved agent, or with no name that of a new one. */
-export function draftOf(name, asText) {
-  const key = keyOf(name, asText);
-  return {
-    read: () => parse(sessionStorage.getItem(key) ?? "null"),
-    keep: (draft) => sessionStorage.setItem(key, JSON.stringify(draft)),
-    drop: () => sessionStorage.removeItem(key),
-  };
-}
+export const draftOf = (name, asText) => draftAt(`${asText ? "text" : "form"}:${name}`);
+export const taskDraft = (agent) => draftAt(`task:${agent}`);
+export const comparisonDraft = draftAt("comparison");
 
 export const editorLink = (name, asText) => `${name ? `${agentLink(name)}/edit` : "#/new"}${asText ? "?text" : ""}`;
 
+/** Whether an agent's unsaved edits are to its text. Undefined if it has none. */
+export const isDraftText = (name) => [false, true].find((each) => draftOf(name, each).read());
+
 /** Where an agent's unsaved edits are, if it has any. */
 export function draftLink(name) {
-  const asText = [false, true].find((each) => draftOf(name, each).read());
+  const asText = isDraftText(name);
   return asText !== undefined && editorLink(name, asText);
 }

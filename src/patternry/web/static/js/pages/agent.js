@@ -3,7 +3,7 @@
 import { api, post, request } from "../api.js";
 import { h } from "../dom.js";
 import { limitsControl } from "../form/controls.js";
-import { draftLink } from "../form/drafts.js";
+import { draftLink, taskDraft } from "../form/drafts.js";
 import { asList, changed, valueIn } from "../form/values.js";
 import {
   action,
@@ -62,6 +62,9 @@ function taskForm({ name, label, definition }, catalog) {
   const goals = asList(valueIn(definition, "goals"));
   const placeholder = goals.length ? "Optional: one more goal, for this run" : "What should it do?";
   const task = h("textarea", { rows: 5, required: !goals.length, placeholder, "data-first": true });
+  const draft = taskDraft(name);
+  task.value = draft.read() ?? "";
+  task.addEventListener("input", () => draft.keep(task.value));
   const images = h("input", { type: "file", multiple: true, accept: "image/png,image/jpeg,image/gif,image/webp" });
   const model = select([["", "The agent's own"], ...catalog.models], "");
   const limits = limitsControl({}, valueIn(definition, "limits"));
@@ -72,6 +75,7 @@ function taskForm({ name, label, definition }, catalog) {
     if (!task.value.trim() && goals.length)
       Object.assign(body, { agent: changed(definition, { name: label, goals: goals.slice(1) }), task: goals[0] });
     const run = await post("runs", { ...body, images: await Promise.all([...images.files].map(dataUrl)) });
+    draft.drop();
     go(runLink(run.run_id));
   }
 

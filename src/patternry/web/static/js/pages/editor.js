@@ -3,12 +3,12 @@
 import { api } from "../api.js";
 import { fill, h } from "../dom.js";
 import { agentControl } from "../form/agent.js";
-import { draftOf, editorLink } from "../form/drafts.js";
+import { draftOf, editorLink, isDraftText } from "../form/drafts.js";
 import { clearMistakes, elementAt, goToMistake, showInvalid, showMistake } from "../form/mistakes.js";
 import { sourceControl } from "../form/source.js";
 import { updateTools } from "../form/tools.js";
 import { merged, same } from "../form/values.js";
-import { agentLink, field, form, go, heading, page, toast } from "../widgets.js";
+import { agentLink, dialog, field, form, go, heading, hideToast, page, toast } from "../widgets.js";
 
 const NEW = { definition: { pattern: "react" }, text: 'pattern = "react"\n', mistakes: [] };
 const NAME_RULE = "Lower-case letters, digits, - and _.";
@@ -22,7 +22,9 @@ export async function editorPage({ name, query, signal }) {
   const [catalog, saved] = await Promise.all([api("catalog", { signal }), name ? api(pathOf(name), { signal }) : NEW]);
   if (name && !saved.editable) throw new Error(`The server was started with ${name}, so it cannot be changed here.`);
   if (saved.text === null) throw new Error(saved.problem);
-  const asText = query.has("text") || !fitsForm(saved);
+  // Edits are opened where they were made, so that the form and the text never hold different ones.
+  const asText = !fitsForm(saved) || (isDraftText(name) ?? query.has("text"));
+  if (asText !== query.has("text")) history.replaceState(history.state, "", editorLink(name, asText));
   const draft = draftOf(name, asText);
   const holder = h("div.stack");
   const startOf = ({ text, definition, version }) => ({ version, content: asText ? text : definition });
@@ -48,21 +50,33 @@ export async function editorPage({ name, query, signal }) {
   }
 
   open(saved, draft.read(), "These are your changes from earlier. They are not saved yet.");
+  hideToast();
   addEventListener("beforeunload", (event) => draft.read() && event.preventDefault(), { signal });
   signal.addEventListener(
     "abort",
     () => draft.read() && toast("Your changes are kept in this tab until you save them."),
   );
-  const otherWay = h("a.button", { href: editorLink(name, !asText) }, asText ? "Edit in the form" : "Edit as text");
   return page(
     "narrow",
     heading(
       name ? `Edit ${name}` : "New agent",
       "It is saved as an agent file, which the command line and Python can use too.",
-      fitsForm(saved) && otherWay,
+      fitsForm(saved) && otherWay(name, asText, draft),
     ),
     holder,
   );
+}
+
+function otherWay(name, asText, draft) {
+  const href = editorLink(name, !asText);
+  const onclick = (event) => {
+    if (!draft.read()) return;
+    event.preventDefault();
+    const advice = `The ${asText ? "form" : "text"} shows only what is saved. To keep your changes, close this and save first.`;
+    dialog("Your changes are not saved", "Discard them", () => (draft.drop(), go(href)), h("p", advice));
+    document.querySelector("dialog button:last-child").focus();
+  };
+  return h("a.button", { href, onclick }, asText ? "Edit in the form" : "Edit as text");
 }
 
 function editor({ name, asText, catalog, draft, start, discard, merge }, file, edits) {

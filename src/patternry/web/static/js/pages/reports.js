@@ -49,7 +49,8 @@ export async function reportPage({ name, signal }) {
     const hadFocus = top.contains(document.activeElement);
     refill(top, [report, progress?.limits], () => summary(report, progress, path, load));
     if (hadFocus && !top.contains(document.activeElement)) top.querySelector("button")?.focus();
-    refill(figures, report.status !== "done" && progress, () => report.status !== "done" && progress && gauges(progress));
+    const stage = report.status === "running" ? progress?.stage : "How far it got";
+    refill(figures, report.status !== "done" && progress && { ...progress, stage }, (shown) => shown && gauges(shown));
     if (!report.has_page) refill(sheet, null, () => null);
     else if (!latest?.has_page || written !== latest.written) await frame();
     latest = { ...report, written };
@@ -70,7 +71,8 @@ function summary({ name, kind, title, status, verdict, recommended, has_page, ca
     dialog("Go on", "Go on", resume, h("p.faint", "Finished runs are kept, and cost nothing again."), limits.element);
   };
   const canGoOn = progress && !["running", "done"].includes(status);
-  const about = h("div.row.text", { role: "status" }, mark(status), `${kind === "compare" ? "Comparison" : "Optimisation"} on ${title}`);
+  const noun = kind === "compare" ? "Comparison" : "Optimisation";
+  const about = h("div.row.text", { role: "status" }, mark(status), title === noun ? noun : `${noun} on ${title}`);
   return [
     heading(
       name,
@@ -97,6 +99,6 @@ function offerSaving(path, winner) {
   const suggested = `${winner.toLowerCase().replace(/[^a-z0-9]+/g, "-")}`.replace(/^-|-$/g, "").slice(0, 56);
   const name = h("input", { required: true, pattern: "[a-z0-9][a-z0-9_\\-]{0,63}", value: `best-${suggested}` });
   const save = async () => go(agentLink((await post(`${path}/winner`, { name: name.value })).name));
-  const help = "Small letters, digits and dashes.";
+  const help = "Lower-case letters, digits, - and _.";
   dialog("Save the winner", "Save", save, h("p.text", `${winner} becomes a new agent.`), field("Name", name, { help }));
 }
