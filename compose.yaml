@@ -1,4 +1,4 @@
-# `docker compose up` starts the web UI and prints its link. See docs/web.md.
+# `docker compose up` starts the web UI and prints its link. See docs/server.md.
 name: patternry
 
 # A variable with no value is passed on only if it is set, in your shell or in .env.
