@@ -87,6 +87,8 @@ def test_a_passage_is_found_by_its_meaning_and_a_code_by_its_letters(notes):
     assert search(notes, "refund policy", embeddings="local") == f"Source: a.txt:1\n{NOTES['a.txt']}"
     assert search(notes, "Is remote employment allowed?").startswith("Source: b.txt")
     assert search(notes, "E4711").startswith("Source: c.txt") and search(notes, "E4712").startswith("Source: d.txt")
+    asked = "Since yesterday evening our little machine keeps flashing {}, so could somebody explain what happened?"
+    assert [search(notes, asked.format(code))[:13] for code in ("E4711", "E4712")] == ["Source: c.txt", "Source: d.txt"]
     assert search(notes, "giraffe") == "Nothing was found. Try other words."
 
 

@@ -17,8 +17,10 @@ from patternry.tools.ranking import Ranker, Words, top, words
 from patternry.tools.text import NotText
 from patternry.tools.workspace import Workspace
 
-_WEIGHT_OF_WORDS = 0.35
-"""What holding all of a query's words adds to a passage's cosine: enough to bring up a name or a part number."""
+_WEIGHT_OF_WORDS = 0.7
+"""What holding all of a query's words adds to a passage's cosine. The share is cubed, since a few meet by chance."""
+_WEIGHT_OF_CODES = 0.2
+"""The same for its words with a digit, such as part numbers, which the model can hardly tell apart."""
 _NEAR_ENOUGH = 0.25
 """The cosine from which a passage is found without a word in common."""
 _ASKING = {
@@ -83,7 +85,9 @@ class Index:
         if nearness is None:
             return self._ranker.shares(asked)
         shares = self._ranker.shares([word for word in asked if word not in _ASKING] or asked)
-        return (_WEIGHT_OF_WORDS * shares + nearness.clip(0)) * ((shares > 0) | (nearness >= _NEAR_ENOUGH))
+        codes = self._ranker.shares([word for word in asked if len(word) > 2 and any(map(str.isdigit, word))])
+        scores = nearness.clip(0) + _WEIGHT_OF_WORDS * shares**3 + _WEIGHT_OF_CODES * codes
+        return scores * ((shares > 0) | (nearness >= _NEAR_ENOUGH))
 
     @property
     def is_empty(self) -> bool:
