@@ -115,6 +115,7 @@ async def test_a_connection_that_the_server_closed_while_idle_costs_no_retry(lis
     agent = agent_at(listen(answer_once))
     for _ in range(3):
         assert (await agent.arun("Hello")).text == "Hi" and await asyncio.to_thread(closed.acquire, timeout=60)
+        await asyncio.sleep(0.01)  # a turn of the loop, in which it sees the close
 
 
 async def test_a_large_request_crosses_a_reused_tls_connection(listen, tls):

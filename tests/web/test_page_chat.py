@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from patternry import Direct, Message, ModelError, ReAct
 from patternry.testing import ScriptedModel, call
 from tests.web.rig import site, until
-from tests.web.test_agui import Asking, paying
+from tests.web.test_agui import Asking, Thread, paying
 from tests.web.test_chat_streaming import ANSWER, Halting
 from tests.web.test_page import MARKUP, assert_inert, press, region, visit
 
@@ -230,3 +230,16 @@ def test_a_long_session_from_elsewhere_opens_at_its_end_and_goes_on_as_its_user(
         press(page, "Send")
         expect(page.get_by_text("You said: Mine.")).to_be_in_viewport()
         assert client.ok("GET", "/api/runs")[0]["user"] == "ada"
+
+
+def test_a_thread_begun_over_ag_ui_is_approved_and_goes_on_in_chat(page, tmp_path):
+    agent, paid = paying([call("pay", cents=900), "Paid.", "You are welcome."])
+    with site(tmp_path, agents={"desk": agent}) as client:
+        assert Thread(client, "desk").say("Pay.").run().outcome.type == "interrupt"
+        visit(page, client, "chat")
+        page.get_by_role("link", name="Pay.").click()
+        region(page, "Approval").get_by_role("button", name="Approve", exact=True).click()
+        expect(replies(page)).to_have_text("Paid.")
+        say(page, "Thanks.")
+        expect(replies(page)).to_have_text(["Paid.", "You are welcome."])
+    assert paid == [900] and heard(agent.model)[0] == "Pay."
