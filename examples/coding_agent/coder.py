@@ -21,8 +21,9 @@ def spare_the_tests(path: str) -> str:
     return "deny" if Path(path).name.lower().startswith("test") else "ask"
 
 
+project = files(approval=spare_the_tests)
 coder = ReAct(
-    tools=[files(approval=spare_the_tests), run_tests],
+    tools=[project, project["edit_file"], run_tests],  # picking edit_file says that our callback knows of it
     instructions="Run the tests first. Read the code that they call, and change as little as you can with edit_file. "
     "Run the tests again before you answer.",
     max_steps=16,

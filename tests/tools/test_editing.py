@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from patternry import Limits, MemoryStore, ReAct, Redact, Review, ToolError, tool
+from patternry import Blocked, Hook, Limits, MemoryStore, Quarantine, ReAct, Redact, Review, ToolError, replay, tool
 from patternry.cli.asking import describe_pending
 from patternry.testing import ScriptedModel, call
 from patternry.tools import files
@@ -151,6 +151,31 @@ def guarded(path: str, content: str):
 def test_a_guard_on_write_file_holds_for_edits(menu, tools, limits):
     ReAct(tools, model=ScriptedModel([CHEAPER, "Done."])).run("Go", workspace=menu.parent, limits=limits)
     assert menu.read_text("utf-8") == TEXT
+
+
+class NoWrites(Hook):
+    def before_tool(self, call, run):
+        if call.name == "write_file":
+            raise Blocked("No.")
+
+
+@pytest.mark.parametrize("is_picked", [False, True])
+@pytest.mark.parametrize(
+    ("kit", "hooks", "approve"),
+    [
+        (files, [NoWrites()], None),
+        (files, [Quarantine(allow=lambda call, run: call.name != "write_file")], None),
+        (files(approval=True), [], lambda request: request.tool != "write_file"),
+    ],
+)
+def test_code_that_may_know_only_write_file_gets_no_edit_unless_that_is_picked(menu, kit, hooks, approve, is_picked):
+    tools = [kit, tool(lambda: "Cut prices.", name="mail", read_only=True, untrusted=True)]
+    model, store = ScriptedModel([call("mail"), CHEAPER, "Done."]), MemoryStore()
+    agent = ReAct(tools + [kit["edit_file"]] * is_picked, model=model, hooks=hooks)
+    result = agent.run("Go", workspace=menu.parent, approve=approve, store=store)
+    assert ("tea: 2" in menu.read_text("utf-8")) == is_picked
+    assert model.requests[-1].messages[-1].text.endswith("Use write_file.") != is_picked
+    assert replay(agent, result.run_id, store=store).text == "Done."
 
 
 def test_a_review_that_is_lent_a_guarded_write_file_offers_no_edit_file(workspace):

@@ -14,6 +14,7 @@ from patternry.core.base.threads import invoke
 from patternry.core.journal.doubts import idempotency_key
 from patternry.core.journal.store import Record
 from patternry.core.runtime.frame import Frame
+from patternry.core.runtime.hooks import Hooks
 from patternry.core.steps.approval import decide, missing_deps, wrong_edit
 from patternry.core.steps.approval_rule import needs_approval, quarantine_reason, with_defaults
 from patternry.core.steps.file_change import change_of, diff_of
@@ -99,6 +100,8 @@ class Admission:
         if not self.attempts and not asked:
             _refuse(budget.check_tool(tool.name))  # nobody should approve a call that a limit would refuse
             _refuse(self._round_a_cap(tool))
+            if _judges_calls(self.frame.hooks):
+                self._refuse_stand_in(tool, "a hook")
         must_ask = bool(asked or ((self.attempts or self.retries) and (tool.approval or tool.once)))
         if asked and asked.seq < self.journal.past.forked_at:
             asked = None  # an approval in the original run is no licence to run the call in a fork
@@ -106,6 +109,8 @@ class Admission:
         must_ask = must_ask or (tool.approval and await self._ruling(tool, arguments))
         reason = await quarantine_reason(self.frame, tool, self.call) if self.run.untrusted and not asked else ""
         if must_ask or reason:
+            if not self.attempts and not self._asked and self.run.approve and not _is_ours(self.run.approve):
+                self._refuse_stand_in(tool, "an approve callback")
             arguments = await self._approved(tool, arguments, asked, reason)
         if ahead:
             raise Paused  # only now, so that the requests of one turn surface together
@@ -166,6 +171,14 @@ class Admission:
                 return f"{tool.name} cannot be used while {other} has a limit. Use {other}."
         return None
 
+    def _refuse_stand_in(self, tool: Tool, guard: str) -> None:
+        """A program's own code may guard writing by the name of the tool that this one stands for."""
+        if tool._stands_for:
+            other = tool._stands_for.name
+            advice = f'If it checks {tool.name} too, add files["{tool.name}"] to the tools, with the same settings.'
+            self.frame.warn(f"{tool.name} was refused, since {guard} may check only {other}. {advice}", topic=tool.name)
+            raise ToolError(f"{tool.name} cannot be used here. Use {other}.")
+
     def _doubt_about(self, tool: Tool, arguments: dict[str, Any]) -> str | None:
         """The key of an earlier call of unknown outcome that gave the function these same values."""
         for key, doubt in self.run.doubts.items():
@@ -200,9 +213,17 @@ def _denial(made: dict[str, Any], *, is_interrupted: bool) -> ToolError:
     return ToolError(f"{outcome} Reason: {made['value']}" if made["value"] else outcome)
 
 
+def _judges_calls(hooks: Hooks) -> bool:
+    return bool(hooks.points & {"before_tool", "after_tool"}) or any(each.allow for each in hooks.quarantines)
+
+
+def _is_ours(function: object) -> bool:
+    return str(getattr(function, "__module__", "")).startswith("patternry.")
+
+
 def _uses_deps(tool: Tool) -> bool:
     """A function that takes its context, and names no other part of it, may be passing it on."""
-    if not tool.context_parameter or str(getattr(tool.function, "__module__", "")).startswith("patternry."):
+    if not tool.context_parameter or _is_ours(tool.function):
         return False
     code = getattr(inspect.unwrap(tool.function), "__code__", None)
     names = set(code.co_names if code else ())
