@@ -45,7 +45,7 @@ def copy_files(original: Recording, run_id: str, kept: Recording, new_id: str, b
             Path(copied).write_bytes(content.encode())
             os.utime(copied, (earlier[-1].at, earlier[-1].at))  # for a fork of the fork
             doubtful.extend([name] * any(_is_opaque(r.data) and r.at > earlier[-1].at for r in effects))
-        elif may_have_written and not (writes[name] and not earlier and "content" in writes[name][0].arguments):
+        elif earlier or (may_have_written and not (writes[name] and "content" in writes[name][0].arguments)):
             shutil.copy2(path, copied)
             doubtful.append(name)
 
@@ -53,6 +53,9 @@ def copy_files(original: Recording, run_id: str, kept: Recording, new_id: str, b
         shutil.copytree(source, target, symlinks=True, copy_function=copy, dirs_exist_ok=True)
     except OSError as error:
         raise StoreError(f"Cannot copy the run's files to {target}: {error}") from None
+    if any(r.kind in ("tool", "step") and r.key not in kept_keys and _is_opaque(r.data) for r in original.records):
+        written = (name for name, made in writes.items() if any(write.key in kept_keys for write in made))
+        doubtful += [name for name in written if not os.path.lexists(source / name)]  # moved or deleted since
     return sorted(doubtful)
 
 
@@ -83,7 +86,7 @@ def _content(writes: Sequence[_Write]) -> str | None:
         if isinstance(arguments.get("content"), str):
             content = arguments["content"]
         elif content is not None and isinstance(old, str) and isinstance(new, str) and content.count(old) == 1:
-            content = content.replace(old, new)
+            content = None if "\r" in content + new else content.replace(old, new)  # an edit adapts line ends
         else:
             content = None
     return content

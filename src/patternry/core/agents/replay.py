@@ -17,7 +17,7 @@ from patternry.core.journal.session_log import inline_history, read_whole
 from patternry.core.journal.store import Record
 from patternry.core.journal.writer import Journal
 from patternry.core.runtime import registry
-from patternry.core.runtime.run import Run
+from patternry.core.runtime.run import Run, log
 from patternry.core.types.agent_spec import with_numbers
 from patternry.core.types.hooks import Hook
 from patternry.core.types.model import PolicyStop
@@ -156,6 +156,8 @@ async def afork(
         raise ConfigError("Pass the store that holds the run.")
     metadata, with_files = options.get("metadata"), not options.get("workspace")
     new_id = await copy_until(store, run_id, at, new_id=new_id, metadata=metadata, with_files=with_files)
+    if files := Recording(await registry.resolve_store(store).read(new_id)).fact("files"):
+        log.warning("%s", files["warning"])
     return await agent.aresume(new_id, **options)
 
 
