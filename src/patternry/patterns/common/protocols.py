@@ -132,7 +132,7 @@ class JsonProtocol(TextProtocol):
     form = "json"
 
     def schema(self, tools: Mapping[str, Tool]) -> dict[str, Any]:
-        return turn_schema(tools, self.ctx.agent.output)
+        return turn_schema(tools, self.ctx.agent.output, thinks=not retraces_first_edition(self.ctx))
 
     def read(self, text: str) -> Turn:
         return read_json_turn(text, {**self.tools, **self.ctx.shown(self.tools)})

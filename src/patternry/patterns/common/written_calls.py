@@ -27,14 +27,13 @@ _COLON = re.compile("[:：]")
 _BRACKETS = re.compile(r"[\[\]()]")
 
 
-def turn_schema(tools: Mapping[str, Tool], output: Any = None) -> dict[str, Any]:
+def turn_schema(tools: Mapping[str, Tool], output: Any = None, *, thinks: bool = True) -> dict[str, Any]:
     """A JSON Schema that allows a thought and then one valid call, or an answer: text, or an `output`."""
-    calls = [
-        object_schema(thought=THOUGHT, tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()
-    ]
+    thought = {"thought": THOUGHT} if thinks else {}
+    calls = [object_schema(**thought, tool={"const": name}, arguments=tool.parameters) for name, tool in tools.items()]
     answer = schema_of(output or str)
     parts = [answer, *(tool.parameters for tool in tools.values())]
-    return with_definitions({"anyOf": [*calls, object_schema(thought=THOUGHT, answer=answer)]}, parts)
+    return with_definitions({"anyOf": [*calls, object_schema(**thought, answer=answer)]}, parts)
 
 
 def read_json_turn(text: str, tools: Mapping[str, Tool]) -> Turn:
