@@ -205,6 +205,12 @@ def test_a_mistake_goes_back_to_the_model_and_pays_nothing(code, told):
     assert told in agent.model.requests[-1].messages[-1].text and not till.paid
 
 
+def test_a_denied_call_is_not_told_as_done():
+    till = Till(approval=lambda order: "deny" if order == 2 else "allow")
+    [output] = printed([till.tool], "for n in range(5):\n    refund(n)")
+    assert till.paid == [0, 1] and "not undone: 2. Besides those, failed or refused: 1." in output
+
+
 def test_code_that_breaks_off_is_told_what_it_has_done_and_keeps_its_variables():
     first, second = printed([Till().tool], "for n in range(30):\n    refund(n) / (29 - n)", "n")
     assert "ZeroDivisionError" in first and "not undone: 30" in first and first.endswith('{"order":29} gave: 5')

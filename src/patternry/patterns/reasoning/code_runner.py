@@ -83,7 +83,7 @@ class CodeBlock:
     """One block, and the host of its code."""
 
     def __init__(self, runner: CodeRunner, code: str) -> None:
-        self.calls = 0
+        self.calls = self._failures = 0
         self._runner, self._ctx, self._code = runner, runner.ctx, code
         self._key, self._capture = retracing.coming_key(), Capture(runner.caps)
         self._learnt = fingerprint(code)
@@ -127,7 +127,9 @@ class CodeBlock:
         """Code that broke off is likely to be written again, so the model has to know what it has done already."""
         lines = [output.strip("\n"), *self._edits[-_CALLS_TOLD:]]
         if self.calls and not is_whole:
-            lines += [f"[Calls made before that, which are not undone: {self.calls}. The latest:]", *self._latest]
+            failed = f" Besides those, failed or refused: {self._failures}." if self._failures else ""
+            made = f"Calls made before that, which are not undone: {self.calls - self._failures}.{failed}"
+            lines += [f"[{made} The latest:]", *self._latest]
         return "\n".join(filter(None, lines))
 
     def is_timed(self) -> bool:
@@ -214,6 +216,7 @@ class CodeBlock:
 
     def _note(self, call: ToolCall, result: ToolResult) -> None:
         self.calls += 1
+        self._failures += result.is_error
         self._learn([result.value, result.is_error])
         self._latest.append(_told(call, result))
         if result.text.startswith("[A person changed the arguments") and result.text != result.value:
