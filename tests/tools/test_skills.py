@@ -68,6 +68,14 @@ def test_a_script_runs_in_the_sandbox_with_its_arguments_as_given(shelf, tmp_pat
     assert (shelf / "quotes/SKILL.md").read_text() == QUOTES
 
 
+@pytest.mark.parametrize("name", ["go.sh", "go"])
+def test_a_shell_script_with_windows_line_ends_is_refused_for_that(shelf, tmp_path, name):
+    write(shelf, {f"quotes/{name}": "#!/bin/sh\r\ntouch made.txt\r\n"})
+    (shelf / "quotes" / name).chmod(0o755)
+    [result] = told([skills(shelf)], call("run_skill_script", name="quotes", path=name), workspace=tmp_path)
+    assert result.is_error and "CRLF" in result.text and not [*tmp_path.glob("made*")]
+
+
 def test_without_the_sandbox_no_script_runs(shelf, tmp_path, monkeypatch):
     monkeypatch.setattr(bubblewrap, "problem", lambda: "Install it.")
     [result] = told(

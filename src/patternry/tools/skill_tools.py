@@ -115,6 +115,8 @@ class Skills(Sandbox):
             raise ToolError(
                 f"{path} is no script: it is not executable, and ends in none of {' '.join(_INTERPRETERS)}."
             )
+        if await in_thread(lambda: _trips_on_line_ends(command)):
+            raise ToolError(f"{path} has Windows line endings (CRLF), so it cannot run. It has to be saved with LF.")
         if any("\0" in word for word in arguments):
             raise ToolError("An argument cannot hold a null character.")
         if problem := await in_thread(bubblewrap.problem):
@@ -143,6 +145,16 @@ def _command(script: Path) -> list[str]:
     if interpreter := _INTERPRETERS.get(script.suffix.lower()):
         return [interpreter, str(script)]
     return [str(script)] if os.access(script, os.X_OK) else []
+
+
+def _trips_on_line_ends(command: list[str]) -> bool:
+    """A shell, and the kernel in a `#!` line, take the CR for part of a word."""
+    try:
+        with open(command[-1], "rb") as script:
+            line = script.readline(_MAX_BYTES)
+    except OSError:
+        return False  # the sandbox says what is wrong
+    return line.endswith(b"\r\n") and (command[0] == "bash" or (len(command) == 1 and line.startswith(b"#!")))
 
 
 skills = Skills()
