@@ -95,7 +95,7 @@ class Context:
 
     def is_small(self, role: str | None = None) -> bool:
         """Whether the model needs simple prompts and constrained decoding. It is the same in a replay."""
-        return bool(self._frame.traits(role).get("small", not self.native_tools(role)))
+        return self._frame.is_small(role)
 
     def prompt(self, step: str, /, **values: object) -> str:
         """A step's prompt, filled in: the agent's override, else the default as it was when this run began."""

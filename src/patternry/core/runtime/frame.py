@@ -159,6 +159,10 @@ class Frame:
         if self.parent:
             self.parent.met_window(tokens)
 
+    def is_small(self, role: str | None) -> bool:
+        traits = self.traits(role)
+        return bool(traits.get("small", not traits["native_tools"]))
+
     def prompt(self, step: str, /, **values: object) -> str:
         if step in self.agent.prompts:
             return render(self.agent.prompts[step], values)

@@ -68,7 +68,7 @@ class ModelStep:
 
     async def perform(self) -> Reply:
         run, journal = self.run, self.journal
-        if record := journal.recall(self.key, self.digest, _WHAT, self._is_alike):
+        if record := journal.recall(self.key, self._digest_as_recorded(), _WHAT, self._is_alike):
             if self.stream:
                 await self.stream.replay_lines(record)
             if record.kind != "line":
@@ -115,6 +115,18 @@ class ModelStep:
         if not turns:  # a model that never awaits must not keep its run from being cancelled
             await asyncio.sleep(0)
         return await self._deliver(replied, replayed=False)
+
+    def _digest_as_recorded(self) -> str:
+        """Built-in patterns held small models to other schemas in the first edition. The same messages are enough."""
+        past = self.journal.past
+        record = past.steps.get(self.key)
+        if (
+            not (record and past.is_inherited(record) and self.frame.is_built_in)
+            or record.data["digest"] == self.digest
+        ):
+            return self.digest
+        is_same = record.data.get("thread") == self._identity["thread"] and self.frame.is_small(self.role)
+        return str(record.data["digest"]) if is_same else self.digest
 
     def _is_alike(self, record: Record) -> bool:
         """Whether only instructions, prompts or tools have changed since this call was recorded."""

@@ -8,7 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.leaks import refuse_leak
@@ -124,7 +124,8 @@ class _Mind:
         self._thoughts: list[dict[str, str]] = []
         listed = [f"{name}: {item.description} {as_text(item.parameters)}" for name, item in ctx.shown(tools).items()]
         system = ctx.prompt("system", tools=_numbered(listed), evaluation=ctx.prompt("evaluation"))
-        self._is_brief = self._is_small and not agent.prompts.keys() & {"system", "evaluation", "observation"}
+        has_own_prompts = agent.prompts.keys() & {"system", "evaluation", "observation"}
+        self._is_brief = self._is_small and not has_own_prompts and not retraces_first_edition(ctx)
         if self._is_brief:
             system = ctx.prompt("system_briefly", tools=describe_tools(ctx.shown(tools)))
         request = ctx.prompt("goals", time=time, goals=_numbered(goals))

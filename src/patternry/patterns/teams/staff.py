@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ReplyError
 from patternry.core.base.json_data import fingerprint
 from patternry.core.parsing.replies import Unreadable, read_object
@@ -74,7 +74,8 @@ class Staff:
             return self._ctx.prompt("user")
         if isinstance(member, Agent):
             return describe(member)
-        if self._ctx.is_small("supervisor") and "tool" not in self._ctx.agent.prompts:
+        ctx = self._ctx
+        if ctx.is_small("supervisor") and "tool" not in ctx.agent.prompts and not retraces_first_edition(ctx):
             return describe_tools({member.name: member}).removeprefix("- ")
         return self._ctx.prompt("tool", description=member.description, schema=member.parameters)
 

@@ -164,7 +164,7 @@ class _Ledger:
     def enter(self, report: Report) -> None:
         step = "result" if report.status == "done" else "stopped"
         cue = self._ctx.prompt("next_briefly" if self._is_small else "next", task=shorten(self._task.text, _CUE_CHARS))
-        if self._is_small and is_miss(report.member, report.reason):
+        if self._is_small and is_miss(report.member, report.reason) and not retraces_first_edition(self._ctx):
             cue = self._ctx.prompt("failed")
         self._conversation.add(user(f"{self._ctx.prompt(step, **vars(report)).strip()}\n\n{cue}"))
         self._turns.add(report.member, report.text or report.reason, status=report.status, number=report.number)
