@@ -68,7 +68,8 @@ def is_full(error: Exception) -> bool:
 
 
 def _code(error: BaseException) -> int:
-    return sqlite3.SQLITE_BUSY if isinstance(error, BlockingIOError) else getattr(error, "sqlite_errorcode", 0) & 0xFF
+    code = sqlite3.SQLITE_BUSY if isinstance(error, BlockingIOError) else getattr(error, "sqlite_errorcode", 0)
+    return sqlite3.SQLITE_CORRUPT if code == sqlite3.SQLITE_IOERR_SHORT_READ else code & 0xFF  # a page past the end
 
 
 def _explain(path: Path, error: Exception, then: str) -> str:
