@@ -13,6 +13,14 @@ def _no_real_providers(monkeypatch):
             monkeypatch.delenv(name)
 
 
+@pytest.fixture(autouse=True)
+def _no_default_weights(monkeypatch):
+    """They are a download of 6 GB."""
+    monkeypatch.setattr(
+        "patternry.models.local.server.default_weights", lambda _: pytest.fail("Give this test's agents a model.")
+    )
+
+
 def _fail_skip_in_ci(report):
     if report.skipped and os.environ.get("PATTERNRY_NO_SKIPS"):
         report.outcome = "failed"

@@ -42,7 +42,8 @@ def test_a_failed_run_is_wrong_and_shown_and_never_recommended_for_being_cheap()
             ctx.draft("0")  # the right answer to the first case
             raise KeyError("oops")
 
-    report = compare(doubles(2), [solver(), raising(ModelError("Bad request.", status=400)), Buggy()])
+    buggy = Buggy(model=ScriptedModel([]))
+    report = compare(doubles(2), [solver(), raising(ModelError("Bad request.", status=400)), buggy])
     assert [(row.cases, row.correct, row.failed) for row in report.candidates] == [(2, 2, 0), (2, 0, 2), (2, 0, 2)]
     assert (report.status, report.recommended) == ("done", "direct")
     assert "direct-2 failed ×2: Bad request." in str(report)
@@ -187,7 +188,8 @@ def test_each_run_gets_a_copy_of_the_workspace_without_the_answers(tmp_path):
 
     (tmp_path / "notes.txt").touch()
     (data := tmp_path / "data.csv").write_text("task,answer\na,notes.txt\nb,notes.txt")
-    assert compare(data, [Lister(workspace=str(tmp_path))], folder=tmp_path / "out")["lister"].correct == 2
+    lister = Lister(workspace=str(tmp_path), model=ScriptedModel([]))
+    assert compare(data, [lister], folder=tmp_path / "out")["lister"].correct == 2
     assert not (tmp_path / "left-over").exists()
     for reader in (tools.docs(str(tmp_path)), f"files:{tmp_path}"):
         with pytest.raises(ConfigError, match="expected answers"):

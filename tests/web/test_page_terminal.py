@@ -95,6 +95,7 @@ def test_a_request_at_a_prompt_is_decided_from_either_place(page, shop):
         terminal.shows("order was approved elsewhere, by kim.")
 
         expect(region(page, "Approval")).to_contain_text("tyre")
+        terminal.shows("Run it?")  # what is typed before the prompt is dropped
         terminal.type("\n")
         expect(region(page, "Closed request").last).to_contain_text("Denied by")
 
