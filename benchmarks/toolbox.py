@@ -95,14 +95,14 @@ def titles_found(folder, titles, query, **settings):
 
 def recall(questions, folder, titles, embeddings):
     """How many questions have a supporting paragraph in the top three, and both in the top five, and how many
-    paraphrases are in the top three."""
+    paraphrases of each set are in the top three."""
     found = partial(titles_found, folder, titles, embeddings=embeddings)
     supports = [(question["question"], set(question["supporting_facts"]["title"])) for question in questions]
-    paraphrases = json.loads(Path(__file__).with_name("paraphrases.json").read_bytes())["test"]
+    paraphrases = json.loads(Path(__file__).with_name("paraphrases.json").read_bytes())
     return (
         sum(bool(found(question) & support) for question, support in supports),
         sum(found(question, results=5) >= support for question, support in supports),
-        sum(title in found(question) for title, question in paraphrases.items()),
+        *(sum(title in found(asked) for title, asked in paraphrases[name].items()) for name in ("untouched", "test")),
     )
 
 
@@ -125,9 +125,10 @@ def hotpotqa():
     with tempfile.TemporaryDirectory() as folder:
         titles = write_paragraphs(questions, Path(folder))
         for embeddings in ("none", "local"):
-            one, both, paraphrased = recall(questions, Path(folder), titles, embeddings)
+            one, both, untouched, test = recall(questions, Path(folder), titles, embeddings)
             print(f"embeddings={embeddings}: of {len(questions)} questions, {one} have a supporting paragraph in the")
-            print(f"  top three and {both} both in the top five; {paraphrased} of 30 paraphrases are in the top three")
+            print(f"  top three and {both} both in the top five. Of 30 paraphrases, the top three hold {untouched} of")
+            print(f"  the set `untouched` and {test} of `test`")
 
 
 def indexing():

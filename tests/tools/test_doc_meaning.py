@@ -1,6 +1,7 @@
 """`docs` by meaning: the hub's model, a provider's, and the index on disk."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -12,6 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from patternry import ConfigError, ToolContext
+from patternry.models.embeddings import named
+from patternry.models.embeddings.onnx import DEFAULT
 from patternry.tools import doc_search, docs
 
 NOTES = {
@@ -92,6 +95,24 @@ def test_a_passage_is_found_by_its_meaning_and_a_code_by_its_letters(notes):
     assert search(notes, "giraffe") == "Nothing was found. Try other words."
 
 
+def test_a_converted_model_gives_the_vectors_of_its_published_onnx_form():
+    texts = [*NOTES.values(), "", "A long text goes on. " * 100]
+    ours, published = (named(f"local:{owner}/all-MiniLM-L6-v2") for owner in ("sentence-transformers", "Xenova"))
+    assert ours.identity != published.identity
+    for one, other in zip(ours.embed(texts), published.embed(texts), strict=True):
+        assert one @ other / math.sqrt((one @ one) * (other @ other)) > 0.97
+
+
+def test_a_folder_whose_weights_are_cut_short_is_refused(notes, tmp_path):
+    from huggingface_hub import hf_hub_download
+
+    for name, size in [("config.json", None), ("tokenizer.json", None), ("model.safetensors", 100_000)]:
+        with open(hf_hub_download(DEFAULT, name), "rb") as file:
+            (tmp_path / name).write_bytes(file.read(size))
+    with pytest.raises(ConfigError, match="cannot be loaded"):
+        search(notes, "staff", embeddings=f"local:{tmp_path}")
+
+
 def test_a_script_that_the_model_never_learned_is_searched_by_words(workspace):
     (workspace / "a.txt").write_text("Гарантия действует два года.")
     (workspace / "b.txt").write_text("Доставка занимает неделю.")
@@ -127,6 +148,7 @@ def test_without_the_extra_or_the_hub_it_searches_words_and_says_so(notes, tmp_p
         ("openai", "openai:NAME"),
         ("openai:small", "Set OPENAI_API_KEY"),
         ("local:.", "ONNX"),
+        ("local:sentence-transformers/all-mpnet-base-v2", "only a plain BERT model"),
     ],
 )
 def test_a_model_that_was_named_and_cannot_be_used_is_refused(notes, name, advice):

@@ -12,8 +12,10 @@ from patternry.tools.passages import passages_of
 from tests.tools.helpers import pdf, told
 
 
-def search(folder, query):
-    return told([f"docs:{folder}"], call("search_docs", query=query))[0].text
+def search(folder, query, **settings):
+    return told([docs(str(folder), **settings) if settings else f"docs:{folder}"], call("search_docs", query=query))[
+        0
+    ].text
 
 
 @pytest.mark.parametrize(
@@ -35,7 +37,9 @@ def test_passages_come_with_their_sources(workspace, query, expected):
     page = "<script>tracker()</script><h1>Returns</h1><p>A <b>refund</b> takes 5 &amp; a half days.</p>"
     (workspace / "terms.html").write_text(page)
     (workspace / "manual.pdf").write_bytes(pdf("Contents", "The torque is 40 Nm."))
-    assert search(workspace, query) == expected
+    assert search(workspace, query, embeddings="none") == expected
+    best = search(workspace, query, results=1)
+    assert "tracker" not in best if query == "tracker" else best == expected
 
 
 def test_the_index_follows_the_folder_and_names_what_it_left_out(workspace):
@@ -47,7 +51,7 @@ def test_the_index_follows_the_folder_and_names_what_it_left_out(workspace):
     (workspace.parent / "outside.txt").write_text("An otter outside.")
     (workspace / "link.txt").symlink_to(workspace.parent / "outside.txt")
     said = search(workspace, "otter")
-    assert said.startswith("Nothing was found") and "Not searched: broken.pdf" in said
+    assert "otter" not in said and "Not searched: broken.pdf" in said
 
 
 def test_tables_and_office_files_are_searched_with_their_headers(workspace):

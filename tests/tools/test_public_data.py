@@ -22,5 +22,5 @@ def test_docs_finds_hotpotqa_evidence(tmp_path):
     questions = toolbox.rows(shared_data("hotpotqa/distractor.jsonl"))
     titles = toolbox.write_paragraphs(questions, tmp_path)
     by_words, by_both = (toolbox.recall(questions, tmp_path, titles, embeddings) for embeddings in ("none", "local"))
-    assert min(by_words[0], by_both[0]) >= 45 and by_both[1] > by_words[1] and by_both[2] >= 20
+    assert min(by_words[0], by_both[0]) >= 45 and by_both[1] > by_words[1] and min(by_both[2:]) >= 24
     assert len(list(tmp_path.iterdir())) == 500

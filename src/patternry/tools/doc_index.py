@@ -18,11 +18,11 @@ from patternry.tools.text import NotText
 from patternry.tools.workspace import Workspace
 
 _WEIGHT_OF_WORDS = 0.7
-"""What holding all of a query's words adds to a passage's cosine. The share is cubed, since a few meet by chance."""
+"""What holding all of a query's words adds to a passage's nearness. The share is cubed, as a few meet by chance."""
 _WEIGHT_OF_CODES = 0.2
 """The same for its words with a digit, such as part numbers, which the model can hardly tell apart."""
 _NEAR_ENOUGH = 0.25
-"""The cosine from which a passage is found without a word in common."""
+"""The nearness from which a passage is found without a word in common."""
 _ASKING = {
     *words("a about an and are at be by can did do does for from has have how i in is it me my of on or that the"),
     *words("there this to was we were what when where which who whom whose why with you"),

@@ -31,16 +31,17 @@ class Meanings:
         self._matrix: Any = None
 
     def nearness(self, query: str, entries: Sequence[Entry], deadline: float) -> Any:
-        """Each entry's cosine, or None if the model cannot read the query. Raises `Unready`."""
+        """For each entry, from about 0 up to 1. None if the model cannot read the query. Raises `Unready`."""
         if not query.strip() or not self._embedder.understands(query):
             return None
         try:
             if entries is not self._entries:
                 self._complete(entries, deadline)
-            [asked] = self._embed([query[:2000]])
+            [asked] = self._embed([query[:2000]], are_queries=True)
         except ModelError as error:
             raise Unready(str(error)) from None
-        return self._numpy.einsum("ij,j->i", self._matrix, asked)  # unlike @, it starts no threads
+        cosines = self._numpy.einsum("ij,j->i", self._matrix, asked)  # unlike @, it starts no threads
+        return (cosines - self._embedder.unrelated) / (1 - self._embedder.unrelated)
 
     def _complete(self, entries: Sequence[Entry], deadline: float) -> None:
         missing = self._not_shelved([entry for entry in entries if entry[1].digest not in self._vectors])
@@ -64,6 +65,6 @@ class Meanings:
         self._vectors |= (found := self._shelf.vectors(entries))
         return [entry for entry in entries if entry[1].digest not in found]
 
-    def _embed(self, texts: list[str]) -> Any:
-        rows = self._numpy.asarray(self._embedder.embed(texts), "<f4")
+    def _embed(self, texts: list[str], *, are_queries: bool = False) -> Any:
+        rows = self._numpy.asarray(self._embedder.embed(texts, are_queries=are_queries), "<f4")
         return rows / self._numpy.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)

@@ -35,6 +35,8 @@ class _Reply(msgspec.Struct):
 
 
 class HostedEmbedder:
+    unrelated = 0.0
+
     def __init__(self, provider: str, name: str, access: Access) -> None:
         self._provider, self._name, self._access = provider, name, access
         self.identity = f"{access.shown} {name}"
@@ -49,7 +51,7 @@ class HostedEmbedder:
     def understands(self, text: str) -> bool:
         return True
 
-    def embed(self, texts: Sequence[str]) -> list[list[float]]:
+    def embed(self, texts: Sequence[str], *, are_queries: bool = False) -> list[list[float]]:
         return block_on(self._with_retries(texts))
 
     async def _with_retries(self, texts: Sequence[str]) -> list[list[float]]:

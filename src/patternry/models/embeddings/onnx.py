@@ -1,4 +1,4 @@
-"""A sentence-transformers model in ONNX form, from the Hugging Face hub or a folder, on one thread."""
+"""A sentence-transformers model from the Hugging Face hub or a folder, run by ONNX Runtime on one thread."""
 
 from __future__ import annotations
 
@@ -16,9 +16,11 @@ from typing import Any
 
 from patternry.core.base.errors import ConfigError, MissingExtra
 
-DEFAULT = "Xenova/all-MiniLM-L6-v2"
-_WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx", "model_quantized.onnx", "model.onnx")
-_TOKENIZER, _POOLING = "tokenizer.json", "1_Pooling/config.json"
+DEFAULT = "intfloat/e5-small-v2"
+_SAFETENSORS = "model.safetensors"
+_ONNX = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_CONFIG, _TOKENIZER, _POOLING = "config.json", "tokenizer.json", "1_Pooling/config.json"
+_E5 = re.compile(r"\be5\b", re.IGNORECASE)
 _MOST_TOKENS = 256
 _HUB_SECONDS = 10
 
@@ -34,23 +36,28 @@ class OnnxEmbedder:
         except ImportError as error:
             raise MissingExtra("Searching by meaning", "embeddings") from error
         folder = _folder_of(source)
-        weights = next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
+        weights = next((folder / name for name in _weights_for(source) if (folder / name).is_file()), None)
         if weights is None or not (folder / _TOKENIZER).is_file():
-            raise ConfigError(f"{source} is no embedding model in ONNX form, with model.onnx and {_TOKENIZER}.")
+            raise ConfigError(f"{source} is no embedding model, with {_TOKENIZER} and weights in ONNX or safetensors.")
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
-            self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+            graph = _converted(folder) if weights.name == _SAFETENSORS else weights
+            self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
             tokenizer = Tokenizer.from_file(folder / _TOKENIZER)
             tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
             self._tokenizer = tokenizer.compile()
             pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).is_file() else {}
+        except ConfigError:
+            raise
         except Exception as error:  # neither library has a class of its own for them all
             raise ConfigError(f"The embedding model in {folder} cannot be loaded: {error}") from None
         self._takes_first = bool(pooling.get("pooling_mode_cls_token"))
         self._inputs = [given.name for given in self._session.get_inputs()]
         self._is_english = source == DEFAULT
+        is_e5 = _E5.search(Path(source).name)  # that family's model cards ask for the prefixes, and give the range
+        self._query, self._passage, self.unrelated = ("query: ", "passage: ", 0.7) if is_e5 else ("", "", 0.0)
         with weights.open("rb") as file:
             self.identity = hashlib.file_digest(file, "sha256").hexdigest()
         self._running = threading.Lock()
@@ -60,9 +67,9 @@ class OnnxEmbedder:
         letters = [unicodedata.name(letter, "") for letter in text if letter.isalpha()]
         return not self._is_english or 2 * sum("LATIN" in name for name in letters) > len(letters)
 
-    def embed(self, texts: Sequence[str]) -> list[Any]:
+    def embed(self, texts: Sequence[str], *, are_queries: bool = False) -> list[Any]:
         """One by one: on one thread a batch is no quicker, and its other texts would change a quantised result."""
-        return [self._vector(text) for text in texts]
+        return [self._vector((self._query if are_queries else self._passage) + text) for text in texts]
 
     def _vector(self, text: str) -> Any:
         with self._running:
@@ -71,9 +78,31 @@ class OnnxEmbedder:
                 "input_ids": tokens.ids,
                 "attention_mask": tokens.attention_mask,
                 "token_type_ids": tokens.type_ids,
+                "position_ids": list(range(len(tokens.ids))),
             }
             states = self._session.run(None, {name: [known[name]] for name in self._inputs if name in known})[0][0]
         return states if states.ndim == 1 else states[0] if self._takes_first else states.mean(axis=0)
+
+
+def _weights_for(source: str) -> tuple[str, ...]:
+    """The default's own ONNX file is not quantised, and so is slower than the graph that we make."""
+    return (_SAFETENSORS,) if source == DEFAULT else (*_ONNX, _SAFETENSORS)
+
+
+def _converted(folder: Path) -> bytes:
+    try:
+        from patternry.models.embeddings.bert import onnx_of
+    except ImportError as error:
+        raise MissingExtra("Searching by meaning", "embeddings") from error
+    return onnx_of(folder, _bert_config(folder / _CONFIG, str(folder)))
+
+
+def _bert_config(file: Path, source: str) -> dict[str, Any]:
+    config: dict[str, Any] = json.loads(file.read_bytes())
+    kind = config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type", "absolute")
+    if kind != ("bert", "gelu", "absolute"):
+        raise ConfigError(f"{source} is not in ONNX form, and only a plain BERT model can be converted to it.")
+    return config
 
 
 def _folder_of(source: str) -> Path:
@@ -87,13 +116,15 @@ def _folder_of(source: str) -> Path:
         import huggingface_hub as hub
     except ImportError as error:
         raise MissingExtra("Searching by meaning", "embeddings") from error
-    for name in _WEIGHTS:
+    for name in _weights_for(source):
         if isinstance(path := hub.try_to_load_from_cache(source, name), str):
             return _above(name, path)
     try:
         files = [file.rfilename for file in hub.HfApi().model_info(source, timeout=_HUB_SECONDS).siblings or ()]
-        if not (weights := [name for name in _WEIGHTS if name in files]):
-            raise ConfigError(f"{source} has no weights in ONNX form. Name one that has, such as {DEFAULT}.")
+        if not (weights := [name for name in _weights_for(source) if name in files]):
+            raise ConfigError(f"{source} has no weights in ONNX or safetensors. Name another, such as {DEFAULT}.")
+        if weights[0] == _SAFETENSORS:
+            _bert_config(Path(hub.hf_hub_download(source, _CONFIG)), source)  # refuses before the large download
         log.warning("Downloading %s, to search documents by meaning. This happens once.", source)
         for name in {_TOKENIZER, _POOLING}.intersection(files):
             hub.hf_hub_download(source, name)

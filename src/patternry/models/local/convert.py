@@ -5,20 +5,17 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gguf
 import numpy as np
 from gguf.quants import quantize
-from numpy.typing import NDArray
 
 from patternry.core.base.errors import ConfigError
+from patternry.models.tensors import Tensors, Weights, read_tensors
 
-Weights = NDArray[np.float32]
-Tensors = Iterator[tuple[str, Weights]]
-_STORED_AS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _ARCHITECTURES = {"LlamaForCausalLM": "llama", "SmolLM3ForCausalLM": "smollm3"}
 _EXACT = gguf.GGMLQuantizationType.Q8_0  # indistinguishable from the original, at half its size
 _QUICK = gguf.GGMLQuantizationType.Q4_0  # llama.cpp repacks it for the CPU's vector units
@@ -45,7 +42,7 @@ def convert(folder: Path, target: Path, notify: Callable[[str], None]) -> None:
     partial = target.with_suffix(f".{os.getpid()}.part")
     writer = gguf.GGUFWriter(partial, _ARCHITECTURES[config["architectures"][0]], use_temp_file=True)
     is_large = sum(path.stat().st_size for path in folder.glob("*.safetensors")) > _LARGE_BYTES
-    tensors = _read_tensors(folder)
+    tensors = read_tensors(folder)
     try:
         writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q4_0 if is_large else gguf.LlamaFileType.MOSTLY_Q8_0)
         _write_settings(writer, config)
@@ -129,23 +126,6 @@ def _write_tensors(writer: gguf.GGUFWriter, tensors: Tensors, config: dict[str, 
             writer.add_tensor(name, weights)
     if _rope(config).get("rope_type") == "llama3":
         writer.add_tensor("rope_freqs.weight", _long_context_factors(_rope(config), _head_size(config)))
-
-
-def _read_tensors(folder: Path) -> Tensors:
-    """A safetensors file is a length, a JSON index and raw arrays. The library's NumPy reader lacks bfloat16."""
-    for path in sorted(folder.glob("*.safetensors")):
-        data = np.memmap(path, dtype=np.uint8, mode="r")
-        start = 8 + int.from_bytes(data[:8].tobytes(), "little")
-        index = json.loads(data[8:start].tobytes())
-        index.pop("__metadata__", None)
-        for name, entry in index.items():
-            if entry["dtype"] not in _STORED_AS:
-                raise ConfigError(f"{name} is stored as {entry['dtype']}, which cannot be converted.")
-            begin, end = entry["data_offsets"]
-            values: NDArray[Any] = np.asarray(data[start + begin : start + end]).view(_STORED_AS[entry["dtype"]])
-            if entry["dtype"] == "BF16":  # the upper half of a float32
-                values = (values.astype(np.uint32) << 16).view(np.float32)
-            yield name, values.astype(np.float32, copy=False).reshape(entry["shape"])
 
 
 def _interleave_halves(weights: Weights, head_size: int) -> Weights:
