@@ -12,6 +12,7 @@ from patternry.core.agents.driving import drive, root_frame
 from patternry.core.agents.options import RunOptions, check_options, new_run_id
 from patternry.core.agents.sending import UNDER_WAY, redaction_record
 from patternry.core.agents.sessions import open_turn, require_owner
+from patternry.core.agents.starting import turn_to_start
 from patternry.core.base.errors import ConfigError, HookError, StoreError
 from patternry.core.base.json_data import fingerprint
 from patternry.core.budget.tree import BudgetNode
@@ -71,6 +72,7 @@ async def launch(
     check_options(task, run_id, options)
     if not isinstance(decisions, Mapping | None):
         raise ConfigError("decisions maps the id of each pending request to its decision.")
+    await turn_to_start()
     is_named, run_id = run_id is not None, run_id or new_run_id()
     store = RECENT_RUNS if (given := options.get("store")) is None else registry.resolve_store(given)
     session = options.get("session")

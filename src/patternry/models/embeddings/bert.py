@@ -29,8 +29,10 @@ class _Graph:
     def __init__(self, folder: Path, config: dict[str, Any]) -> None:
         self._weights = {name.removeprefix("bert."): weights for name, weights in read_tensors(folder)}
         self._config = config
-        self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        inputs = [helper.make_tensor_value_info(f"{n}_ids", TensorProto.INT64, [1, "n"]) for n in ("input", "position")]
+        versions = [helper.make_opsetid("", 17), helper.make_opsetid(_RUNTIMES_OWN, 1)]
+        self._model = helper.make_model(helper.make_graph([], "bert", inputs, []), opset_imports=versions, ir_version=8)
+        self._nodes, self._constants = self._model.graph.node, self._model.graph.initializer
 
     def embeddings(self) -> str:
         words = self._node("Gather", self._constant(self._weights["embeddings.word_embeddings.weight"]), "input_ids")
@@ -48,11 +50,9 @@ class _Graph:
         return self._normed_sum(states, self._linear(wide, f"{name}.output.dense"), f"{name}.output")
 
     def serialized(self, result: str) -> bytes:
-        inputs = [helper.make_tensor_value_info(f"{n}_ids", TensorProto.INT64, [1, "n"]) for n in ("input", "position")]
-        outputs = [helper.make_tensor_value_info(result, TensorProto.FLOAT, [1, "n", self._config["hidden_size"]])]
-        graph = helper.make_graph(self._nodes, "bert", inputs, outputs, self._constants)
-        versions = [helper.make_opsetid("", 17), helper.make_opsetid(_RUNTIMES_OWN, 1)]
-        return bytes(helper.make_model(graph, opset_imports=versions, ir_version=8).SerializeToString())
+        shape: list[int | str] = [1, "n", self._config["hidden_size"]]
+        self._model.graph.output.append(helper.make_tensor_value_info(result, TensorProto.FLOAT, shape))
+        return bytes(self._model.SerializeToString())
 
     def _linear(self, states: str, name: str) -> str:
         matrix = self._weights[f"{name}.weight"].T
