@@ -15,7 +15,7 @@ import time
 from importlib import import_module
 
 MODULES = ("runs", "workflows", "measuring", "serving", "documents")
-ROUNDS, MOST_GROWTH = 3, 12
+LEAST_ROUNDS, LEAST_SECONDS, MOST_GROWTH = 3, 30, 12
 
 
 def measure(module: str, name: str, size: str) -> None:
@@ -32,14 +32,21 @@ def measured(module: str, name: str, size: int) -> list[float]:
     return figures
 
 
+def medians(module: str, name: str, size: int) -> list[float]:
+    """A quick case is noisier, and gets more rounds."""
+    rounds, until = [], time.monotonic() + LEAST_SECONDS
+    while len(rounds) < LEAST_ROUNDS or time.monotonic() < until:
+        rounds.append([*measured(module, name, size), *measured(module, name, 10 * size)])
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
 def main(words: list[str]) -> int:
     print("| | Size | CPU s | At ten times | Growth | Peak MB | At ten times |\n" + "|---" * 7 + "|")
     worst = 0.0
     for module in MODULES:
         for name, (_, size) in import_module(module).CASES.items():
             if all(word in name for word in words):
-                rounds = [[*measured(module, name, size), *measured(module, name, 10 * size)] for _ in range(ROUNDS)]
-                cpu, memory, more_cpu, more_memory = map(statistics.median, zip(*rounds, strict=True))
+                cpu, memory, more_cpu, more_memory = medians(module, name, size)
                 worst = max(worst, more_cpu / cpu, more_memory / memory)
                 cells = f"{cpu:.2f} | {more_cpu:.2f} | {more_cpu / cpu:.1f} | {memory:.0f} | {more_memory:.0f}"
                 print(f"| {name} | {size:,} | {cells} |", flush=True)
