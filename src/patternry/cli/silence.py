@@ -30,7 +30,7 @@ class Silence:
     def hear(self, event: Event) -> None:
         if event.kind == "model_start" and not event.replayed:
             self._calls[event.step] = _Call(event.data["model"])
-        elif event.kind == "model_end":
+        elif event.kind in ("model_end", "notice"):  # one that tells of fetching its weights is best left to finish
             self._calls.pop(event.step, None)
         elif event.kind == "agent_end":  # a call that is cut off has no end of its own
             below = f"{event.step}." if event.step else ""

@@ -112,6 +112,7 @@ export class Live {
   /** Keeps the model calls under way, each with the time at which it was last heard from. */
   #listen({ kind, step, data, at, replayed }) {
     if (kind === "model_start" && !replayed) this.calls.set(step, { model: data.model, at });
+    else if (kind === "notice") this.calls.delete(step); // it is fetching its weights, and is best left to finish
     else if (this.calls.has(step)) this.calls.get(step).at = at;
     if (kind !== "model_end" && kind !== "agent_end") return;
     const isOver = (key) => !step || key === step || key.startsWith(`${step}.`);
