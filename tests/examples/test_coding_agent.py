@@ -48,3 +48,10 @@ def test_it_mends_the_code_and_may_not_mend_the_test(work):
 def test_saying_so_fixes_nothing(work):
     done = run_coder(work, ["Fixed."])
     assert done.returncode == 3 and "The tests still fail." in done.stdout
+
+
+def test_it_mends_a_crash_at_the_path_that_the_traceback_gives(work):
+    stock = shutil.copytree(FOLDER / "stock", work.with_name("stock"))
+    assert run_coder(stock, ["Fixed."]).returncode == 3
+    mend = call("edit_file", path="/sandbox/workspace/stock.py", old="shelf[part]", new="shelf.get(part, 0)")
+    assert "The tests pass." in run_coder(stock, [mend, "Fixed."]).stdout
