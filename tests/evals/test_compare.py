@@ -255,3 +255,8 @@ def test_a_candidate_that_is_only_called_agent_takes_its_patterns_name(tmp_path)
     entries = [f"{tmp_path / 'ours.py'}:{name}" for name in ("agent", "careful")]
     report = compare([("Two and two?", "4")], entries, models=ScriptedModel(lambda _: "4"))
     assert {candidate.name for candidate in report.candidates} == {"vote", "careful"}
+
+
+def test_the_default_model_is_not_fetched_for_an_agent_whose_workers_have_their_own(monkeypatch):
+    monkeypatch.setattr("patternry.models.local.server.start", lambda *_: pytest.fail("It was fetched."))
+    assert compare(doubles(2), [Vote(solver())])["vote"].correct == 2

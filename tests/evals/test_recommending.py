@@ -53,7 +53,7 @@ def test_a_failure_of_the_agents_own_step_is_no_outage():
         async def solve(self, task, ctx):
             return await ctx.step(lambda: 1 / 0)
 
-    row = compare(doubles(1), [Buggy()])["buggy"]
+    row = compare(doubles(1), [Buggy(model=ScriptedModel([]))])["buggy"]
     assert (row.failed, row.outages) == (1, 0)
 
 

@@ -25,7 +25,8 @@ def drop_in_approves(judge):
 
 
 def scores_right(judge):
-    report = compare([("Go.", "Oslo")], {"only": Checked(str.upper, judge=False)}, scorer=Judge(judge))
+    shouter = Checked(str.upper, judge=False, model=ScriptedModel([]))
+    report = compare([("Go.", "Oslo")], {"only": shouter}, scorer=Judge(judge))
     return report["only"].correct == 1
 
 

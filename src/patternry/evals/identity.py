@@ -60,8 +60,12 @@ def parts(value: object, above: tuple[int, ...] = ()) -> Iterator[Any]:
             yield from parts(part, (*above, id(value)))
 
 
+def _own_models(agent: Agent) -> list[Model | str]:
+    return [model for member in descendants(agent) for model in (member.model, *member.models.values()) if model]
+
+
 def named_models(agent: Agent) -> list[Model | str]:
-    named = [model for member in descendants(agent) for model in (member.model, *member.models.values()) if model]
+    named = _own_models(agent)
     return named if agent.model else [os.environ.get("PATTERNRY_MODEL") or "local", *named]
 
 
@@ -74,6 +78,11 @@ def agent_key(agent: Agent) -> str:
 
 def models_of(agent: Agent) -> list[Model]:
     return [resolve_model(model) for model in named_models(agent)]
+
+
+def models_to_load(agent: Agent) -> list[Model]:
+    """Beside models that were named, the default may never be asked, and it is a large download."""
+    return [resolve_model(model) for model in _own_models(agent) or named_models(agent)]
 
 
 def key_of(value: object) -> str:

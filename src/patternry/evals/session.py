@@ -281,7 +281,7 @@ class Session:
     async def _prepare(self, entrant: Entrant) -> None:
         """Loading weights is no part of a run's latency."""
         if entrant.key not in self._prepared:
-            for model in identity.models_of(entrant.agent):
+            for model in identity.models_to_load(entrant.agent):
                 await model.prepare(log.warning)
             self._prepared.add(entrant.key)
 
