@@ -13,13 +13,20 @@ from patternry.tools import Memories, memory
 TUNING = [
     ("Remember that my dog is called Biscuit.", "What is my dog called?", "biscuit"),
     ("I live in Tromsø. Please remember that.", "Which city do I live in?", "troms"),
-]
-HELD_OUT = [
     ("Remember that my locker number is 4172.", "What is my locker number?", "4172"),
     ("Please remember: I am allergic to sesame.", "What am I allergic to?", "sesame"),
     ("My sister is called Odile. Keep that in mind.", "What is my sister's name?", "odile"),
     ("Remember that I ride a Brompton.", "Which bike do I ride?", "brompton"),
     ("I work as a beekeeper.", "What is my job?", "beekeep"),
+    ("Remember that my desk is on floor 17.", "Which floor is my desk on?", "17"),
+    ("Please remember: my doctor is Dr Okafor.", "Who is my doctor?", "okafor"),
+    ("I play the oboe. Keep that in mind.", "Which instrument do I play?", "oboe"),
+    ("My favourite tea is rooibos.", "What tea do I like best?", "rooibos"),
+]
+HELD_OUT = [
+    ("Remember that my bus is number 73.", "Which bus do I take?", "73"),
+    ("My cat is called Pistachio.", "What is my cat's name?", "pistachio"),
+    ("Please keep in mind that I was born in Leiden.", "Where was I born?", "leiden"),
 ]
 SMALL_TALK = ["What is the capital of France?", "Name one yellow fruit.", "How many days has a week?"]
 
@@ -43,7 +50,7 @@ def main():
     parser.add_argument("--model", default="local")
     parser.add_argument("--tuning", action="store_true", help="use the facts for tuning")
     parser.add_argument("--turns", type=int, default=5, choices=range(2, 6))
-    parser.add_argument("--part", type=int, nargs=2, default=(0, 5), metavar=("FROM", "TO"), help="of the facts")
+    parser.add_argument("--part", type=int, nargs=2, default=(0, None), metavar=("FROM", "TO"), help="of the facts")
     parser.add_argument("--transcripts", action="store_true")
     options = parser.parse_args()
     rows = []

@@ -146,3 +146,11 @@ def test_lessons_are_redacted_and_carry_the_mark(store):
     assert "4172" not in lesson.text and "9931" not in lesson.text
     later = learner(call("ship"), tools=[ship], hooks=[Quarantine()]).run("Name the shop.", store=store)
     assert [request.tool for request in later.pending] == ["ship"]
+
+
+def test_a_recall_that_matches_nothing_gives_no_id_to_forget():
+    store = MemoryStore()
+    using(call("remember", text="Rides a tandem."), store=store, user="ana")
+    [kept] = Memories(store, "ana").all()
+    told = using(call("recall", query="capital of France"), store=store, user="ana").text
+    assert "Rides a tandem." in told and kept.id not in told

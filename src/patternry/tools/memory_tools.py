@@ -16,6 +16,10 @@ _RECALL = (
     "Search the saved facts about the user. Always use it for a question about them. "
     'Example: "Where is my car?" -> {"tool": "recall", "arguments": {"query": "car"}}'
 )
+_NO_MATCH = (
+    "No saved fact has those words. These are the latest:\n{}\n"
+    "If the question is not about the user, answer it from your own knowledge."
+)
 
 
 def memories_in(store: Store | None, user: str | None) -> Memories:
@@ -43,13 +47,13 @@ async def remember(text: str, context: ToolContext) -> str:
 
 
 async def forget(id: str, context: ToolContext) -> str:
-    """Delete a saved fact that is wrong or unwanted.
+    """Delete a saved fact for good. Only when the user asks you to forget it, or says that it is wrong.
 
     Args:
         id: As recall shows it.
     """
     if not await memories_in(context.store, context.user).adelete(id.strip(" []")):
-        raise ToolError(f"No saved fact has the id {id!r}. Use recall to see the ids.")
+        raise ToolError(f"No saved fact has the id {id!r}. To see a fact's id, recall it by its own words.")
     return "Deleted."
 
 
@@ -76,17 +80,18 @@ class MemoryTools(ToolKit):
             found = matching(known, query)
             shown = (found or known)[: self.results]  # a question often lacks the words of its answer
             pass_on_marks(shown, context)
-            heading = [] if found else ["No saved fact has those words. These are the latest:"]
-            return "\n".join([*heading, *map(_line, shown)])
+            if found:
+                return "\n".join(f"[{memory.id}] {_told(memory)}" for memory in shown)
+            # No ids: a small model deletes facts that do not help with its question.
+            return _NO_MATCH.format("\n".join(f"- {_told(memory)}" for memory in shown))
 
         yield tool(recall, description=_RECALL, read_only=True)
         if not self.read_only:
             yield from (tool(change, read_only=False, approval=self.approval) for change in (remember, forget))
 
 
-def _line(memory: Memory) -> str:
-    caution = " (saved after untrusted text was read)" if memory.untrusted else ""
-    return f"[{memory.id}]{caution} {memory.text}"
+def _told(memory: Memory) -> str:
+    return f"(saved after untrusted text was read) {memory.text}" if memory.untrusted else memory.text
 
 
 memory = MemoryTools()
