@@ -14,7 +14,7 @@ import pytest
 
 from patternry import ConfigError, ToolContext
 from patternry.models.embeddings import named
-from patternry.models.embeddings.onnx import DEFAULT
+from patternry.models.embeddings.files import DEFAULT
 from patternry.tools import doc_search, docs
 
 NOTES = {

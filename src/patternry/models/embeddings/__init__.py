@@ -7,8 +7,9 @@ from functools import lru_cache
 
 from patternry.core.base.errors import ConfigError, unknown_name
 from patternry.core.types.embedder import Embedder
+from patternry.models.embeddings.files import DEFAULT
 from patternry.models.embeddings.hosted import PROVIDERS, HostedEmbedder
-from patternry.models.embeddings.onnx import DEFAULT, OnnxEmbedder
+from patternry.models.embeddings.onnx import OnnxEmbedder
 
 _local = lru_cache(maxsize=4)(OnnxEmbedder)
 _hosted = lru_cache(maxsize=16)(HostedEmbedder)

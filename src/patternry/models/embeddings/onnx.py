@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import hashlib
 import json
-import logging
 import os
 import re
 import threading
@@ -15,16 +14,18 @@ from pathlib import Path
 from typing import Any
 
 from patternry.core.base.errors import ConfigError, MissingExtra
+from patternry.models.embeddings.files import (
+    CONFIG,
+    DEFAULT,
+    POOLING,
+    SAFETENSORS,
+    TOKENIZER,
+    bert_config,
+    folder_and_weights,
+)
 
-DEFAULT = "intfloat/e5-small-v2"
-_SAFETENSORS = "model.safetensors"
-_ONNX = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
-_CONFIG, _TOKENIZER, _POOLING = "config.json", "tokenizer.json", "1_Pooling/config.json"
 _E5 = re.compile(r"\be5\b", re.IGNORECASE)
 _MOST_TOKENS = 256
-_HUB_SECONDS = 10
-
-log = logging.getLogger("patternry")
 
 
 class OnnxEmbedder:
@@ -35,20 +36,17 @@ class OnnxEmbedder:
             from tokenizers import Tokenizer, Truncation
         except ImportError as error:
             raise MissingExtra("Searching by meaning", "embeddings") from error
-        folder = _folder_of(source)
-        weights = next((folder / name for name in _weights_for(source) if (folder / name).is_file()), None)
-        if weights is None or not (folder / _TOKENIZER).is_file():
-            raise ConfigError(f"{source} is no embedding model, with {_TOKENIZER} and weights in ONNX or safetensors.")
+        folder, weights = folder_and_weights(source)
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
-            graph = _converted(folder) if weights.name == _SAFETENSORS else weights
+            graph = _converted(folder) if weights.name == SAFETENSORS else weights
             self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
-            tokenizer = Tokenizer.from_file(folder / _TOKENIZER)
+            tokenizer = Tokenizer.from_file(folder / TOKENIZER)
             tokenizer.padding, tokenizer.truncation = None, Truncation(_MOST_TOKENS)
             self._tokenizer = tokenizer.compile()
-            pooling = json.loads((folder / _POOLING).read_bytes()) if (folder / _POOLING).is_file() else {}
+            pooling = json.loads((folder / POOLING).read_bytes()) if (folder / POOLING).is_file() else {}
         except ConfigError:
             raise
         except Exception as error:  # neither library has a class of its own for them all
@@ -84,57 +82,9 @@ class OnnxEmbedder:
         return states if states.ndim == 1 else states[0] if self._takes_first else states.mean(axis=0)
 
 
-def _weights_for(source: str) -> tuple[str, ...]:
-    """The default's own ONNX file is not quantised, and so is slower than the graph that we make."""
-    return (_SAFETENSORS,) if source == DEFAULT else (*_ONNX, _SAFETENSORS)
-
-
 def _converted(folder: Path) -> bytes:
     try:
         from patternry.models.embeddings.bert import onnx_of
     except ImportError as error:
         raise MissingExtra("Searching by meaning", "embeddings") from error
-    return onnx_of(folder, _bert_config(folder / _CONFIG, str(folder)))
-
-
-def _bert_config(file: Path, source: str) -> dict[str, Any]:
-    config: dict[str, Any] = json.loads(file.read_bytes())
-    kind = config.get("model_type"), config.get("hidden_act"), config.get("position_embedding_type", "absolute")
-    if kind != ("bert", "gelu", "absolute"):
-        raise ConfigError(f"{source} is not in ONNX form, and only a plain BERT model can be converted to it.")
-    return config
-
-
-def _folder_of(source: str) -> Path:
-    """The hub is asked only until the model has been fetched whole."""
-    if (folder := Path(source).expanduser()).is_dir():
-        return folder
-    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
-        raise ConfigError(f"There is no folder {source}, and it is no hub repository such as {DEFAULT}.")
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")  # the client reads it when it is imported
-    try:
-        import huggingface_hub as hub
-    except ImportError as error:
-        raise MissingExtra("Searching by meaning", "embeddings") from error
-    for name in _weights_for(source):
-        if isinstance(path := hub.try_to_load_from_cache(source, name), str):
-            return _above(name, path)
-    try:
-        files = [file.rfilename for file in hub.HfApi().model_info(source, timeout=_HUB_SECONDS).siblings or ()]
-        if not (weights := [name for name in _weights_for(source) if name in files]):
-            raise ConfigError(f"{source} has no weights in ONNX or safetensors. Name another, such as {DEFAULT}.")
-        if weights[0] == _SAFETENSORS:
-            _bert_config(Path(hub.hf_hub_download(source, _CONFIG)), source)  # refuses before the large download
-        log.warning("Downloading %s, to search documents by meaning. This happens once.", source)
-        for name in {_TOKENIZER, _POOLING}.intersection(files):
-            hub.hf_hub_download(source, name)
-        return _above(weights[0], hub.hf_hub_download(source, weights[0]))  # last, since it stands for the whole
-    except ConfigError:
-        raise
-    except Exception as error:  # the hub's client lets its HTTP library's own errors through
-        reason = next((line for line in str(error).splitlines() if line.strip()), type(error).__name__)
-        raise ConfigError(f"Could not get {source} from the Hugging Face hub: {reason}") from error
-
-
-def _above(name: str, path: str) -> Path:
-    return Path(path).parents[name.count("/")]
+    return onnx_of(folder, bert_config(folder / CONFIG, str(folder)))
