@@ -14,7 +14,7 @@ import pytest
 
 from patternry import ConfigError, ToolContext
 from patternry.models.embeddings import named
-from patternry.models.embeddings.files import DEFAULT
+from patternry.models.embeddings.files import DEFAULT, folder_and_weights
 from patternry.tools import doc_search, docs
 
 NOTES = {
@@ -101,6 +101,14 @@ def test_a_converted_model_gives_the_vectors_of_its_published_onnx_form():
     assert ours.identity != published.identity
     for one, other in zip(ours.embed(texts), published.embed(texts), strict=True):
         assert one @ other / math.sqrt((one @ one) * (other @ other)) > 0.97
+
+
+def test_the_same_weights_without_their_prefixes_share_no_index(tmp_path):
+    default = named("local")
+    (tmp_path / "renamed").symlink_to(folder_and_weights(DEFAULT)[0])
+    renamed = named(f"local:{tmp_path / 'renamed'}")
+    assert (renamed.embed(["A note"])[0] != default.embed(["A note"])[0]).any()
+    assert renamed.identity != default.identity
 
 
 def test_a_folder_whose_weights_are_cut_short_is_refused(notes, tmp_path):

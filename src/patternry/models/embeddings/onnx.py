@@ -57,7 +57,7 @@ class OnnxEmbedder:
         is_e5 = _E5.search(Path(source).name)  # that family's model cards ask for the prefixes, and give the range
         self._query, self._passage, self.unrelated = ("query: ", "passage: ", 0.7) if is_e5 else ("", "", 0.0)
         with weights.open("rb") as file:
-            self.identity = hashlib.file_digest(file, "sha256").hexdigest()
+            self.identity = self._passage + hashlib.file_digest(file, "sha256").hexdigest()
         self._running = threading.Lock()
         atexit.register(self._running.acquire, timeout=5)  # an abandoned thread inside the library would abort the exit
 
