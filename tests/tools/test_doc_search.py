@@ -13,9 +13,8 @@ from tests.tools.helpers import pdf, told
 
 
 def search(folder, query, **settings):
-    return told([docs(str(folder), **settings) if settings else f"docs:{folder}"], call("search_docs", query=query))[
-        0
-    ].text
+    entry = docs(str(folder), **settings) if settings else f"docs:{folder}"
+    return told([entry], call("search_docs", query=query))[0].text
 
 
 @pytest.mark.parametrize(
@@ -52,6 +51,7 @@ def test_the_index_follows_the_folder_and_names_what_it_left_out(workspace):
     (workspace / "link.txt").symlink_to(workspace.parent / "outside.txt")
     said = search(workspace, "otter")
     assert "otter" not in said and "Not searched: broken.pdf" in said
+    assert search(workspace, "otter", embeddings="none").startswith("Nothing was found")
 
 
 def test_tables_and_office_files_are_searched_with_their_headers(workspace):
