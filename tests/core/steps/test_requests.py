@@ -1,6 +1,8 @@
 """A model is sent what the journal says that it was sent."""
 
-from patternry import Agent, Message, ModelError
+import pytest
+
+from patternry import Agent, Message, Model, ModelError, ReAct, Reply, ToolCall
 from patternry.testing import ScriptedModel
 
 
@@ -22,3 +24,42 @@ def test_neither_the_model_nor_another_branch_changes_a_request_that_is_tried_ag
 
     assert Asking(model=ScriptedModel(respond)).run("Hello").text == "Hi"
     assert seen == [["Hello"], ["Hello"]] and conversations[0].messages[0].text == "Hello"
+
+
+class Counting(Model):
+    """Calls `double` five times. It holds on to no request, unless `handle` does."""
+
+    def __init__(self, handle):
+        self.handle, self.seen = handle, []
+
+    async def complete(self, request, on_text=None):
+        self.seen.append([message.text for message in request.messages])
+        self.handle(request.messages)
+        calls = (ToolCall(name="double", arguments={"number": len(self.seen)}),) * (len(self.seen) <= 5)
+        return Reply(message=Message(role="assistant", text="Next", calls=calls))
+
+
+def double(number: int) -> int:
+    """Double a number."""
+    return 2 * number
+
+
+WHOLE = ["Count", "Next", "2", "Next", "4", "Next", "6", "Next", "8", "Next", "10"]
+REQUESTS = [WHOLE[:size] for size in range(1, 12, 2)]
+STRAY = Message(role="user", text="Stray")
+
+
+@pytest.mark.parametrize(
+    "change", [list.clear, list.pop, list.reverse, lambda sent: sent.append(STRAY), lambda sent: sent.insert(0, STRAY)]
+)
+def test_a_models_change_to_its_messages_reaches_no_later_request(change):
+    model = Counting(change)
+    ReAct([double], model=model).run("Count")
+    assert model.seen == REQUESTS
+
+
+@pytest.mark.parametrize("keep", [lambda sent: sent, iter])
+def test_messages_that_a_model_keeps_stay_as_they_were_sent(keep):
+    kept = []
+    ReAct([double], model=Counting(lambda sent: kept.append(keep(sent)))).run("Count")
+    assert [[message.text for message in sent] for sent in kept] == REQUESTS

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
 from operator import attrgetter
@@ -53,7 +54,8 @@ class Journal:
         self.is_strict = False
         """In a replay, a step whose wording has changed is an error too."""
         self._written: list[Record] = []
-        self._facts: dict[tuple[str, str], dict[str, Any]] = {}
+        self._facts: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+        """By kind and then key: a pair for each record would bring on the collector's full passes sooner."""
         self._earlier_turns: Sequence[Message] = ()
         self._history: list[str] = []
         self._history_places: dict[str, int] = {}
@@ -81,12 +83,12 @@ class Journal:
         self.next_seq += 1
         self.unsaved.append(record)
         self._written.append(record)
-        self._facts[kind, key] = data
+        self._facts[kind][key] = data
         return record
 
     def fact(self, kind: str, key: str = "") -> dict[str, Any] | None:
         """As `past.fact`, with what has been written since."""
-        return self._facts[kind, key] if (kind, key) in self._facts else self.past.fact(kind, key)
+        return written[key] if key in (written := self._facts[kind]) else self.past.fact(kind, key)
 
     def reread(self) -> Recording:
         """The whole run so far."""

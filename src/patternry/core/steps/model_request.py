@@ -115,8 +115,9 @@ class ModelRequest(msgspec.Struct):
             await asyncio.sleep(wait)
 
     async def _attempt(self, model: Model) -> Replied:
-        request = replace(self.request, messages=self.request.messages[: self.size])  # the model's own list
-        whole, stream = self.whole, self.stream
+        whole, stream, messages = self.whole, self.stream, self.request.messages
+        its_own = whole._copies.of(messages, self.size) if whole else messages[: self.size]
+        request = replace(self.request, messages=its_own)
         if stream and stream.lines:
             so_far = [assistant("\n".join(stream.lines)), user(self.frame.prompt("continue_lines"))]
             request, whole = replace(request, messages=[*request.messages, *so_far], schema=None), None

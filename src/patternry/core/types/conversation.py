@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from patternry.core.base.copies import Copies
 from patternry.core.base.json_data import as_text
 from patternry.core.base.text import shorten
 from patternry.core.types.messages import BYTES_PER_TOKEN, Message, files_as_text, user, without_images
@@ -33,6 +34,7 @@ class Conversation:
         self.tokens = 0
         self._call_ids = {""}
         self._has_media = False
+        self._copies: Copies[Message] = Copies()
         self.ceiling: int | None = None
         """The size that an overflow has shown to be too large."""
         self._pinned = list(pinned)
