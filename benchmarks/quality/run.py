@@ -21,7 +21,7 @@ from patternry.models import LocalModel
 TARGETS = [
     *(f"calls-{calls}:react:21" for calls in (1, 2, 3, 4)),
     "calls-2:rewoo,llm-compiler,plan-and-execute,autonomous,supervisor,drop-in-react:20",
-    "calls-2:direct,lats",
+    "calls-2:direct,lats,code-act",
     "humaneval::60",
     *(suite for suite in SUITES if not suite.startswith(("calls", "humaneval"))),
 ]

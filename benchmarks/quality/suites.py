@@ -18,6 +18,7 @@ from patternry import (
     Cascade,
     Chain,
     Checked,
+    CodeAct,
     CodeChat,
     Desk,
     Dialogue,
@@ -77,6 +78,7 @@ def tool_users(tools):
         "autonomous": Autonomous(tools, max_steps=8),
         "supervisor": Supervisor(tools, max_turns=8, ask_user=False),
         "drop-in-react": drop_in(tools),
+        "code-act": CodeAct(tools),
         "lats": LATS(tools, samples=2, rollouts=2, max_depth=4),
         "direct": Direct(),
     }

@@ -413,3 +413,16 @@ def test_max_steps_ends_with_an_answer_and_never_with_code():
 def test_a_wrong_cap_is_refused(field):
     with pytest.raises(ConfigError, match=next(iter(field))):
         CodeAct(**field)
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+def test_a_small_model_gets_an_example_and_a_hint_in_place_of_parallel(is_small):
+    def shelf(part: str) -> int:
+        return {"chain": 3}[part]
+
+    replies = ["```python\nprint(shelf('bell'))\n```", "```python\nprint(1 / 0)\n```", "None."]
+    with ScriptedModel(replies, native_tools=not is_small) as model:
+        CodeAct([shelf], model=model).run("Where is the bell?")
+    system, _, _, missed, _, failed = (message.text for message in model.requests[-1].messages)
+    assert ("An example" in system, "parallel(" not in system, "wrong kind" in missed) == (is_small,) * 3
+    assert "ZeroDivisionError" in failed and "wrong kind" not in failed

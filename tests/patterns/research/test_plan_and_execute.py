@@ -62,3 +62,13 @@ def test_a_limit_ends_with_a_synthesis_of_what_is_done():
 def test_wrong_settings_are_refused(fields):
     with pytest.raises(ConfigError):
         PlanAndExecute(**fields)
+
+
+@pytest.mark.parametrize("prompts", [{}, {"replan": "My own words. {done}"}])
+def test_a_small_replanner_takes_stock_and_can_drop_the_steps_that_are_left(prompts):
+    stock = {"wanted": "Bo", "found": "Bo answered.", "decision": "answer"}
+    with ScriptedModel([{"steps": ["Ring", "Visit"]}, "Bo answered.", stock, "Reached."], native_tools=False) as model:
+        result = PlanAndExecute(model=model, prompts=prompts).run("Reach Bo.")
+    assert (result.status, result.text, steps_of(result)) == ("done", "Reached.", ["Ring"])
+    assert {tuple(form["required"][:3]) for form in model.requests[2].schema["anyOf"]} == {tuple(stock)}
+    assert ("My own words." if prompts else '"wanted"') in model.prompts[2]

@@ -241,3 +241,11 @@ def test_a_figure_or_name_that_the_cited_source_lacks_is_marked(written, kept):
     result = STORM([search], ["critic"], model=model).run("The ferry")
     assert f"## History\n\n{kept}\n" in result.text
     assert len(result.state["unsupported"]) == (written != kept)
+
+
+@pytest.mark.parametrize("written", ["A fact [1].", "A fact."])
+def test_the_lead_may_use_a_source_that_no_section_cited(written):
+    asked = {"question": "What of the history and fares?", "query": "history fares"}
+    outline = {"sections": ["History"]}
+    result = report(outline=outline, revise=outline, ask=asked, write=written, lead="From 1962, 40 kroner. Then 99.")
+    assert "\n\nFrom 1962, 40 kroner. Then 99 (not in the sources).\n\n" in result.text

@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 
 import pytest
@@ -162,3 +163,28 @@ def test_it_works_as_a_tool_and_with_no_members():
 def test_wrong_settings_are_refused(fields):
     with pytest.raises(p.ConfigError):
         Handoff(**fields)
+
+
+def passing_to(name):
+    return {"thought": "Not mine.", "tool": f"transfer_to_{name}", "arguments": {}}
+
+
+def test_a_small_member_is_not_offered_anyone_who_has_passed_the_request_on():
+    replies = [passing_to("bob"), passing_to("cy"), "Cy here."]
+    team = Handoff(
+        [Direct(name=name) for name in ("ann", "bob", "cy")], model=ScriptedModel(replies, native_tools=False)
+    )
+    result = team.run("Hello", store=(store := MemoryStore()))
+    assert (result.text, result.state["speakers"]) == ("Cy here.", ["ann", "bob", "cy"])
+    systems = [request.messages[0].text for request in team.model.requests]
+    offers = [re.findall(r"transfer_to_(\w+)", system) for system in systems]
+    assert offers == [["bob", "cy"], ["cy"], []] and "An example" not in systems[0]
+    assert replay(team, result.run_id, store=store).text == "Cy here."
+
+
+@pytest.mark.parametrize("is_small", [True, False])
+def test_a_members_own_model_decides_whether_it_may_pass_back(is_small):
+    bob = Direct(name="bob", model=ScriptedModel(["Bob here."], native_tools=not is_small))
+    team = Handoff([member("ann", [call("transfer_to_bob")]), bob], model=ScriptedModel([], native_tools=is_small))
+    assert team.run("Hello").text == "Bob here."
+    assert ("transfer_to_ann" in repr(bob.model.requests[0])) is not is_small

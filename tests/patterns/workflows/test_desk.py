@@ -194,3 +194,13 @@ def test_a_blocked_reply_is_not_rendered():
 def test_wrong_fields_are_refused(fields):
     with pytest.raises(ConfigError):
         Desk({"a": str.upper}, **fields)
+
+
+def test_a_small_classifier_lists_each_question_before_its_topics():
+    parts = [{"question": "Where?", "topic": "orders"}, {"question": "Free?", "topic": "returns"}]
+    model = ScriptedModel(
+        [{"what_is_asked": parts, "topics": ["orders", "returns"]}, "Gone; free."], native_tools=False
+    )
+    helpers = {"orders": says(listed("Gone.")), "hours": says(), "returns": says(listed("Free."))}
+    assert Desk(helpers, judge=False, model=model).run("Where? Free?").state["helpers"] == ["orders", "returns"]
+    assert model.requests[0].schema["properties"]["what_is_asked"]["items"]["required"] == ["question", "topic"]

@@ -301,6 +301,11 @@ def retraces_first_edition(ctx: Context, *, skip: int = 0) -> bool:
     return ctx._frame.retraces_first_edition(skip=skip)
 
 
+def has_small_model(ctx: Context, child: AgentSpec[Any], role: str) -> bool:
+    """`ctx.is_small`, for a child that may have a model of its own."""
+    return ctx._frame.using(child.model).is_small(f"{role}/{child.label}") if child.model else ctx.is_small(role)
+
+
 def carried(ctx: Context) -> dict[str, Any]:
     """Plain data of this agent's that lasts from one turn of a session to the next. Change it in place."""
     frame = ctx._frame

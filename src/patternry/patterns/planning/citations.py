@@ -44,8 +44,11 @@ class Bibliography:
         self.removed: list[str] = []
         """Citations and links that led to nothing retrieved."""
 
-    def check(self, text: str, shown: Sequence[Source]) -> str:
-        """`text` cites `shown` from 1 up. Renumber those citations, and remove any other, and any list of its own."""
+    def check(self, text: str, shown: Sequence[Source], behind: Sequence[Source] = ()) -> str:
+        """`text` cites `shown` from 1 up. Renumber those citations, and remove any other, and any list of its own.
+
+        A sentence that cites nothing may also rest on the sources `behind` the text that it sums up.
+        """
 
         def is_retrieved(address: str) -> bool:
             return any(address == source.url or address in source.text for source in shown)
@@ -63,16 +66,16 @@ class Bibliography:
             return mark["space"] + mark["label"] if mark["target"] else mark["address"].removeprefix(address)
 
         text = _without_own_list(text)
-        if shown and self._checks_support:
+        if (shown or behind) and self._checks_support:
             text = _SENTENCE.sub(
-                lambda found: self._supported(found[0], shown) if found["sentence"] else found[0], text
+                lambda found: self._supported(found[0], shown, behind) if found["sentence"] else found[0], text
             )
         return _MARKS.sub(checked, text).strip()
 
-    def _supported(self, sentence: str, shown: Sequence[Source]) -> str:
+    def _supported(self, sentence: str, shown: Sequence[Source], behind: Sequence[Source]) -> str:
         """With a figure or a name that its sources lack, it loses its citations and says so."""
         numbers = [n for mark in _MARKS.finditer(sentence) if mark["numbers"] for n in _numbers(mark["numbers"])]
-        sources = [shown[n - 1] for n in numbers if 1 <= n <= len(shown)] or shown
+        sources = [shown[n - 1] for n in numbers if 1 <= n <= len(shown)] or [*shown, *behind]
         evidence = "\n".join([self._topic, *(f"{source.title}\n{source.text}" for source in sources)])
         missing = unsupported(_MARKS.sub(lambda mark: f" {mark['label'] or ''}", sentence), evidence)
         if not missing or UNSUPPORTED in sentence:

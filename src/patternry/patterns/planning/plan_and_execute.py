@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context
+from patternry.core.agents.context import Context, retraces_first_edition
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.base.json_data import as_text
 from patternry.core.parsing.replies import Unreadable, read_choice
@@ -22,7 +22,7 @@ from patternry.patterns.common.endings import Gap, end_if_incomplete
 from patternry.patterns.common.finding import find_tools
 from patternry.patterns.common.function import Worker, as_agent
 from patternry.patterns.common.outlines import listed, read_steps
-from patternry.patterns.common.schemas import TEXT, object_schema
+from patternry.patterns.common.schemas import TEXT, THOUGHT, object_schema
 from patternry.patterns.common.verdicts import fields_of
 from patternry.patterns.common.workers import named, roster
 
@@ -40,7 +40,7 @@ The whole task: {task}
 Done so far:
 {done}
 
-Do only this step, and give its result briefly: {step}""",
+Do only this step, and say what you found or did in a full sentence: {step}""",
     "replan": """\
 {resources}Task:
 {task}
@@ -55,6 +55,19 @@ What next? Reply with one of these, as JSON:
 {"decision": "continue"} if the plan still fits
 {"decision": "replan", "steps": [{form}]} with only what is left to do, if it does not
 {"decision": "answer", "answer": "..."} if the results answer the whole task""",
+    "replan_small": """\
+{resources}Done so far:
+{done}
+
+Still planned:
+{plan}
+
+Task: {task}
+
+Reply as JSON. In "wanted", say what the task asks for. In "found", say what the results give. Then give a "decision":
+"answer" if what was found is what is wanted, even with steps still planned
+"continue" if something is missing that a planned step will give
+"replan", with "steps": [{form}], if other steps are needed""",
     "synthesize": """\
 Done so far:
 {done}
@@ -152,14 +165,9 @@ class PlanAndExecute(Agent[Output]):
     async def _replan(self, task: Task, ctx: Context, done: Sequence[Step], plan: list[Step]) -> list[Step] | str:
         """What is left to do, or the answer."""
         view = {"task": task.text, "done": progress(done), "plan": progress(plan)}
-        prompt = ctx.prompt("replan", **view, **self._briefing(ctx, await self._all_tools(ctx)))
-        decisions = [
-            object_schema(decision={"const": "continue"}),
-            object_schema(decision={"const": "replan"}, steps=self._steps_schema()),
-            object_schema(decision={"const": "answer"}, answer=TEXT),
-        ]
-        # Once the plan is done the synthesis answers: a small model's answer inside JSON tends to be a fragment.
-        schema = {"anyOf": decisions if plan else decisions[:2]} if ctx.is_small("planner") else None
+        schema = self._decision_schema() if ctx.is_small("planner") else None
+        step = "replan" if not schema or "replan" in self.prompts or retraces_first_edition(ctx) else "replan_small"
+        prompt = ctx.prompt(step, **view, **self._briefing(ctx, await self._all_tools(ctx)))
         reply = await ctx.ask(prompt, role="planner", schema=schema, read=self._read_decision, quiet=True)
         return plan if reply.value is None else reply.value
 
@@ -189,6 +197,12 @@ class PlanAndExecute(Agent[Output]):
         team = self._subordinates()
         step = object_schema(worker={"type": "string", "enum": list(team)}, step=TEXT) if team else TEXT
         return {"type": "array", "items": step, "minItems": 1, "maxItems": self.max_steps}
+
+    def _decision_schema(self) -> dict[str, Any]:
+        """A small model always continues unless it first takes stock. It answers in the synthesis, not in JSON."""
+        stock = {"wanted": THOUGHT, "found": THOUGHT}
+        fields = {"answer": {}, "continue": {}, "replan": {"steps": self._steps_schema()}}
+        return {"anyOf": [object_schema(**stock, decision={"const": name}, **more) for name, more in fields.items()]}
 
     def _read_plan(self, text: str) -> list[Step]:
         steps = [self._read_step(item) for item in listed(text) or read_steps(text)]

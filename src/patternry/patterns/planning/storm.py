@@ -138,6 +138,11 @@ class Research:
     def sources(self) -> list[Source]:
         return distinct(source for talk in self.interviews for turn in talk.exchanges for source in turn.sources)
 
+    @property
+    def shown(self) -> list[Source]:
+        """To the sections' writers."""
+        return distinct(source for section in self.sections for source in section.sources)
+
     def material(self, section: Section, count: int) -> tuple[list[Source], list[str]]:
         """The sources that fit a section best, whoever found them, and the questions that were asked about it."""
         talks = [talk for talk in self.interviews if talk.section == section.heading]
@@ -158,8 +163,7 @@ class Research:
 
     def finish(self, text: str, bibliography: Bibliography) -> str:
         self.ctx.note(bibliography.to_state())
-        shown = distinct(source for section in self.sections for source in section.sources)
-        return f"{text}\n\n{bibliography.appendix(shown)}"
+        return f"{text}\n\n{bibliography.appendix(self.shown)}"
 
 
 @dataclass(frozen=True)
@@ -277,7 +281,7 @@ class STORM(Agent[Output]):
         title, body = f"# {' '.join(research.task.text.split())}", research.body(bibliography)
         ctx.draft(research.finish(f"{title}\n\n{body}", bibliography))
         lead = (await ctx.ask(ctx.prompt("lead", report=f"{title}\n\n{body}"), role="writer", quiet=True)).text
-        lead = bibliography.check(without_heading(lead, "Summary"), list(bibliography.cited))
+        lead = bibliography.check(without_heading(lead, "Summary"), list(bibliography.cited), research.shown)
         return research.finish(f"{title}\n\n{lead}\n\n{body}", bibliography)
 
     async def _wrap_up(self, research: Research) -> str:

@@ -17,6 +17,8 @@ from patternry.core.types.messages import Task, assistant, user
 from patternry.core.types.result import Output
 from patternry.core.types.signals import LimitReached
 from patternry.core.types.tool import ToolLike
+from patternry.patterns.common.actions import is_miss
+from patternry.patterns.common.worked_example import FAILED, worked_example
 from patternry.patterns.reasoning.code_replies import Said, read_reply
 from patternry.patterns.reasoning.code_runner import CodeBlock, CodeRunner
 from patternry.tools.sandbox.confinement import Confinement
@@ -31,8 +33,13 @@ When you know the answer, reply with it in plain words and no code.""",
 These functions exist already. Do not import or define them. Call them, and print what you need:
 {functions}
 
-A call that fails raises RuntimeError. To make slow calls at once: \
-parallel([(function, {"argument": value}), ...]) returns their results.""",
+A call that fails raises RuntimeError.""",
+    "parallel": 'To make slow calls at once: parallel([(function, {"argument": value}), ...]) returns their results.',
+    "example": "Make one call in each block.\n\n"
+    + worked_example(
+        '{thought}\n```python\nprint({tool}({argument}="{value}"))\n```\nThe code printed:\n{result}', "{answer}"
+    ),
+    "lookup_failed": FAILED,
     "answer_format": "Give your final answer as JSON that matches this schema:\n{schema}",
     "output": "The code printed:\n{output}",
     "no_output": "The code ran and printed nothing. Print what you need to see.",
@@ -73,7 +80,8 @@ class CodeAct(Agent[Output]):
         caps = Confinement(seconds=self.seconds, memory_mb=self.memory_mb, max_output=self.max_output)
         runner = CodeRunner(ctx, await ctx.tools(self.tools), caps, self.max_calls)
         answer_format = ctx.prompt("answer_format", schema=schema_of(self.output)) if self.output is not None else ""
-        system = _joined(ctx.prompt("system"), _new_functions(ctx, runner), answer_format)
+        example = ctx.prompt("example") if runner.tools and ctx.is_small() else ""
+        system = _joined(ctx.prompt("system"), example, _new_functions(ctx, runner), answer_format)
         conversation = ctx.conversation(task, system=system)
         blocks: list[dict[str, Any]] = []
         ctx.transcript = conversation.log
@@ -121,6 +129,9 @@ async def _run(
         offer_evidence(ctx, ending.output)
     seen = ctx.prompt("error" if not ending.ok else "output" if ending.output else "no_output", output=ending.output)
     remarks = [ctx.prompt("one_block")] * said.has_more_code + [ctx.prompt("repeated")] * (blocks[-2:-1] == [entry])
+    error = "" if ending.ok else ending.output.partition("RuntimeError: ")[2]
+    if any(is_miss(name, error) for name in runner.tools) and ctx.is_small():
+        remarks.append(ctx.prompt("lookup_failed"))
     conversation.add(user(_joined(seen, *remarks, _new_functions(ctx, runner))))
 
 
@@ -136,7 +147,8 @@ async def _answer_now(ctx: Context, conversation: Conversation, runner: CodeRunn
 
 def _new_functions(ctx: Context, runner: CodeRunner) -> str:
     functions = runner.declare()
-    return functions and ctx.prompt("functions", functions=functions)
+    parallel = "" if ctx.is_small() else ctx.prompt("parallel")  # a small model would use it for every call
+    return functions and _joined(ctx.prompt("functions", functions=functions), parallel)
 
 
 def _joined(*parts: str) -> str:

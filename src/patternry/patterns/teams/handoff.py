@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 from patternry.core.agents.agent import Agent
-from patternry.core.agents.context import Context, carried, work_below
+from patternry.core.agents.context import Context, carried, has_small_model, work_below
 from patternry.core.base.errors import ConfigError, require_count
 from patternry.core.runtime.scope import current_scope
 from patternry.core.types.messages import Task, user
@@ -25,6 +25,10 @@ PROMPTS = {
     "front": "Answers short, simple requests.",
     "expert": "Works through problems that take several steps.",
     "transfer": "Pass the conversation to {name}. {description}",
+    "member_small": "These colleagues can take the conversation over:\n{tools}\n\n"
+    "First say in a thought whether your own instructions above hold the answer. "
+    'If they do, reply {"thought": TEXT, "answer": TEXT}. '
+    'If a colleague is better placed, reply {"thought": TEXT, "tool": NAME, "arguments": {}}.',
     "transferred": "Transferred to {name}, unless an earlier call in the same reply chose another.",
     "take_over": "({sender} has passed the conversation to you, {name}. The calls above have been made, so do not "
     "make them again. The request that you are to answer is repeated below. Answer it yourself if you can.)",
@@ -64,8 +68,10 @@ class Handoff(Agent[Output]):
             speakers.append(name)
             ctx.note(speakers=speakers)
             lasting["speaker"] = name
-            tools = lent | {transfer.name: transfer for transfer in transfers if transfer.to != name}
-            member, tools = self._equipped(team[name], tools)
+            is_small = isinstance(team[name], Direct | ReAct) and has_small_model(ctx, team[name], "member")
+            barred = speakers if is_small else [name]  # a small model would pass it back and forth
+            tools = lent | {transfer.name: transfer for transfer in transfers if transfer.to not in barred}
+            member, tools = self._equipped(ctx, team[name], tools)
             place = current_scope().coming_key
             try:
                 return await ctx.run(member, turn, role="member", tools=[*tools.values()], final=True)
@@ -79,11 +85,14 @@ class Handoff(Agent[Output]):
             turn = replace(task, images=(), files=(), history=(*said, cue))
         ctx.stop("limit", f"The limit max_turns={self.max_turns} was reached.")
 
-    def _equipped(self, member: Agent, tools: Mapping[str, Tool]) -> tuple[Agent, dict[str, Tool]]:
+    def _equipped(self, ctx: Context, member: Agent, tools: Mapping[str, Tool]) -> tuple[Agent, dict[str, Tool]]:
         """A member that uses no tools still gets the transfers. One that can answer in the team's type is asked to."""
         if type(member) is Direct:
             tools = {name: tool for name, tool in tools.items() if isinstance(tool, Transfer)}
-            member = ReAct(**{each.name: getattr(member, each.name) for each in fields(member)}) if tools else member
+            settings = {each.name: getattr(member, each.name) for each in fields(member)}
+            # ReAct's own prompt teaches a small model to call a tool for every fact.
+            settings["prompts"] = {"json_protocol": ctx.prompt("member_small", tools="{tools}"), **member.prompts}
+            member = ReAct(**settings) if tools else member
         if type(member) in (Direct, ReAct) and member.output is None and self.output is not None:
             member = replace(member, output=self.output)
         return member, dict(tools)

@@ -18,6 +18,7 @@ from patternry.patterns.common.schemas import TEXT, object_schema
 from patternry.patterns.common.workers import roster
 
 _OTHER = "other"
+_GIST: dict[str, Any] = TEXT | {"maxLength": 80}
 
 
 async def classify(
@@ -35,8 +36,9 @@ async def classify(
         if classifier is None:
             label: dict[str, Any] = {"type": "string", "enum": names}
             value = label if most == 1 else {"type": "array", "items": label, "minItems": 1, "maxItems": most}
-            # A small model picks by the first word that matches, unless it has first said what is wanted.
-            first = {"what_is_asked": TEXT | {"maxLength": 80}} if ctx.is_small("classifier") else {}
+            # Unless it has first said what is wanted, a small model picks one label, by the first word that matches.
+            asked = _GIST if most == 1 else value | {"items": object_schema(question=_GIST, topic=label)}
+            first = {"what_is_asked": asked} if ctx.is_small("classifier") else {}
             form = object_schema(**first, **{field: value})
             return list((await ctx.ask(prompt, role="classifier", schema=form, read=read, quiet=True)).value)
         agent = as_agent(classifier)
