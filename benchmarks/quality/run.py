@@ -22,7 +22,7 @@ TARGETS = [
     *(f"calls-{calls}:react:21" for calls in (1, 2, 3, 4)),
     "calls-2:rewoo,llm-compiler,plan-and-execute,autonomous,supervisor,drop-in-react:20",
     "calls-2:direct,lats,code-act",
-    "humaneval::60",
+    "humaneval::123",
     *(suite for suite in SUITES if not suite.startswith(("calls", "humaneval"))),
 ]
 CASES = 10
