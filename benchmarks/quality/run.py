@@ -1,6 +1,7 @@
 """How often each pattern is right on a real model, the embedded one by default. The same command again resumes.
 
-A target is SUITE[:PATTERNS[:CASES]], such as calls-2:react,rewoo:30. With none, it runs every suite.
+A target is SUITE[:PATTERNS[:CASES]]: calls-2:react,rewoo:30 runs two patterns on 30 cases. docs/figures.md lists each
+suite's patterns. With no target it runs them all, which takes about two million tokens. Nothing caps the money.
 Change prompts only from what --development shows. The reported cases' transcripts are never printed.
 """
 
@@ -109,8 +110,10 @@ def transcript(run):
 async def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help=f"suites: {', '.join(SUITES)}")
-    parser.add_argument("--model", default="local")
-    parser.add_argument("--folder", type=Path, default=Path(".patternry/quality"), help="where runs are kept")
+    parser.add_argument("--model", default="local", help="such as openai:NAME or local:PATH (default: %(default)s)")
+    parser.add_argument(
+        "--folder", type=Path, default=Path(".patternry/quality"), help="for the runs (default: %(default)s)"
+    )
     parser.add_argument("--fresh", action="store_true", help="forget the kept runs, as after a change to the code")
     parser.add_argument("--development", action="store_true", help="use the cases for development")
     parser.add_argument("--transcripts", action="store_true", help="print each development run to standard error")

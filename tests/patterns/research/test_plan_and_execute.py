@@ -70,5 +70,6 @@ def test_a_small_replanner_takes_stock_and_can_drop_the_steps_that_are_left(prom
     with ScriptedModel([{"steps": ["Ring", "Visit"]}, "Bo answered.", stock, "Reached."], native_tools=False) as model:
         result = PlanAndExecute(model=model, prompts=prompts).run("Reach Bo.")
     assert (result.status, result.text, steps_of(result)) == ("done", "Reached.", ["Ring"])
+    assert result.state["replans"] == 0
     assert {tuple(form["required"][:3]) for form in model.requests[2].schema["anyOf"]} == {tuple(stock)}
     assert ("My own words." if prompts else '"wanted"') in model.prompts[2]

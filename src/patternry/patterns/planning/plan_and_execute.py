@@ -130,9 +130,8 @@ class PlanAndExecute(Agent[Output]):
                     if isinstance(decision, str):
                         answer = decision
                         break
-                    if decision != plan:
-                        replans += 1
-                        gaps = [] if decision else gaps  # new steps are the planner's way to make up for them
+                    if decision and decision != plan:
+                        replans, gaps = replans + 1, []  # new steps are the planner's way to make up for gaps
                     plan = decision
             else:
                 ctx.note(done=done, plan=plan, replans=replans)
