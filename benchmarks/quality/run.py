@@ -1,7 +1,7 @@
 """How often each pattern is right on a real model, the embedded one by default. The same command again resumes.
 
 A target is SUITE[:PATTERNS[:CASES]]: calls-2:react,rewoo:30 runs two patterns on 30 cases. docs/figures.md lists each
-suite's patterns. With no target it runs them all, which takes about two million tokens. Nothing caps the money.
+suite's patterns. With no target it runs them all, which takes over a million tokens. Nothing caps the money.
 Change prompts only from what --development shows. The reported cases' transcripts are never printed.
 """
 
