@@ -94,17 +94,16 @@ class Workspace:
                 return
         folders = [start]
         for parent in folders:
-            for name in self._names(parent):
-                with suppress(OSError, ToolError):  # it has gone, or it leads out
+            for name, status in self._contents(parent):
+                with suppress(OSError, ToolError):  # a link that is broken, or leads out
                     place = parent / name
-                    status = self._status(place)
                     if skip and skip(place, stat.S_ISDIR(status.st_mode)):
                         continue
                     if stat.S_ISDIR(status.st_mode):
                         folders.append(place)
                     elif stat.S_ISLNK(status.st_mode):
                         status = self._status(self.locate(str(place)))
-                    if stat.S_ISREG(status.st_mode) and not is_store_file(self.root / place):
+                    if stat.S_ISREG(status.st_mode) and not is_store_file(os.path.join(self.root, place)):
                         yield place.as_posix(), status
 
     @contextmanager
@@ -115,11 +114,15 @@ class Workspace:
             assert folder is not None
             yield folder
 
-    def _names(self, place: Path) -> list[str]:
+    def _contents(self, place: Path) -> list[tuple[str, os.stat_result]]:
+        contents = []
         with suppress(OSError), self._inside(place) as (folder, prefix):
-            names = os.listdir(prefix if folder is None else folder)
-            return sorted(name for name in names if not name.startswith(_HIDDEN) and name not in _SKIPPED)
-        return []
+            for name in sorted(os.listdir(prefix if folder is None else folder)):
+                if not name.startswith(_HIDDEN) and name not in _SKIPPED:
+                    with suppress(OSError):  # it has gone
+                        status = os.stat(os.path.join(prefix, name), dir_fd=folder, follow_symlinks=False)
+                        contents.append((name, status))
+        return contents
 
     def _status(self, place: Path) -> os.stat_result:
         with self._inside(place.parent) as (folder, prefix):
